@@ -1,0 +1,3 @@
+module github.com/weir/weir
+
+go 1.26
