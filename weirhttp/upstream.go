@@ -1,0 +1,153 @@
+package weirhttp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/weir/weir/internal/policy"
+)
+
+// API is the wire format that an upstream speaks.
+type API string
+
+// The wire formats.
+const (
+	OpenAI    API = "openai" // Chat Completions and Responses, whoever serves them
+	Anthropic API = "anthropic"
+	Gemini    API = "gemini"
+	HTTP      API = "http" // anything that is not a model API
+)
+
+// IsModel reports whether a is a model API.
+func (a API) IsModel() bool { return a == OpenAI || a == Anthropic || a == Gemini }
+
+// Stream says when a streamed answer is passed on.
+type Stream string
+
+// The ways to pass a stream.
+const (
+	// Live passes each event as it arrives, from the first content on.
+	Live Stream = "live"
+	// Whole holds the answer until it is complete, so that one cut at any point
+	// is retried unseen.
+	Whole Stream = "whole"
+)
+
+// Timeouts bounds one attempt. Neither bounds an answer that keeps arriving.
+type Timeouts struct {
+	// FirstByte is the longest wait for a reply's headers. Zero means ten
+	// minutes for a model API and 30 seconds for anything else.
+	FirstByte time.Duration
+	// Idle is the longest silence within a reply's body. Zero means five
+	// minutes for a model API and 30 seconds for anything else.
+	Idle time.Duration
+}
+
+// Upstream is a service that calls are sent to.
+type Upstream struct {
+	// Name stands for the upstream in status, headers and the gateway's paths.
+	// It is required.
+	Name string
+	// URL is the upstream's base. Empty means that of the built-in upstream
+	// with this Name.
+	URL string
+	// API is the wire format. Empty means that of the built-in upstream with
+	// this Name, else HTTP.
+	API API
+	// Key is sent with calls that carry no credential of their own. Empty
+	// means that they go without.
+	Key string
+
+	// Policy is how the upstream's dependencies are paced, retried and tripped.
+	// Zero fields take the defaults for its API.
+	Policy policy.Policy
+	// Models holds the policies of single models, by the name that requests
+	// use. Zero fields are taken from Policy.
+	Models map[string]policy.Policy
+
+	// Timeouts bounds each attempt.
+	Timeouts Timeouts
+	// Stream says when streamed answers are passed on. Empty means Live.
+	Stream Stream
+}
+
+// Builtin is an upstream that needs no configuration.
+type Builtin struct {
+	Name, URL string
+	API       API
+	// KeyEnv is the variable that usually holds its key, if it needs one. This
+	// package never reads it.
+	KeyEnv string
+}
+
+// Builtins returns the upstreams that every Transport knows.
+func Builtins() []Builtin {
+	return []Builtin{
+		{"openai", "https://api.openai.com", OpenAI, "OPENAI_API_KEY"},
+		{"anthropic", "https://api.anthropic.com", Anthropic, "ANTHROPIC_API_KEY"},
+		{"gemini", "https://generativelanguage.googleapis.com", Gemini, "GEMINI_API_KEY"},
+		{"ollama", "http://localhost:11434", OpenAI, ""},
+		{"openrouter", "https://openrouter.ai/api", OpenAI, "OPENROUTER_API_KEY"},
+		{"groq", "https://api.groq.com/openai", OpenAI, "GROQ_API_KEY"},
+		{"github", "https://api.github.com", HTTP, "GITHUB_TOKEN"},
+	}
+}
+
+// WithDefaults returns u with every zero field replaced by what it stands for.
+func (u Upstream) WithDefaults() Upstream {
+	for _, b := range Builtins() {
+		if b.Name == u.Name {
+			u.URL, u.API = cmp.Or(u.URL, b.URL), cmp.Or(u.API, b.API)
+		}
+	}
+	u.API, u.Stream = cmp.Or(u.API, HTTP), cmp.Or(u.Stream, Live)
+
+	base, timeouts := policy.ForTools(), Timeouts{FirstByte: 30 * time.Second, Idle: 30 * time.Second}
+	if u.API.IsModel() {
+		base, timeouts = policy.ForModels(), Timeouts{FirstByte: 10 * time.Minute, Idle: 5 * time.Minute}
+	}
+	u.Timeouts.FirstByte = cmp.Or(u.Timeouts.FirstByte, timeouts.FirstByte)
+	u.Timeouts.Idle = cmp.Or(u.Timeouts.Idle, timeouts.Idle)
+	u.Policy = u.Policy.Or(base)
+	u.Models = maps.Clone(u.Models)
+	for model, p := range u.Models {
+		u.Models[model] = p.Or(u.Policy)
+	}
+	return u
+}
+
+// Validate reports the first field of u that makes no sense.
+func (u Upstream) Validate() error {
+	u = u.WithDefaults()
+	// The URL is never quoted, since it may hold a credential.
+	base, err := url.Parse(u.URL)
+	switch {
+	case u.Name == "":
+		return errors.New("it has no name")
+	case err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https":
+		return errors.New("its URL must look like https://host/path")
+	case !u.API.IsModel() && u.API != HTTP:
+		return fmt.Errorf("%q is not an API; write openai, anthropic, gemini or http", u.API)
+	case u.Stream != Live && u.Stream != Whole:
+		return fmt.Errorf("%q is not a way to stream; write live or whole", u.Stream)
+	case u.Timeouts.FirstByte < 0 || u.Timeouts.Idle < 0:
+		return errors.New("a timeout is negative")
+	case strings.ContainsFunc(u.Key, unicode.IsControl):
+		return errors.New("its key holds a line break or another control character")
+	}
+	if err := u.Policy.Validate(); err != nil {
+		return err
+	}
+	for model, p := range u.Models {
+		if err := p.Validate(); err != nil {
+			return fmt.Errorf("model %q: %w", model, err)
+		}
+	}
+	return nil
+}
