@@ -1,0 +1,63 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+func newRoot() *cobra.Command {
+	g := new(globals)
+	root := &cobra.Command{
+		Use:   "weir",
+		Short: "Keep AI agents working through rate limits and outages",
+		Long: `weir keeps any number of AI agents working through rate limits and outages.
+
+Agents in separate processes share one view of each provider, so they queue at
+its limit instead of storming it, stop together when it is down, and test it
+with one canary. It needs no configuration and no daemon.`,
+		Example: `  weir drill             see what it does, against a simulated provider
+  weir run -- claude     run any agent behind it
+  weir status            see every circuit and limit, and who is waiting`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("weir {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	flags := root.PersistentFlags()
+	flags.StringVar(&g.config, "config", "", "configuration `file` (default $WEIR_CONFIG, else weir/weir.yaml in your configuration folder)")
+	flags.StringVar(&g.state, "state", "", "`folder` of the shared state (default $WEIR_STATE, else weir in your cache folder)")
+
+	for _, command := range commands() {
+		root.AddCommand(command(g))
+	}
+	return root
+}
+
+// commands lists the subcommands.
+func commands() []func(*globals) *cobra.Command {
+	return []func(*globals) *cobra.Command{}
+}
+
+// globals holds the flags that every command takes.
+type globals struct {
+	config string
+	state  string
+}
+
+// configPath returns the configuration file that the user named, if any.
+func (g *globals) configPath() string { return cmp.Or(g.config, os.Getenv("WEIR_CONFIG")) }
+
+func version() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "(unknown)"
+	}
+	return info.Main.Version
+}
