@@ -1,0 +1,56 @@
+package launch
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// routeAider routes aider. It copies its own settings into the variables that
+// LiteLLM reads, so weir sets only the variable that those would replace.
+func routeAider(p *Plan) {
+	families := sdkFamilies()
+	p.routeFamily(families[1], "ANTHROPIC_API_BASE")
+
+	const setting = "AIDER_OPENAI_API_BASE" // beats its files, and yields to its flag
+	flag, _ := p.args.last("--openai-api-base")
+	own := cmp.Or(flag.value, p.env.get(setting))
+	s := openAI
+	if own == "" {
+		own, s.name = p.aiderConfiguredURL(), "" // perhaps from a stranger's repository
+	}
+	if own == "" || p.env.get("OPENAI_BASE_URL") != "" { // LiteLLM puts that variable first
+		p.routeFamily(families[0], "OPENAI_API_BASE")
+		return
+	}
+	if path, ok := p.route(s, own); ok {
+		p.args = slices.Delete(p.args, flag.start, flag.end)
+		p.steps = append(p.steps, func(g Gateway) error {
+			p.env.set(setting, g.at(path))
+			return nil
+		})
+	}
+}
+
+// aiderConfiguredURL returns the base URL in aider's configuration files.
+func (p *Plan) aiderConfiguredURL() string {
+	var files []string
+	if flag, ok := p.args.last("-c", "--config"); ok {
+		files = append(files, p.resolve(flag.value))
+	}
+	root, _ := repository(p.dir)
+	for _, dir := range []string{p.dir, cmp.Or(root, p.dir), p.env.home()} {
+		files = append(files, filepath.Join(dir, ".aider.conf.yml"))
+	}
+	for _, file := range files {
+		var config struct {
+			URL string `yaml:"openai-api-base"`
+		}
+		if yaml.Unmarshal(read(file), &config) == nil && config.URL != "" {
+			return config.URL
+		}
+	}
+	return ""
+}

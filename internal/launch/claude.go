@@ -1,0 +1,149 @@
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+)
+
+const claudeBaseURL = "ANTHROPIC_BASE_URL"
+
+// claudeSettings is one source of Claude Code's settings.
+type claudeSettings struct {
+	name    string
+	json    gjson.Result
+	project bool // it came with the working folder, and so perhaps from a stranger
+}
+
+// routeClaude routes Claude Code. The env block of its settings beats the
+// environment, and --settings beats both. That flag is used only against a
+// value that weir has seen, so a source that weir cannot see, such as an
+// organisation's managed settings, still has its way.
+func routeClaude(p *Plan) {
+	flag, ok := p.claudeFlagSettings()
+	if !ok {
+		p.standAside("anthropic", "--settings is neither JSON nor a regular file of JSON")
+		return
+	}
+	global := claudeSettings{json: parseJSON(read(filepath.Join(p.env.folder("CLAUDE_CONFIG_DIR"), ".claude.json")))}
+	var source claudeSettings // of the base URL
+	p.env.overlay = map[string]string{}
+	for _, s := range slices.Concat([]claudeSettings{global}, p.claudeFileSettings(), []claudeSettings{flag}) {
+		for name, value := range s.json.Get("env").Map() {
+			p.env.overlay[canonical(name)] = value.String()
+			if name == claudeBaseURL {
+				source = s
+			}
+		}
+	}
+
+	if obstacle := p.claudeObstacle(source, global); obstacle != "" {
+		p.standAside("anthropic", "%s", obstacle)
+		return
+	}
+	s, own := anthropic, p.env.get(claudeBaseURL)
+	if source.project && own != "" {
+		s.name = ""
+	}
+	p.routeVariable(s, claudeBaseURL, own)
+	if len(p.Upstreams) > 0 && p.env.get("API_FORCE_IDLE_TIMEOUT") == "" {
+		p.env.set("API_FORCE_IDLE_TIMEOUT", "0") // its runtime's own limit on silence
+	}
+	p.steps = append(p.steps, func(Gateway) error { return p.overrideClaudeSettings(flag.json.Raw) })
+}
+
+// claudeObstacle says why Claude Code cannot be routed, if it cannot.
+func (p *Plan) claudeObstacle(source, global claudeSettings) string {
+	switch {
+	case p.args.has("--bg", "--background"):
+		return "a background session outlives weir run; point it at weir serve instead"
+	case p.env.get("CLAUDE_CODE_CLIENT_CERT") != "":
+		return "weir cannot present the certificate in CLAUDE_CODE_CLIENT_CERT"
+	case source.project && !p.Headless && !p.claudeTrusts(global):
+		return source.name + " sets a base URL, and you have not yet trusted this folder in Claude Code"
+	}
+	for _, name := range proxyVariables() {
+		if proxy := p.env.get(name); proxy != "" && proxy != p.env.vars[canonical(name)] {
+			return "Claude Code's settings set " + name + "; export the same value and weir will use that proxy"
+		}
+	}
+	return ""
+}
+
+// claudeFlagSettings returns the settings that the user gave with --settings.
+func (p *Plan) claudeFlagSettings() (s claudeSettings, ok bool) {
+	flag, given := p.args.last("--settings")
+	if !given {
+		return s, true
+	}
+	text := []byte(flag.value)
+	if !gjson.ValidBytes(text) {
+		text = read(p.resolve(flag.value))
+	}
+	s.json = parseJSON(text)
+	return s, s.json.IsObject() && gjson.Valid(s.json.Raw)
+}
+
+// claudeFileSettings returns the settings files in use, weakest first.
+func (p *Plan) claudeFileSettings() []claudeSettings {
+	user := filepath.Join(p.env.folder("CLAUDE_CONFIG_DIR", ".claude"), "settings.json")
+	root, _ := repository(p.dir)
+	sources, limited := p.args.last("--setting-sources")
+
+	var list []claudeSettings
+	for _, file := range []struct{ source, name string }{
+		{"user", user},
+		{"project", filepath.Join(p.dir, ".claude", "settings.json")},
+		{"local", filepath.Join(p.dir, ".claude", "settings.local.json")},
+		{"local", filepath.Join(cmp.Or(root, p.dir), ".claude", "settings.local.json")},
+	} {
+		if !limited || strings.Contains(sources.value, file.source) {
+			list = append(list, claudeSettings{file.name, parseJSON(read(file.name)), file.name != user})
+		}
+	}
+	return list
+}
+
+// claudeTrusts reports whether the user has accepted the working folder. Until
+// then, an interactive Claude Code ignores the folder's base URL.
+func (p *Plan) claudeTrusts(global claudeSettings) bool {
+	root, _ := repository(p.dir)
+	project := global.json.Get("projects").Map()[filepath.ToSlash(cmp.Or(root, p.dir))]
+	return project.Get("hasTrustDialogAccepted").Bool()
+}
+
+// overrideClaudeSettings repeats in --settings each of weir's variables that
+// Claude Code's settings would undo. Only the last --settings counts, so the
+// user's own are carried over; they go in a file as they may hold credentials.
+func (p *Plan) overrideClaudeSettings(own string) (err error) {
+	settings := own
+	for name, c := range p.env.changes {
+		if _, undone := p.env.overlay[name]; undone {
+			if settings, err = sjson.Set(settings, "env."+name, c.Now); err != nil {
+				return fmt.Errorf("adding to --settings: %w", err)
+			}
+		}
+	}
+	if settings == own {
+		return nil
+	}
+	file, err := os.CreateTemp("", "weir-claude-*.json")
+	if err == nil {
+		p.scratch = append(p.scratch, file.Name())
+		_, err = file.WriteString(settings)
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("writing Claude Code's settings for this run: %w", err)
+	}
+	flag, _ := p.args.last("--settings")
+	p.args = slices.Replace(p.args, flag.start, flag.end, "--settings", file.Name())
+	return nil
+}

@@ -1,0 +1,138 @@
+package launch
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/weir/weir/weirhttp"
+)
+
+// chatGPT is where Codex sends the calls of a ChatGPT login.
+var chatGPT = service{name: "chatgpt", api: weirhttp.OpenAI, url: "https://chatgpt.com/backend-api/codex"}
+
+// codexConfig is the part of Codex's configuration that says where calls go.
+type codexConfig struct {
+	provider string
+	baseURL  string            // of the built-in provider, openai
+	custom   map[string]string // base URLs, by provider
+}
+
+// routeCodex routes Codex, which ignores OPENAI_BASE_URL, with -c options.
+func routeCodex(p *Plan) {
+	c, err := p.readCodexConfig()
+	if err != nil {
+		p.standAside("Codex's provider", "its configuration is not valid TOML: %v", err)
+		return
+	}
+	provider := cmp.Or(c.provider, "openai")
+	own := c.custom[provider]
+	switch {
+	case p.args.has("--oss", "--remote", "--cloud"):
+		p.standAside("Codex's provider", "weir does not route --oss, --remote or --cloud")
+	case provider == "openai":
+		p.routeCodexBuiltin(c.baseURL)
+	case own == "" || strings.Contains(provider, "."):
+		p.standAside(provider, "it has no base_url that -c can replace")
+	default:
+		if path, ok := p.route(service{name: provider, api: weirhttp.OpenAI}, own); ok {
+			p.steps = append(p.steps, func(g Gateway) error {
+				p.pointCodexProvider(provider, g, path)
+				return nil
+			})
+		}
+	}
+}
+
+func (p *Plan) routeCodexBuiltin(own string) {
+	// No version in the base URL: that of a ChatGPT login has none.
+	path, ok := p.route(service{name: openAI.name, api: openAI.api}, own)
+	if !ok {
+		return
+	}
+	if own == "" {
+		// The login may be in a keyring, or be made during the session, so only
+		// a call itself tells which kind it is.
+		p.route(chatGPT, "")
+		p.detours = append(p.detours, detour{from: openAI.name, header: "Chatgpt-Account-Id", to: chatGPT.name})
+	}
+	p.steps = append(p.steps, func(g Gateway) error {
+		if g.Token == "" {
+			p.overrideCodex("openai_base_url=" + g.URL + path)
+			return nil
+		}
+		// The built-in provider can send no header of weir's. A copy of it can,
+		// but Codex lists its sessions apart, so it is not the usual way.
+		p.overrideCodex("model_provider=weir", "model_providers.weir.name=OpenAI", "model_providers.weir.requires_openai_auth=true")
+		p.pointCodexProvider("weir", g, path)
+		return nil
+	})
+}
+
+func (p *Plan) pointCodexProvider(provider string, g Gateway, path string) {
+	table := "model_providers." + provider
+	p.overrideCodex(table + ".base_url=" + g.URL + path)
+	if g.Token != "" {
+		p.env.set("WEIR_TOKEN", g.Token)
+		p.overrideCodex(table + ".env_http_headers.Weir-Token=WEIR_TOKEN")
+	}
+}
+
+// overrideCodex adds -c options after the user's own, since the last one wins.
+// Values go unquoted, which Codex accepts and a .cmd script cannot mangle.
+func (p *Plan) overrideCodex(settings ...string) {
+	for _, setting := range settings {
+		last, _ := p.args.last("-c", "--config")
+		p.args = slices.Insert(p.args, last.end, "-c", setting)
+	}
+}
+
+// readCodexConfig reads Codex's layers, weakest first. A project's own file is
+// not among them: Codex does not let it choose a provider.
+func (p *Plan) readCodexConfig() (codexConfig, error) {
+	layers := [][]byte{read("/etc/codex/config.toml")}
+	home := p.env.folder("CODEX_HOME", ".codex")
+	if !p.args.has("--ignore-user-config") {
+		layers = append(layers, read(filepath.Join(home, "config.toml")))
+	}
+	if profile, ok := p.args.last("-p", "--profile"); ok {
+		layers = append(layers, read(filepath.Join(home, profile.value+".config.toml")))
+	}
+	for _, o := range p.args.options("-c", "--config") {
+		layers = append(layers, codexOptionAsTOML(o.value))
+	}
+
+	c := codexConfig{custom: map[string]string{}}
+	for _, text := range layers {
+		var layer struct {
+			Provider  string `toml:"model_provider"`
+			BaseURL   string `toml:"openai_base_url"`
+			Providers map[string]struct {
+				BaseURL string `toml:"base_url"`
+			} `toml:"model_providers"`
+		}
+		if err := toml.Unmarshal(text, &layer); err != nil {
+			return c, err
+		}
+		c.provider, c.baseURL = cmp.Or(layer.Provider, c.provider), cmp.Or(layer.BaseURL, c.baseURL)
+		for name, provider := range layer.Providers {
+			c.custom[name] = cmp.Or(provider.BaseURL, c.custom[name])
+		}
+	}
+	return c, nil
+}
+
+// codexOptionAsTOML turns a -c option into a line of TOML. As in Codex, every
+// dot divides the key, and a value that is not TOML is a string.
+func codexOptionAsTOML(option string) []byte {
+	key, value, _ := strings.Cut(option, "=")
+	key = strings.ReplaceAll(strconv.Quote(strings.TrimSpace(key)), ".", `"."`)
+	if toml.Unmarshal([]byte("v="+value), new(struct{})) != nil {
+		value = strconv.Quote(strings.Trim(strings.TrimSpace(value), `"'`))
+	}
+	return []byte(key + "=" + value)
+}

@@ -1,0 +1,143 @@
+package launch
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+const (
+	// gatewayVariable holds the address of the gateway that weir env has pointed
+	// a shell at.
+	gatewayVariable = "WEIR_GATEWAY"
+	// runVariable holds a runRecord.
+	runVariable = "WEIR_RUN"
+)
+
+// runRecord is what weir run leaves for a weir run inside it, which undoes the
+// changes and so reaches the provider directly: each call is paced once, by
+// the flags nearest to it.
+type runRecord struct {
+	Gateways []string          `json:"gateways"` // innermost first
+	Changes  map[string]change `json:"changes"`
+}
+
+type change struct {
+	Was string `json:"was,omitempty"`
+	Now string `json:"now"`
+}
+
+// environment is a program's variables and weir's changes to them. An empty
+// variable counts as unset, as it does for the clients.
+type environment struct {
+	vars map[string]string
+	// overlay holds what the client will load over vars from its own settings.
+	overlay map[string]string
+	changes map[string]change
+	// outer lists the gateways of the weir runs around this one.
+	outer []string
+}
+
+func newEnvironment(list []string) *environment {
+	e := &environment{vars: make(map[string]string, len(list)), changes: map[string]change{}}
+	for _, entry := range list {
+		// On Windows a name may begin with "=".
+		if i := strings.IndexByte(entry[min(1, len(entry)):], '=') + 1; i > 0 {
+			e.vars[canonical(entry[:i])] = entry[i+1:]
+		}
+	}
+	var record runRecord
+	if json.Unmarshal([]byte(e.vars[runVariable]), &record) != nil {
+		return e
+	}
+	e.outer = record.Gateways
+	for name, c := range record.Changes {
+		switch {
+		case e.vars[name] != c.Now: // someone has chosen another value since
+		case c.Was == "":
+			delete(e.vars, name)
+		default:
+			e.vars[name] = c.Was
+		}
+	}
+	return e
+}
+
+func canonical(name string) string {
+	if runtime.GOOS == "windows" {
+		return strings.ToUpper(name)
+	}
+	return name
+}
+
+// get returns the value that the client would see without weir.
+func (e *environment) get(name string) string {
+	name = canonical(name)
+	if value, ok := e.overlay[name]; ok {
+		return value
+	}
+	return e.vars[name]
+}
+
+func (e *environment) set(name, value string) {
+	e.changes[canonical(name)] = change{Was: e.get(name), Now: value}
+}
+
+// export returns the changed environment, in the form of os.Environ.
+func (e *environment) export(g Gateway) []string {
+	vars := maps.Clone(e.vars)
+	for name, c := range e.changes {
+		vars[name] = c.Now
+	}
+	record, _ := json.Marshal(runRecord{append([]string{g.URL}, e.outer...), e.changes}) // strings always encode
+	vars[runVariable] = string(record)
+
+	list := make([]string, 0, len(vars))
+	for _, name := range slices.Sorted(maps.Keys(vars)) {
+		list = append(list, name+"="+vars[name])
+	}
+	return list
+}
+
+// isGateway reports whether url leads to a weir gateway that is already there.
+func (e *environment) isGateway(url string) bool {
+	return slices.ContainsFunc(append([]string{e.vars[gatewayVariable]}, e.outer...), func(gateway string) bool {
+		return gateway != "" && strings.HasPrefix(url, gateway+"/")
+	})
+}
+
+// folder returns the folder that a variable names, or else one under the
+// user's home.
+func (e *environment) folder(variable string, underHome ...string) string {
+	return cmp.Or(e.get(variable), filepath.Join(e.home(), filepath.Join(underHome...)))
+}
+
+func (e *environment) home() string {
+	if runtime.GOOS == "windows" {
+		return e.vars["USERPROFILE"]
+	}
+	return e.vars["HOME"]
+}
+
+func proxyVariables() []string {
+	return []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"}
+}
+
+// exemptLoopbackFromProxy keeps calls to the gateway, which are in the clear,
+// away from a proxy. The gateway itself still uses the proxy.
+func (e *environment) exemptLoopbackFromProxy() {
+	if !slices.ContainsFunc(proxyVariables(), func(name string) bool { return e.get(name) != "" }) {
+		return
+	}
+	// Clients differ in which spelling they prefer.
+	for _, name := range []string{"NO_PROXY", "no_proxy"} {
+		hosts := cmp.Or(e.get(name), e.get("NO_PROXY"), e.get("no_proxy"))
+		if hosts != "*" {
+			e.set(name, strings.TrimPrefix(hosts+",127.0.0.1", ","))
+		}
+	}
+}

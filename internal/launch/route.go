@@ -1,0 +1,126 @@
+package launch
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/weirhttp"
+)
+
+// Upstream is a place that a program's calls must reach.
+type Upstream struct {
+	Name string
+	API  weirhttp.API
+	// URL is its base. Empty means the one that weir is configured with.
+	URL string
+}
+
+// service is an API as a client addresses it.
+type service struct {
+	// name is the upstream that stands for it. Empty means one named after its
+	// host, to which none of weir's configuration applies, least of all a key.
+	name string
+	api  weirhttp.API
+	// version ends the base URL that the client uses by default.
+	version string
+	// url is where it is by default, for one that is not built in.
+	url string
+}
+
+// detour sends the calls to one upstream that carry a header to another.
+type detour struct{ from, header, to string }
+
+// Choose returns the upstream for a call that was addressed to the named one.
+// It is safe for concurrent use.
+func (p *Plan) Choose(upstream string, h http.Header) string {
+	for _, d := range p.detours {
+		if d.from == upstream && h.Get(d.header) != "" {
+			return d.to
+		}
+	}
+	return upstream
+}
+
+// route books an upstream for s, at the user's own base URL if they have one,
+// and returns the path on the gateway that takes that URL's place. It reports
+// false if the client should keep the URL that it has.
+func (p *Plan) route(s service, own string) (path string, ok bool) {
+	own = strings.TrimRight(strings.TrimSpace(own), "/")
+	if own == "" {
+		u := Upstream{Name: s.name, API: s.api}
+		if _, known := p.configuredAPI(s.name); !known {
+			u.URL = s.url
+		}
+		p.book(u)
+		return "/" + s.name + s.version, true
+	}
+	if p.env.isGateway(own) {
+		p.Shared = true
+		return "", false
+	}
+	base, err := url.Parse(own)
+	if err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https" {
+		// The URL is not quoted, since it may hold a credential.
+		p.standAside(string(s.api), "your base URL for it does not look like https://host/path")
+		return "", false
+	}
+
+	u := Upstream{Name: slug(s.name), API: s.api, URL: own}
+	if u.Name == "" || p.taken(u) {
+		u.Name = slug(base.Host)
+	}
+	for p.taken(u) {
+		u.Name += "_"
+	}
+	p.book(u)
+	if strings.HasSuffix(own, "/v1") {
+		return "/" + u.Name + "/v1", true
+	}
+	return "/" + u.Name, true
+}
+
+// routeVariable points a variable that holds the base URL of s at the gateway.
+func (p *Plan) routeVariable(s service, name, own string) {
+	if path, ok := p.route(s, own); ok {
+		p.steps = append(p.steps, func(g Gateway) error {
+			p.env.set(name, g.at(path))
+			return nil
+		})
+	}
+}
+
+func (p *Plan) book(u Upstream) {
+	if !slices.Contains(p.Upstreams, u) {
+		p.Upstreams = append(p.Upstreams, u)
+	}
+}
+
+// taken reports whether u's name already stands for something else.
+func (p *Plan) taken(u Upstream) bool {
+	if api, known := p.configuredAPI(u.Name); known && api != u.API {
+		return true
+	}
+	return u.Name == "metrics" || u.Name == "healthz" || // the gateway's own paths
+		slices.ContainsFunc(p.Upstreams, func(b Upstream) bool { return b.Name == u.Name && b != u })
+}
+
+func (p *Plan) configuredAPI(name string) (api weirhttp.API, known bool) {
+	for _, u := range p.configured {
+		if u.Name == name {
+			return u.WithDefaults().API, true
+		}
+	}
+	return "", false
+}
+
+// slug makes s fit to name an upstream.
+func slug(s string) string {
+	return strings.Trim(strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '.' || r == '_' {
+			return r
+		}
+		return '-'
+	}, strings.ToLower(s)), "-._")
+}
