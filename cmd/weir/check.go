@@ -1,0 +1,38 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/ui"
+)
+
+func newCheck(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use:   "check",
+		Short: "Validate the configuration and print what is in effect",
+		Long: `Check reads the configuration and lists every problem in it. If there is none, it
+prints all the settings in effect, defaults included, as a file that loads again.
+
+It calls no upstream and prints no secret.`,
+		Example: `  weir check
+  weir check --config team.yaml`,
+		Args:              noArguments,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := g.loadConfig()
+			if err != nil {
+				return err
+			}
+			verdict := cfg.File + " is valid"
+			if cfg.File == "" {
+				verdict = "these are the defaults; to change them, write " + cmp.Or(config.DefaultFile(), "a file and name it with --config")
+			}
+			fmt.Fprintln(cmd.ErrOrStderr(), "weir:", ui.Safe(verdict))
+			return cfg.WriteYAML(cmd.OutOrStdout())
+		},
+	}
+}

@@ -1,0 +1,175 @@
+// Package config reads weir's configuration file and writes out what is in
+// effect.
+//
+// Each key is one line in keys.go, which names it, binds it to a field and
+// gives its form. Reading, suggestions for misspelt keys and writing all follow
+// from that line.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/weirhttp"
+)
+
+// Config is the settings in effect. It is not safe for concurrent use.
+type Config struct {
+	// File is where the settings were read. Empty means that there was no file.
+	File string
+
+	upstreams []*upstream // the file's, in its order, and then the other built-ins
+}
+
+// upstream holds only what was set, so that an override can tell a choice from
+// a default.
+type upstream struct {
+	weirhttp.Upstream
+	keyEnv string
+}
+
+// Load reads the file at path. An empty path means the user's default file,
+// which need not exist. The error lists every problem in the file, one a line.
+func Load(path string) (*Config, error) {
+	named := path != ""
+	if !named {
+		path = DefaultFile()
+	}
+	data, err := os.ReadFile(path)
+	switch {
+	case err == nil:
+		return Parse(path, data)
+	case !named && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)):
+		return Parse("", nil)
+	}
+	return nil, fmt.Errorf("cannot read the configuration: %w", err)
+}
+
+// DefaultFile returns the file that is read when none is named, or "" if the
+// user has no configuration folder. It never depends on the working directory,
+// where a cloned repository could plant one that sends keys elsewhere.
+func DefaultFile() string {
+	dir, err := os.UserConfigDir()
+	if err != nil || !filepath.IsAbs(dir) {
+		return ""
+	}
+	return filepath.Join(dir, "weir", "weir.yaml")
+}
+
+// Parse reads data as the contents of the named file.
+func Parse(file string, data []byte) (*Config, error) {
+	c := &Config{File: file}
+	if err := read(file, data, c.schema()); err != nil {
+		return nil, err
+	}
+	for _, builtin := range weirhttp.Builtins() {
+		c.upstream(builtin.Name)
+	}
+	return c, nil
+}
+
+// Upstreams returns every upstream, with its defaults filled in.
+func (c *Config) Upstreams() []weirhttp.Upstream {
+	all := make([]weirhttp.Upstream, len(c.upstreams))
+	for i, u := range c.upstreams {
+		all[i] = u.WithDefaults()
+	}
+	return all
+}
+
+// WriteYAML writes all that is in effect as a file that loads again. Keys are
+// left out, and the user info and queries of URLs are blanked.
+func (c *Config) WriteYAML(w io.Writer) error {
+	var full Config
+	for _, u := range c.upstreams {
+		full.upstreams = append(full.upstreams, &upstream{u.WithDefaults(), u.keyEnv})
+	}
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(full.schema().write()), encoder.Close())
+}
+
+// upstream returns the upstream with that name, adding it if it is new.
+func (c *Config) upstream(name string) *upstream {
+	i := slices.IndexFunc(c.upstreams, func(u *upstream) bool { return u.Name == name })
+	if i < 0 {
+		i = len(c.upstreams)
+		c.upstreams = append(c.upstreams, &upstream{Upstream: weirhttp.Upstream{Name: name}})
+	}
+	return c.upstreams[i]
+}
+
+// SetURL points an upstream at rawURL, adding the upstream if it is new. A key
+// from key_env does not follow it to another origin.
+func (c *Config) SetURL(name, rawURL string) error {
+	rawURL, err := parseURL(strings.TrimSpace(rawURL))
+	if err != nil {
+		return err
+	}
+	u := c.upstream(name)
+	if origin(rawURL) != origin(u.WithDefaults().URL) {
+		u.Key, u.keyEnv = "", ""
+	}
+	u.URL = rawURL
+	return nil
+}
+
+// SetAPI sets the wire format of an upstream, adding the upstream if it is new.
+func (c *Config) SetAPI(name string, api weirhttp.API) { c.upstream(name).API = api }
+
+func origin(rawURL string) string {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return ""
+	}
+	return u.Scheme + "://" + strings.ToLower(u.Host)
+}
+
+// SetMaxWait sets max_wait for every upstream and model, whatever the file
+// says. Zero means that no call waits.
+func (c *Config) SetMaxWait(d time.Duration) {
+	for _, u := range c.upstreams {
+		u.Policy.MaxWait = max(d, policy.NoWait)
+		for model, p := range u.Models {
+			p.MaxWait = u.Policy.MaxWait
+			u.Models[model] = p
+		}
+	}
+}
+
+// SetDefaultMaxWait sets max_wait for the model APIs that have none yet.
+func (c *Config) SetDefaultMaxWait(d time.Duration) {
+	for _, u := range c.upstreams {
+		if u.Policy.MaxWait == 0 && u.isModel() {
+			u.Policy.MaxWait = d
+		}
+	}
+}
+
+// SetStream sets stream for every model API, whatever the file says.
+func (c *Config) SetStream(text string) error {
+	stream, err := streams().parse(text)
+	if err != nil {
+		return err
+	}
+	for _, u := range c.upstreams {
+		if u.isModel() {
+			u.Stream = stream
+		}
+	}
+	return nil
+}
+
+func (u *upstream) isModel() bool { return u.WithDefaults().API.IsModel() }

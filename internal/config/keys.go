@@ -1,0 +1,143 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/weirhttp"
+)
+
+func (c *Config) schema() setting {
+	return section{
+		{"upstreams", table{
+			example: "openai",
+			names: func() []string {
+				names := make([]string, len(c.upstreams))
+				for i, u := range c.upstreams {
+					names[i] = u.Name
+				}
+				return names
+			},
+			entry: func(name string) setting { return c.upstream(name).schema() },
+		}},
+	}
+}
+
+func (u *upstream) schema() setting {
+	keys := slices.Concat(section{
+		{"url", bind(&u.URL, form[string]{parseURL, redactURL})},
+		{"api", bind(&u.API, oneOf("an API", weirhttp.OpenAI, weirhttp.Anthropic, weirhttp.Gemini, weirhttp.HTTP))},
+		{"key_env", bind(&u.keyEnv, form[string]{u.readKey, strings.Clone})},
+	}, policyKeys(&u.Policy), section{
+		{"timeouts", section{
+			{"first_byte", bind(&u.Timeouts.FirstByte, timeout())},
+			{"idle", bind(&u.Timeouts.Idle, timeout())},
+		}},
+		{"stream", only{bind(&u.Stream, streams()), u.forModels}},
+		{"models", only{table{
+			example: "gpt-4o",
+			names:   func() []string { return slices.Sorted(maps.Keys(u.Models)) },
+			entry:   u.modelSchema,
+		}, u.forModels}},
+	})
+	return then{keys, u.check}
+}
+
+func policyKeys(p *policy.Policy) section {
+	l, r, b := &p.Limits, &p.Retry, &p.Breaker
+	return section{
+		{"limits", section{
+			{"requests", bind(&l.Requests, rates())},
+			{"tokens", bind(&l.Tokens, rates())},
+			{"concurrency", bind(&l.Concurrency, threshold())},
+		}},
+		{"retry", section{
+			{"attempts", bind(&r.Attempts, attempts())},
+			{"base", bind(&r.Base, delay())},
+			{"jitter", bind(&r.Jitter, jitter())},
+			{"on", match{&r.On}},
+		}},
+		{"breaker", then{section{
+			{"on", match{&b.On}},
+			{"failures", bind(&b.Failures, threshold())},
+			{"throttles", only{bind(&b.Throttles, threshold()), func() error { return besideOn(b, b.Throttles == policy.Off) }}},
+			{"ratio", only{bind(&b.Ratio, ratio()), func() error { return besideOn(b, b.Ratio == policy.Off) }}},
+			{"window", bind(&b.Window, window())},
+			{"cooldown", bind(&b.Cooldown, delay())},
+			{"max_cooldown", bind(&b.MaxCooldown, bound())},
+			{"probes", bind(&b.Probes, probes())},
+		}, func() error { return checkCooldowns(b) }}},
+		{"when_open", bind(&p.WhenOpen, oneOf("a choice", policy.Wait, policy.Fail))},
+		{"max_wait", bind(&p.MaxWait, bound())},
+	}
+}
+
+func streams() form[weirhttp.Stream] { return oneOf("a way to stream", weirhttp.Live, weirhttp.Whole) }
+
+func (u *upstream) modelSchema(model string) setting {
+	p := u.Models[model]
+	return then{policyKeys(&p), func() error {
+		if strings.Contains(model, "*") {
+			return errors.New("a model's name is matched exactly; write it as requests do, without *")
+		}
+		if u.Models == nil {
+			u.Models = make(map[string]policy.Policy)
+		}
+		u.Models[model] = p
+		return nil
+	}}
+}
+
+func (u *upstream) forModels() error {
+	if u.isModel() {
+		return nil
+	}
+	return errors.New("has no effect unless api is openai, anthropic or gemini; set api, or remove this key")
+}
+
+func (u *upstream) check() error {
+	if err := checkName(u.Name); err != nil {
+		return err
+	}
+	if u.WithDefaults().URL != "" {
+		return nil
+	}
+	var builtins []string
+	for _, b := range weirhttp.Builtins() {
+		builtins = append(builtins, b.Name)
+	}
+	if near, ok := nearest(u.Name, builtins); ok {
+		return fmt.Errorf("is not built in and has no url; did you mean %s?", near)
+	}
+	return errors.New("is not built in, so it needs a url like https://api.example.com")
+}
+
+// checkName reports a name that could not be the first part of a gateway's path.
+func checkName(name string) error {
+	if name == "healthz" || name == "metrics" {
+		return errors.New("the gateway keeps this name for itself; choose another")
+	}
+	if name == "" || strings.Trim(name, wordCharacters+".-") != "" || name[0] == '.' {
+		return errors.New("an upstream's name is letters, digits, dots, dashes and underscores, like my-api")
+	}
+	return nil
+}
+
+func besideOn(b *policy.Breaker, off bool) error {
+	if b.On.IsZero() || off {
+		return nil
+	}
+	return errors.New("has no effect beside breaker.on, which counts only failures within window; remove one of them")
+}
+
+func checkCooldowns(b *policy.Breaker) error {
+	if b.MaxCooldown == 0 || b.Cooldown <= b.MaxCooldown {
+		return nil
+	}
+	return fmt.Errorf("cooldown (%s) is longer than max_cooldown (%s); shorten one or lengthen the other",
+		formatDuration(b.Cooldown), formatDuration(b.MaxCooldown))
+}

@@ -1,0 +1,166 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/ui"
+)
+
+// off is the word for a threshold that is never reached.
+const off = "off"
+
+func isOff(s string) bool {
+	switch strings.ToLower(s) {
+	case off, "none", "never", "unlimited":
+		return true
+	}
+	return false
+}
+
+// parseAmount reads a number like 500, 30,000, 30 000, 30k or 1.5M. It refuses
+// 1,5 and 30.000, which mean different numbers in different countries.
+func parseAmount(s string) (n float64, ok bool) {
+	exponent := ""
+	if i := strings.IndexAny(s, "kKmMbB"); i >= 0 && i == len(s)-1 {
+		s, exponent = s[:i], map[string]string{"k": "e3", "m": "e6", "b": "e9"}[strings.ToLower(s[i:])]
+	}
+	whole, fraction, _ := strings.Cut(strings.TrimSpace(s), ".")
+	groups := strings.FieldsFunc(whole, func(r rune) bool { return strings.ContainsRune(",_' \u00a0\u202f", r) })
+	for i, group := range groups {
+		if i > 0 && (len(group) != 3 || groups[0] == "0") {
+			return 0, false
+		}
+	}
+	whole = strings.Join(groups, "")
+	if strings.Trim(whole+fraction, digits) != "" || len(fraction) == 3 && exponent == "" && whole != "0" {
+		return 0, false
+	}
+	n, err := strconv.ParseFloat(whole+"."+fraction+exponent, 64)
+	return n, err == nil
+}
+
+// parseCount reads a whole number from 1 to most.
+func parseCount(s string, most int) (int, bool) {
+	n, ok := parseAmount(s)
+	return int(n), ok && n >= 1 && n <= float64(most) && n == math.Trunc(n)
+}
+
+func threshold() form[int] {
+	return form[int]{format: formatCount(off), parse: func(s string) (int, error) {
+		if isOff(s) {
+			return policy.Off, nil
+		}
+		if n, ok := parseCount(s, policy.Off); ok {
+			return n, nil
+		}
+		return 0, notA(s, "a count of 1 or more", "it like 5, or off")
+	}}
+}
+
+// attempts does not take off, which reads as "no retries" as well as "no bound".
+func attempts() form[int] {
+	const unlimited = "unlimited"
+	return form[int]{format: formatCount(unlimited), parse: func(s string) (int, error) {
+		if strings.EqualFold(s, unlimited) {
+			return policy.Off, nil
+		}
+		if n, ok := parseCount(s, policy.Off); ok {
+			return n, nil
+		}
+		return 0, notA(s, "a number of attempts", "it like 5, or 1 for no retries, or unlimited")
+	}}
+}
+
+func probes() form[int] {
+	return form[int]{format: strconv.Itoa, parse: func(s string) (int, error) {
+		if n, ok := parseCount(s, policy.MaxProbes); ok {
+			return n, nil
+		}
+		return 0, notA(s, "a number of canaries", fmt.Sprint("one from 1 to ", policy.MaxProbes))
+	}}
+}
+
+func formatCount(never string) func(int) string {
+	return func(n int) string {
+		if n == policy.Off {
+			return never
+		}
+		return strconv.Itoa(n)
+	}
+}
+
+// parseShare reads a share from 0 to 1, like 0.3 or 30%.
+func parseShare(s string) (float64, bool) {
+	if number, percent := strings.CutSuffix(s, "%"); percent {
+		s = strings.TrimSpace(number) + "e-2"
+	}
+	share, err := strconv.ParseFloat(s, 64)
+	return share, err == nil && share >= 0 && share <= 1
+}
+
+func formatShare(share float64) string {
+	if share == policy.Off || share == policy.NoJitter {
+		return off
+	}
+	return strconv.FormatFloat(share, 'f', -1, 64)
+}
+
+func jitter() form[float64] {
+	return form[float64]{format: formatShare, parse: func(s string) (float64, error) {
+		if share, ok := parseShare(s); ok || isOff(s) {
+			return max(share, policy.NoJitter), nil
+		}
+		return 0, notA(s, "a share from 0 to 1", "it like 0.3 or 30%, or off")
+	}}
+}
+
+func ratio() form[float64] {
+	return form[float64]{format: formatShare, parse: func(s string) (float64, error) {
+		if isOff(s) {
+			return policy.Off, nil
+		}
+		if share, ok := parseShare(s); ok && share > 0 {
+			return share, nil
+		}
+		return 0, notA(s, "a share above 0 and up to 1", "it like 0.5 or 50%, or off")
+	}}
+}
+
+func rates() form[policy.Rate] { return form[policy.Rate]{parseRate, formatRate} }
+
+func parseRate(s string) (policy.Rate, error) {
+	if isOff(s) {
+		// The zero Rate would let a model inherit its upstream's.
+		return policy.Rate{N: policy.Off, Per: time.Second}, nil
+	}
+	count, period, _ := strings.Cut(strings.Replace(strings.ToLower(s), " per ", "/", 1), "/")
+	if period = strings.TrimSpace(period); strings.IndexAny(period, digits+".") != 0 {
+		period = "1" + period
+	}
+	n, isAmount := parseAmount(strings.TrimSpace(count))
+	per, isPeriod := parseDuration(period)
+	switch {
+	case !isAmount || !isPeriod || per == 0:
+		return policy.Rate{}, notA(s, "a rate", "it like 500/min or 10/s")
+	case n == 0:
+		return policy.Rate{}, fmt.Errorf("%q would let no call through; write off for no cap, or use weir trip", s)
+	case n >= policy.Off:
+		return policy.Rate{}, fmt.Errorf("%q is more than 2B; write it for a shorter period", s)
+	}
+	// A bucket holds whole calls, so 0.5/s is kept as 1/2s.
+	whole := math.Ceil(n)
+	stretched := min(math.Round(float64(per)*(whole/n)), float64(policy.Forever))
+	return policy.Rate{N: int(whole), Per: time.Duration(stretched)}, nil
+}
+
+func formatRate(r policy.Rate) string {
+	if r.N == policy.Off {
+		return off
+	}
+	return strconv.Itoa(r.N) + "/" + ui.Period(r.Per)
+}

@@ -1,0 +1,46 @@
+package ui
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+)
+
+// Logger returns a logger that writes each record to w as one line from weir,
+// in one write. Debug records are dropped.
+func Logger(w io.Writer) *slog.Logger { return slog.New(lineHandler{w: w}) }
+
+type lineHandler struct {
+	w     io.Writer
+	attrs []slog.Attr
+}
+
+func (lineHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+
+func (h lineHandler) Handle(_ context.Context, r slog.Record) error {
+	r = r.Clone()
+	r.AddAttrs(h.attrs...)
+	var details []string
+	for attr := range r.Attrs {
+		details = append(details, attr.Key+": "+attr.Value.String())
+	}
+	line := strings.TrimPrefix(r.Message, "weir: ")
+	if r.Level >= slog.LevelWarn {
+		line = "warning: " + line
+	}
+	if len(details) > 0 {
+		line += " (" + strings.Join(details, "; ") + ")"
+	}
+	_, err := fmt.Fprintln(h.w, "weir:", Safe(line))
+	return err
+}
+
+func (h lineHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return lineHandler{h.w, slices.Concat(h.attrs, attrs)}
+}
+
+// WithGroup leaves groups out: they structure records for machines.
+func (h lineHandler) WithGroup(string) slog.Handler { return h }
