@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/internal/config"
 )
 
 func newRoot() *cobra.Command {
@@ -42,7 +44,9 @@ with one canary. It needs no configuration and no daemon.`,
 
 // commands lists the subcommands.
 func commands() []func(*globals) *cobra.Command {
-	return []func(*globals) *cobra.Command{}
+	return []func(*globals) *cobra.Command{
+		newCheck,
+	}
 }
 
 // globals holds the flags that every command takes.
@@ -51,8 +55,16 @@ type globals struct {
 	state  string
 }
 
-// configPath returns the configuration file that the user named, if any.
-func (g *globals) configPath() string { return cmp.Or(g.config, os.Getenv("WEIR_CONFIG")) }
+func (g *globals) loadConfig() (*config.Config, error) {
+	return config.Load(cmp.Or(g.config, os.Getenv("WEIR_CONFIG")))
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no arguments; see %s --help", cmd.Name(), cmd.CommandPath())
+	}
+	return nil
+}
 
 func version() string {
 	info, ok := debug.ReadBuildInfo()

@@ -38,6 +38,7 @@ type Config struct {
 type upstream struct {
 	weirhttp.Upstream
 	keyEnv string
+	hasURL bool // the file gives one, even if a bad one
 }
 
 // Load reads the file at path. An empty path means the user's default file,
@@ -94,7 +95,7 @@ func (c *Config) Upstreams() []weirhttp.Upstream {
 func (c *Config) WriteYAML(w io.Writer) error {
 	var full Config
 	for _, u := range c.upstreams {
-		full.upstreams = append(full.upstreams, &upstream{u.WithDefaults(), u.keyEnv})
+		full.upstreams = append(full.upstreams, &upstream{Upstream: u.WithDefaults(), keyEnv: u.keyEnv})
 	}
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)

@@ -29,7 +29,7 @@ func (c *Config) schema() setting {
 
 func (u *upstream) schema() setting {
 	keys := slices.Concat(section{
-		{"url", bind(&u.URL, form[string]{parseURL, redactURL})},
+		{"url", bind(&u.URL, form[string]{u.readURL, redactURL})},
 		{"api", bind(&u.API, oneOf("an API", weirhttp.OpenAI, weirhttp.Anthropic, weirhttp.Gemini, weirhttp.HTTP))},
 		{"key_env", bind(&u.keyEnv, form[string]{u.readKey, strings.Clone})},
 	}, policyKeys(&u.Policy), section{
@@ -92,6 +92,11 @@ func (u *upstream) modelSchema(model string) setting {
 	}}
 }
 
+func (u *upstream) readURL(s string) (string, error) {
+	u.hasURL = true
+	return parseURL(s)
+}
+
 func (u *upstream) forModels() error {
 	if u.isModel() {
 		return nil
@@ -103,7 +108,7 @@ func (u *upstream) check() error {
 	if err := checkName(u.Name); err != nil {
 		return err
 	}
-	if u.WithDefaults().URL != "" {
+	if u.hasURL || u.WithDefaults().URL != "" {
 		return nil
 	}
 	var builtins []string

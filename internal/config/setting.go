@@ -133,19 +133,15 @@ func (o only) write() *yaml.Node {
 	return o.setting.write()
 }
 
-// then is a setting with a last step that needs all of it. The step is skipped
-// after a problem, which it would only repeat in other words.
+// then is a setting with a last step that needs all of it.
 type then struct {
 	setting
 	finish func() error
 }
 
 func (t then) read(p place) {
-	before := len(p.file.problems)
 	t.setting.read(p)
-	if len(p.file.problems) == before {
-		p.report(t.finish())
-	}
+	p.report(t.finish())
 }
 
 func text(s string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: s} }
