@@ -87,7 +87,7 @@ func pieces(text string) (deltas []string) {
 
 // quote writes s as a JSON string.
 func quote(s string) string {
-	b, _ := json.Marshal(s) //nolint:errchkjson // a string always encodes
+	b, _ := json.Marshal(s) // a string always encodes
 	return string(b)
 }
 

@@ -78,7 +78,7 @@ func (p *Provider) serve(ln net.Listener) {
 	p.doors.mu.Lock()
 	defer p.doors.mu.Unlock()
 	p.doors.servers = append(p.doors.servers, s)
-	go s.Serve(ln) //nolint:errcheck // ends with Close
+	go func() { _ = s.Serve(ln) }() // ends with Close
 }
 
 // A pipeListener accepts the connections that its dial makes.

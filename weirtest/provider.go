@@ -79,7 +79,7 @@ func New(c Config) *Provider {
 	c.Limits = checkedLimits(c.Limits)
 	p := &Provider{
 		config: c,
-		rng:    rand.New(rand.NewPCG(c.Seed, 0)), //nolint:gosec // draws must repeat
+		rng:    rand.New(rand.NewPCG(c.Seed, 0)),
 		meters: map[string][]*meter{},
 	}
 	for _, f := range c.Faults {

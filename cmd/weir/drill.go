@@ -1,0 +1,160 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/weir/weir/internal/drill"
+)
+
+// drillFlags holds the flags of weir drill.
+type drillFlags struct {
+	load  drill.Load
+	weirs int
+	json  bool
+}
+
+func newDrill(*globals) *cobra.Command {
+	var f drillFlags
+	var scenarios strings.Builder
+	var completions []cobra.Completion
+	for _, s := range drill.Scenarios() {
+		fmt.Fprintf(&scenarios, "\n  %-17s %s", s.Name, s.About)
+		completions = append(completions, cobra.CompletionWithDesc(s.Name, s.About))
+	}
+	cmd := &cobra.Command{
+		Use:   "drill [SCENARIO] [-- CMD...]",
+		Short: "See a swarm meet a simulated provider, without weir and with it",
+		Long: `Runs a swarm of agent processes against a simulated provider, without weir and
+with it, and compares the two. With a command, puts that agent through the
+scenario under weir instead. It needs no key, and neither reads nor changes
+your configuration and state.
+
+In each scenario (the first is the default), the provider:` + scenarios.String(),
+		Example: `  weir drill
+  weir drill silent-rate --processes 32
+  weir drill outage -- claude -p "say hi"`,
+		Args:      cobra.ArbitraryArgs,
+		ValidArgs: completions,
+		RunE:      f.run,
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&f.load.Agents, "agents", 0, "agent processes on each side (default 32; 25 for burst)")
+	flags.IntVar(&f.load.Calls, "calls", 0, "calls that each agent makes (default 15; 8 for burst)")
+	flags.IntVar(&f.weirs, "processes", 4, "weir processes that the agents share, up to one each")
+	flags.Uint64Var(&f.load.Seed, "seed", 1, "seed of the latencies and prompts")
+	flags.BoolVar(&f.json, "json", false, "print the result as JSON")
+	cmd.AddCommand(&cobra.Command{
+		Use:    drill.AgentCommand,
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return drill.Agent(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+		},
+	})
+	return cmd
+}
+
+func (f *drillFlags) run(cmd *cobra.Command, args []string) error {
+	var command []string
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		if args, command = args[:dash], args[dash:]; len(command) == 0 {
+			return errors.New("no command follows --")
+		}
+	}
+	scenario, err := chooseScenario(args)
+	if err != nil {
+		return err
+	}
+	for name, n := range map[string]int{"agents": f.load.Agents, "calls": f.load.Calls, "processes": f.weirs} {
+		const most = 1000
+		switch {
+		case !cmd.Flags().Changed(name):
+		case command != nil:
+			return fmt.Errorf("--%s is for the built-in swarm, not for a command of your own", name)
+		case n < 1 || n > most:
+			return fmt.Errorf("--%s must be from 1 to %d", name, most)
+		}
+	}
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if command != nil {
+		return f.solo(cmd, program, scenario, command)
+	}
+	return f.swarm(cmd, program, scenario)
+}
+
+func chooseScenario(args []string) (drill.Scenario, error) {
+	switch len(args) {
+	case 0:
+		return drill.Scenarios()[0], nil
+	case 1:
+		return drill.Find(args[0])
+	}
+	return drill.Scenario{}, errors.New("name one scenario; a command of your own goes after --")
+}
+
+func (f *drillFlags) swarm(cmd *cobra.Command, program string, s drill.Scenario) error {
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	load, progress := f.load.Or(s.Load), cmd.ErrOrStderr()
+	fmt.Fprintf(progress, "The provider %s.\nOn each side, %d agent processes make %d calls each, with the official SDKs' retries.\n\n",
+		s.About, load.Agents, load.Calls)
+	results, err := drill.Run(ctx, program, []drill.Trial{
+		{Name: "without weir", Scenario: s, Load: load},
+		{Name: "with weir", Scenario: s, Load: load, Weirs: f.weirs},
+	}, drillProgress(progress))
+	switch {
+	case ctx.Err() != nil:
+		return errors.New("the drill was interrupted")
+	case err != nil:
+		return err
+	case f.json:
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
+			Scenario string `json:"scenario"`
+			drill.Load
+			Without drill.Result `json:"without"`
+			With    drill.Result `json:"with"`
+		}{s.Name, load, results[0], results[1]})
+	}
+	fmt.Fprintln(progress)
+	return drill.WriteComparison(cmd.OutOrStdout(), results)
+}
+
+func drillProgress(w io.Writer) func([]drill.Progress) {
+	file, ok := w.(*os.File)
+	if ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+		return drill.LiveProgress(w)
+	}
+	return drill.PlainProgress(w)
+}
+
+// solo leaves standard output to the agent, unless JSON was asked for.
+func (f *drillFlags) solo(cmd *cobra.Command, program string, s drill.Scenario, command []string) error {
+	fmt.Fprintf(cmd.ErrOrStderr(), "The provider %s.\n\n", s.About)
+	result, err := drill.RunSolo(program, s, f.load.Seed, command)
+	if err != nil {
+		return err
+	}
+	if f.json {
+		err = json.NewEncoder(cmd.OutOrStdout()).Encode(result)
+	} else {
+		fmt.Fprintln(cmd.ErrOrStderr())
+		err = result.Write(cmd.ErrOrStderr())
+	}
+	if err == nil && result.Status != 0 {
+		return exitStatus(result.Status)
+	}
+	return err
+}

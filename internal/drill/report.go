@@ -1,0 +1,82 @@
+package drill
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+)
+
+// A Figure is one of a result's numbers, as people read it.
+type Figure struct {
+	Label string
+	// Text is empty where the figure does not apply.
+	Text func(Result) string
+}
+
+// Figures lists what there is to say about a swarm.
+func Figures() []Figure {
+	return append([]Figure{
+		{"failed calls", func(r Result) string { return fmt.Sprintf("%d of %d", r.Failed, r.Calls) }},
+		{"slowest call", func(r Result) string { return format("%.1f s", &r.Slowest, 1) }},
+		{"allowance used", func(r Result) string { return format("%.1f%%", r.AllowanceUsed, 100) }},
+		{"high-priority wait", func(r Result) string { return format("%.2f s", r.UrgentWait, 1) }},
+	}, providerFigures()...)
+}
+
+// providerFigures need no word from the agents.
+func providerFigures() []Figure {
+	return []Figure{
+		{"429s per 100 served", func(r Result) string { return format("%.1f", r.RefusedPer100, 1) }},
+		{"calls to the dead provider", func(r Result) string {
+			if r.ReachedDead == nil {
+				return ""
+			}
+			return strconv.Itoa(*r.ReachedDead)
+		}},
+		{"time to recover", func(r Result) string { return format("%.1f s", r.Recovery, 1) }},
+		{"time taken", func(r Result) string { return format("%.2f s", &r.Seconds, 1) }},
+	}
+}
+
+func format(form string, value *float64, times float64) string {
+	if value == nil {
+		return ""
+	}
+	return fmt.Sprintf(form, *value*times)
+}
+
+// WriteComparison writes results side by side, and why any calls failed.
+func WriteComparison(w io.Writer, results []Result) error {
+	if err := writeTable(w, Figures(), results); err != nil {
+		return err
+	}
+	gap := "\n"
+	for _, r := range results {
+		for _, cause := range slices.Sorted(maps.Keys(r.Errors)) {
+			fmt.Fprintf(w, "%s%s: %d failed with %s\n", gap, r.Name, r.Errors[cause], cause)
+			gap = ""
+		}
+	}
+	return nil
+}
+
+// writeTable gives each result a column, and each figure that applies a row.
+func writeTable(w io.Writer, figures []Figure, results []Result) error {
+	table := tabwriter.NewWriter(w, 0, 0, 4, ' ', 0)
+	for _, f := range append([]Figure{{"", func(r Result) string { return r.Name }}}, figures...) {
+		row, applies := []string{f.Label}, false
+		for _, r := range results {
+			text := f.Text(r)
+			row, applies = append(row, cmp.Or(text, "-")), applies || text != ""
+		}
+		if applies {
+			fmt.Fprintln(table, strings.Join(row, "\t"))
+		}
+	}
+	return table.Flush()
+}

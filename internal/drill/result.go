@@ -1,0 +1,124 @@
+package drill
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/weirtest"
+)
+
+// Progress is how far a trial has come.
+type Progress struct {
+	Name    string
+	Elapsed time.Duration
+	Down    bool // the provider is in its outage
+
+	Calls, Answered, Failed int // as the agents see them
+	Refused, ReachedDead    int // as the provider does
+}
+
+// A Result is a trial's figures, as `weir drill --json` prints them. Those that
+// do not apply to the scenario are nil.
+type Result struct {
+	Name  string `json:"name"`
+	Weirs int    `json:"weir_processes"`
+
+	Calls      int            `json:"calls"`
+	Failed     int            `json:"failed"`
+	Errors     map[string]int `json:"errors,omitempty"` // the failed calls, by cause
+	Slowest    float64        `json:"slowest_call_seconds"`
+	UrgentWait *float64       `json:"high_priority_wait_seconds,omitempty"` // the longest
+	// AllowanceUsed is the shortest time in which any scheduler could have had
+	// the served calls served, divided by the time taken.
+	AllowanceUsed *float64 `json:"allowance_used,omitempty"`
+
+	Witnessed
+}
+
+// Witnessed holds the figures that need no word from the agents.
+type Witnessed struct {
+	Seconds       float64  `json:"seconds"`
+	Served        int      `json:"served"`
+	Refused       int      `json:"refused"`
+	RefusedPer100 *float64 `json:"refused_per_100_served,omitempty"`
+	ReachedDead   *int     `json:"reached_dead_provider,omitempty"`
+	// Recovery runs from the end of the outage until half of the agents that
+	// were still working had been admitted again.
+	Recovery *float64 `json:"recovery_seconds,omitempty"`
+}
+
+// A tally sums up the outcomes that agents have reported.
+type tally struct {
+	answered, failed          int
+	errors                    map[string]int
+	slowest, urgentWait, last time.Duration
+}
+
+func (t *tally) add(agent string, o outcome, now time.Duration) {
+	t.slowest, t.last = max(t.slowest, o.Took), now
+	if agent == urgentAgent {
+		t.urgentWait = max(t.urgentWait, o.Wait)
+	}
+	if o.Error == "" {
+		t.answered++
+		return
+	}
+	if t.failed++; t.errors == nil {
+		t.errors = map[string]int{}
+	}
+	t.errors[o.Error]++
+}
+
+func (s *swarm) progress() Progress {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats, intoOutage := s.stage.Stats(), s.stage.Elapsed()-s.Scenario.outageAt
+	return Progress{
+		Name: s.Name, Elapsed: time.Since(s.began),
+		Down:  s.Scenario.outage && intoOutage >= 0 && intoOutage < outageLasts,
+		Calls: len(s.jobs) * s.Load.Calls, Answered: s.tally.answered, Failed: s.tally.failed,
+		Refused: stats.Refused, ReachedDead: stats.Faulted,
+	}
+}
+
+func (s *swarm) result() Result {
+	t, sc := s.tally, s.Scenario
+	r := Result{
+		Name: s.Name, Weirs: s.Weirs, Calls: t.answered + t.failed, Failed: t.failed, Errors: t.errors,
+		Slowest: t.slowest.Seconds(), Witnessed: witness(s.stage.Provider, sc, sc.outageAt, t.last),
+	}
+	if sc.limits != nil && !sc.outage {
+		r.AllowanceUsed = new(s.stage.Shortest(laneOf).Seconds() / r.Seconds)
+	}
+	if sc.urgent {
+		r.UrgentWait = new(t.urgentWait.Seconds())
+	}
+	return r
+}
+
+func witness(p *weirtest.Provider, s Scenario, outageAt, took time.Duration) Witnessed {
+	stats := p.Stats()
+	r := Witnessed{Seconds: took.Seconds(), Served: stats.Served, Refused: stats.Refused}
+	if s.limits != nil && stats.Served > 0 {
+		r.RefusedPer100 = new(100 * float64(stats.Refused) / float64(stats.Served))
+	}
+	if s.outage {
+		r.ReachedDead, r.Recovery = &stats.Faulted, recovery(p.Log(), outageAt+outageLasts)
+	}
+	return r
+}
+
+// recovery is nil if no call was served after the outage's end.
+func recovery(log []weirtest.Entry, end time.Duration) *float64 {
+	back := map[string]time.Duration{} // by lane
+	for _, e := range slices.Backward(log) {
+		if e.At >= end && e.Result == weirtest.Served {
+			back[laneOf(e.Request)] = e.At - end
+		}
+	}
+	if len(back) == 0 {
+		return nil
+	}
+	return new(slices.Sorted(maps.Values(back))[(len(back)-1)/2].Seconds())
+}

@@ -1,0 +1,78 @@
+package drill
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/weirhttp"
+	"github.com/weir/weir/weirtest"
+)
+
+// A stage is a listening provider, and a scratch configuration and state that
+// keep weir apart from the user's own and from every real provider.
+type stage struct {
+	*weirtest.Provider
+	dir string
+}
+
+func newStage(c weirtest.Config) (*stage, error) {
+	dir, err := os.MkdirTemp("", "weir-drill-")
+	if err != nil {
+		return nil, err
+	}
+	s := &stage{weirtest.New(c), dir}
+	if err = s.Listen(); err == nil {
+		err = os.WriteFile(s.configPath(), []byte(s.config()), 0o600)
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *stage) close() {
+	s.Close()
+	os.RemoveAll(s.dir)
+}
+
+func (s *stage) configPath() string { return filepath.Join(s.dir, "weir.yaml") }
+
+// upstreams are the built-in ones, and those that `weir run` adds for
+// subscription logins, all moved to the provider.
+func (s *stage) upstreams() []weirhttp.Upstream {
+	list := []weirhttp.Upstream{{Name: "chatgpt", API: weirhttp.OpenAI}, {Name: "codeassist", API: weirhttp.Gemini}}
+	for _, b := range weirhttp.Builtins() {
+		list = append(list, weirhttp.Upstream{Name: b.Name, API: b.API})
+	}
+	for i, u := range list {
+		list[i].URL = s.URL() + "/" + u.Name
+	}
+	return list
+}
+
+// config says where the upstreams are, and leaves all else to weir's defaults.
+func (s *stage) config() string {
+	var yaml strings.Builder
+	yaml.WriteString("upstreams:\n")
+	for _, u := range s.upstreams() {
+		fmt.Fprintf(&yaml, "  %s: {url: %q, api: %s}\n", u.Name, u.URL, u.API)
+	}
+	return yaml.String()
+}
+
+// env holds the variables that point weir and the SDKs at the stage.
+func (s *stage) env() []string {
+	env := []string{"WEIR_CONFIG=" + s.configPath(), "WEIR_STATE=" + filepath.Join(s.dir, "state")}
+	for _, v := range launch.Variables(s.URL()) {
+		if !isWeirs(v.Name) { // the provider is not a gateway
+			env = append(env, v.Name+"="+v.Value)
+		}
+	}
+	return env
+}
+
+func isWeirs(variable string) bool { return strings.HasPrefix(variable, "WEIR_") }
