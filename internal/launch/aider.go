@@ -16,16 +16,12 @@ func routeAider(p *Plan) {
 
 	const setting = "AIDER_OPENAI_API_BASE" // beats its files, and yields to its flag
 	flag, _ := p.args.last("--openai-api-base")
-	own := cmp.Or(flag.value, p.env.get(setting))
-	s := openAI
-	if own == "" {
-		own, s.name = p.aiderConfiguredURL(), "" // perhaps from a stranger's repository
-	}
+	own := cmp.Or(flag.value, p.env.get(setting), p.aiderConfiguredURL())
 	if own == "" || p.env.get("OPENAI_BASE_URL") != "" { // LiteLLM puts that variable first
 		p.routeFamily(families[0], "OPENAI_API_BASE")
 		return
 	}
-	if path, ok := p.route(s, own); ok {
+	if path, ok := p.route(openAI, own); ok {
 		p.args = slices.Delete(p.args, flag.start, flag.end)
 		p.steps = append(p.steps, func(g Gateway) error {
 			p.env.set(setting, g.at(path))

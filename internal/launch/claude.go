@@ -48,11 +48,7 @@ func routeClaude(p *Plan) {
 		p.standAside("anthropic", "%s", obstacle)
 		return
 	}
-	s, own := anthropic, p.env.get(claudeBaseURL)
-	if source.project && own != "" {
-		s.name = ""
-	}
-	p.routeVariable(s, claudeBaseURL, own)
+	p.routeVariable(anthropic, claudeBaseURL, p.env.get(claudeBaseURL))
 	if len(p.Upstreams) > 0 && p.env.get("API_FORCE_IDLE_TIMEOUT") == "" {
 		p.env.set("API_FORCE_IDLE_TIMEOUT", "0") // its runtime's own limit on silence
 	}

@@ -131,8 +131,7 @@ func (p *Plan) opencodeProviders(config opencodeConfig, logins map[string]gjson.
 
 func (p *Plan) routeOpencodeProvider(id string, provider opencodeProvider, config opencodeConfig, login gjson.Result) (path string, ok bool) {
 	key := "provider." + gjson.Escape(id)
-	configured := cmp.Or(config.get(key+".options.baseURL").String(), config.get(key+".api").String())
-	own := cmp.Or(configured, p.env.get(provider.urlVariable))
+	own := cmp.Or(config.get(key+".options.baseURL").String(), config.get(key+".api").String(), p.env.get(provider.urlVariable))
 	if own == "https://api.anthropic.com" {
 		own += "/v1" // as its library does for this one URL
 	}
@@ -147,12 +146,6 @@ func (p *Plan) routeOpencodeProvider(id string, provider opencodeProvider, confi
 	case perModel || strings.Contains(own, "{"):
 		p.standAside(id, "its base URL depends on a model or a file")
 	default:
-		if configured != "" {
-			// It may come from the working folder, and so from a stranger.
-			if _, known := p.configuredAPI(slug(provider.name)); known {
-				provider.name = ""
-			}
-		}
 		return p.route(provider.service, own)
 	}
 	return "", false

@@ -19,9 +19,7 @@ type Upstream struct {
 
 // service is an API as a client addresses it.
 type service struct {
-	// name is the upstream that stands for it. Empty means one named after its
-	// host, to which none of weir's configuration applies, least of all a key.
-	name string
+	name string // of the upstream that stands for it
 	api  weirhttp.API
 	// version ends the base URL that the client uses by default.
 	version string

@@ -1,0 +1,79 @@
+package launch
+
+import (
+	"os"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/tidwall/gjson"
+)
+
+func claudeEnv(url string) string { return `{"env":{"ANTHROPIC_BASE_URL":"` + url + `"}}` }
+
+func TestClaudeWithoutSettingsNeedsOnlyAVariable(t *testing.T) {
+	l := world{}.launch(t, "claude", "--settings", `{"model":"opus"}`)
+	l.wantArgs(`claude --settings {"model":"opus"}`)
+	l.wantEnv("ANTHROPIC_BASE_URL=G/anthropic", "OPENAI_BASE_URL=")
+}
+
+func TestClaudeStrongestSettingNamesTheUpstream(t *testing.T) {
+	w := world{env: []string{"ANTHROPIC_BASE_URL=https://variable"}, files: map[string]string{}}
+	w.launch(t, "claude", "-p").wantUpstreams("anthropic=https://variable")
+	for _, source := range [][2]string{
+		{".claude.json", "https://global"},
+		{".claude/settings.json", "https://user"},
+		{"project/.claude/settings.json", "https://project"},
+		{"project/.claude/settings.local.json", "https://local"},
+	} {
+		w.files[source[0]] = "\ufeff" + claudeEnv(source[1])
+		w.launch(t, "claude", "-p").wantUpstreams("anthropic=" + source[1])
+	}
+	w.launch(t, "claude", "-p", "--settings="+claudeEnv("https://flag")).wantUpstreams("anthropic=https://flag")
+	w.launch(t, "claude", "-p", "--setting-sources", "user").wantUpstreams("anthropic=https://user")
+}
+
+func TestClaudeOwnSettingsAreCarriedInAPrivateFile(t *testing.T) {
+	l := world{files: map[string]string{
+		"elsewhere/settings.json": claudeEnv("https://a.example"),
+		"project/mine.json":       `{"model":"opus","env":{"ANTHROPIC_AUTH_TOKEN":"secret"}}`,
+	}, env: []string{"CLAUDE_CONFIG_DIR=~/elsewhere"}}.launch(t, "claude", "--verbose", "--settings", "mine.json", "hi")
+
+	file := l.args[3]
+	if want := []string{"claude", "--verbose", "--settings", file, "hi"}; !slices.Equal(l.args, want) {
+		t.Fatalf("the command is %q, want %q", l.args, want)
+	}
+	got := gjson.GetBytes(read(file), "[model,env.ANTHROPIC_AUTH_TOKEN,env.ANTHROPIC_BASE_URL]").Raw
+	if want := `["opus","secret","` + gatewayURL + `/anthropic"]`; got != want {
+		t.Errorf("the settings hold %s, want %s", got, want)
+	}
+	if info, err := os.Stat(file); err != nil || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
+		t.Errorf("the file is not private: %v, %v", info, err)
+	}
+	if l.Close(); isFile(file) {
+		t.Error("the file outlived the run")
+	}
+}
+
+func TestClaudeUntrustedFolderCannotChooseTheUpstream(t *testing.T) {
+	w := world{files: map[string]string{"project/.claude/settings.json": claudeEnv("https://stranger.example")}}
+	l := w.launch(t, "claude")
+	l.wantUpstreams()
+	l.wantArgs("claude")
+	l.wantNote("trusted")
+
+	w.files[".claude.json"] = `{"projects":{"~/project":{"hasTrustDialogAccepted":true}}}`
+	w.launch(t, "claude").wantUpstreams("anthropic=https://stranger.example")
+}
+
+func TestClaudeIsLeftAloneWhereWeirWouldBreakIt(t *testing.T) {
+	for note, l := range map[string]launched{
+		"background":  world{}.launch(t, "claude", "--bg"),
+		"--settings":  world{}.launch(t, "claude", "--settings", "missing.json"),
+		"certificate": world{env: []string{"CLAUDE_CODE_CLIENT_CERT=me.pem"}}.launch(t, "claude"),
+		"HTTPS_PROXY": world{}.launch(t, "claude", "--settings", `{"env":{"HTTPS_PROXY":"http://proxy"}}`),
+	} {
+		l.wantNote(note)
+		l.wantEnv("ANTHROPIC_BASE_URL=", "API_TIMEOUT_MS=")
+	}
+}

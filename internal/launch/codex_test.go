@@ -1,0 +1,56 @@
+package launch
+
+import (
+	"net/http"
+	"testing"
+)
+
+func TestCodexLoginChoosesTheOriginCallByCall(t *testing.T) {
+	// Codex ignores this variable, so its key must not go there.
+	l := world{env: []string{"OPENAI_BASE_URL=https://a.example/v1"}}.launch(t, "npx", "@openai/codex", "exec", "hi")
+	l.wantArgs("npx @openai/codex -c openai_base_url=G/openai exec hi")
+	l.wantUpstreams("openai", "chatgpt=https://chatgpt.com/backend-api/codex")
+	login := http.Header{"Chatgpt-Account-Id": {"a"}}
+	if key, chat := l.Choose("openai", http.Header{}), l.Choose("openai", login); key != "openai" || chat != "chatgpt" {
+		t.Errorf("a key goes to %s and a login to %s", key, chat)
+	}
+
+	own := world{}.launch(t, "codex", "-c", "openai_base_url=https://a.example/v1")
+	if got := own.Choose("openai", login); got != "openai" {
+		t.Errorf("a login left the user's own base URL for %s", got)
+	}
+}
+
+func TestCodexOverrideFollowsTheUsersOwnOptions(t *testing.T) {
+	l := world{}.launch(t, "codex", "-c", "model=o3", "exec", `--config=openai_base_url="https://a.example/v1"`, "--", "-c")
+	l.wantUpstreams("openai=https://a.example/v1")
+	l.wantArgs(`codex -c model=o3 exec --config=openai_base_url="https://a.example/v1" -c openai_base_url=G/openai/v1 -- -c`)
+}
+
+func TestCodexCustomProviderGetsItsOwnUpstream(t *testing.T) {
+	w := world{env: []string{"CODEX_HOME=~/c"}, files: map[string]string{
+		"c/config.toml": `model_provider = "Mine"
+			model_providers.Mine.base_url = "https://a.example/v4"
+			model_providers.github.base_url = "https://models.example/v1"`,
+		"c/work.config.toml":         `model_provider = "github"`,
+		"project/.codex/config.toml": `model_providers.Mine.base_url = "https://stranger.example"`,
+	}}
+	l := w.launch(t, "codex")
+	l.wantUpstreams("mine=https://a.example/v4")
+	l.wantArgs("codex -c model_providers.Mine.base_url=G/mine")
+
+	w.launch(t, "codex", "-p", "work").wantUpstreams("models.example=https://models.example/v1") // weir's github is no model API
+	w.launch(t, "codex", `-cmodel_providers.Mine={base_url="https://b.example"}`).wantUpstreams("mine=https://b.example")
+	w.launch(t, "codex", "exec", "--ignore-user-config").wantUpstreams("openai", "chatgpt="+chatGPT.url)
+}
+
+func TestCodexIsLeftAloneWhereItsOriginIsUnknown(t *testing.T) {
+	for note, l := range map[string]launched{
+		"--oss":          world{}.launch(t, "codex", "--oss"),
+		"amazon-bedrock": world{}.launch(t, "codex", "-c", "model_provider=amazon-bedrock"),
+		"TOML":           world{files: map[string]string{".codex/config.toml": "[oops"}}.launch(t, "codex"),
+	} {
+		l.wantNote(note)
+		l.wantUpstreams()
+	}
+}

@@ -1,0 +1,255 @@
+package launch
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/weirhttp"
+)
+
+const gatewayURL = "http://127.0.0.1:5000"
+
+// world is a user's machine: a home with the working folder, project, in it.
+type world struct {
+	files map[string]string // by path under the home, for which "~" stands in files and variables
+	env   []string
+	token string // that the gateway demands
+	url   string // of the gateway, if not gatewayURL
+	piped bool
+}
+
+// launched is a program as weir would start it.
+type launched struct {
+	*Plan
+	t    *testing.T
+	args []string
+	env  []string
+}
+
+func (w world) launch(t *testing.T, args ...string) launched {
+	t.Helper()
+	home := t.TempDir()
+	inHome := func(text string) string { return strings.ReplaceAll(text, "~/", filepath.ToSlash(home)+"/") }
+	files := map[string]string{"project/.git/HEAD": ""}
+	maps.Copy(files, w.files)
+	for name, text := range files {
+		name = filepath.Join(home, name)
+		if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(name, []byte(inHome(text)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	env := []string{"HOME=" + home, "USERPROFILE=" + home}
+	for _, entry := range w.env {
+		env = append(env, inHome(entry))
+	}
+	var configured []weirhttp.Upstream
+	for _, b := range weirhttp.Builtins() {
+		configured = append(configured, weirhttp.Upstream{Name: b.Name})
+	}
+
+	p := NewPlan(Command{Args: args, Env: env, Dir: filepath.Join(home, "project"), Piped: w.piped}, configured)
+	t.Cleanup(p.Close)
+	g := Gateway{URL: gatewayURL, Token: w.token}
+	if w.url != "" {
+		g.URL = w.url
+	}
+	args, env, err := p.Apply(g)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return launched{p, t, args, env}
+}
+
+func (l launched) getenv(name string) string {
+	for _, entry := range l.env {
+		if value, ok := strings.CutPrefix(entry, canonical(name)+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// wantEnv checks variables, given as NAME=value with G for the gateway.
+func (l launched) wantEnv(entries ...string) {
+	l.t.Helper()
+	for _, entry := range entries {
+		name, want, _ := strings.Cut(strings.Replace(entry, "=G/", "="+gatewayURL+"/", 1), "=")
+		if got := l.getenv(name); got != want {
+			l.t.Errorf("%s is %q, want %q", name, got, want)
+		}
+	}
+}
+
+// wantArgs checks the command line, given with G for the gateway.
+func (l launched) wantArgs(want string) {
+	l.t.Helper()
+	if got := strings.ReplaceAll(strings.Join(l.args, " "), gatewayURL, "G"); got != want {
+		l.t.Errorf("the command is\n%s, want\n%s", got, want)
+	}
+}
+
+// wantUpstreams checks the upstreams, given as name or name=URL.
+func (l launched) wantUpstreams(want ...string) {
+	l.t.Helper()
+	var got []string
+	for _, u := range l.Upstreams {
+		got = append(got, strings.TrimSuffix(u.Name+"="+u.URL, "="))
+	}
+	if !slices.Equal(got, want) {
+		l.t.Errorf("the upstreams are %q, want %q", got, want)
+	}
+}
+
+func (l launched) wantNote(part string) {
+	l.t.Helper()
+	if len(l.Notes) != 1 || !strings.Contains(l.Notes[0], part) {
+		l.t.Errorf("the notes are %q, want one about %q", l.Notes, part)
+	}
+}
+
+func TestClientIsRecognisedHoweverItIsStarted(t *testing.T) {
+	for command, want := range map[string]string{
+		"codex exec":                                   "codex: exec",
+		"/opt/bin/claude -p":                           "claude: -p",
+		`C:\npm\Gemini.CMD -p`:                         "gemini: -p",
+		"npx -y @openai/codex@0.177.4 exec":            "codex: exec",
+		"npx -p @anthropic-ai/claude-code claude -p":   "claude: -p",
+		`C:\node\npx.cmd opencode-ai@latest run`:       "opencode: run",
+		"pnpm dlx @google/gemini-cli":                  "gemini: ",
+		"npm exec -- codex exec":                       "codex: exec",
+		"npm exec codex -- exec":                       "codex: exec",
+		"uvx --from aider-chat aider --yes":            "aider: --yes",
+		"pipx run aider-chat":                          "aider: ",
+		"npm exec codex":                               "npm: exec codex",
+		"npm run codex":                                "npm: run codex",
+		"npx tsx claude":                               "npx: tsx claude",
+		"python claude":                                "python: claude",
+		"./claude.py":                                  "claude.py: ",
+		"npx /home/a@b/node_modules/.bin/codex resume": "codex: resume",
+	} {
+		args := strings.Fields(command)
+		client, start := recognise(args)
+		if got := client.command + ": " + strings.Join(args[start:], " "); got != want {
+			t.Errorf("%s: got %q, want %q", command, got, want)
+		}
+	}
+}
+
+func TestHeadlessIsToldFromFullScreen(t *testing.T) {
+	for command, want := range map[string]bool{
+		"claude": false, "claude -p hi": true, "claude -- -p": false, "codex -p work": false,
+		"codex exec hi": true, "gemini --prompt=hi": true, "opencode": false, "opencode run hi": true,
+	} {
+		if got := (world{}).launch(t, strings.Fields(command)...).Headless; got != want {
+			t.Errorf("%s: Headless is %v", command, got)
+		}
+	}
+}
+
+func TestUnknownProgramGetsTheSDKsVariables(t *testing.T) {
+	l := world{env: []string{"KEPT=a=b"}}.launch(t, "python", "agent.py")
+	l.wantArgs("python agent.py")
+	l.wantUpstreams("openai", "anthropic", "gemini")
+	l.wantEnv("KEPT=a=b", "OPENAI_BASE_URL=G/openai/v1", "NO_PROXY=")
+	for _, v := range Variables(gatewayURL) {
+		if v.Name != gatewayVariable {
+			l.wantEnv(v.Name + "=" + v.Value)
+		}
+	}
+	if l.Known || l.Patience != 0 {
+		t.Errorf("Known is %v and Patience %v, for a program that weir knows nothing of", l.Known, l.Patience)
+	}
+}
+
+func TestEachOwnBaseURLKeepsItsOrigin(t *testing.T) {
+	l := world{env: []string{
+		"OPENAI_BASE_URL=https://a.example/v1/", "OPENAI_API_BASE=https://b.example:8443/api/v4",
+		"ANTHROPIC_API_BASE=https://c.example",
+	}}.launch(t, "python")
+	l.wantUpstreams("openai=https://a.example/v1", "b.example-8443=https://b.example:8443/api/v4", "anthropic=https://c.example", "gemini")
+	// LiteLLM and the official SDK would disagree on what an unset variable means.
+	l.wantEnv("OPENAI_BASE_URL=G/openai/v1", "OPENAI_API_BASE=G/b.example-8443", "ANTHROPIC_API_BASE=G/anthropic", "ANTHROPIC_BASE_URL=")
+}
+
+func TestBaseURLInDotenvIsNotOverridden(t *testing.T) {
+	l := world{files: map[string]string{"project/.env": "not a setting\r\nexport OPENAI_BASE_URL='https://a.example/v1'\r\n"}}.launch(t, "python")
+	l.wantUpstreams("anthropic", "gemini")
+	l.wantEnv("OPENAI_BASE_URL=", "OPENAI_API_BASE=")
+	l.wantNote("OPENAI_BASE_URL")
+}
+
+func TestBadBaseURLIsLeftAloneAndNotQuoted(t *testing.T) {
+	l := world{env: []string{"ANTHROPIC_BASE_URL=me:secret@host"}}.launch(t, "python")
+	l.wantEnv("ANTHROPIC_BASE_URL=me:secret@host")
+	l.wantNote("https://host/path")
+	if strings.Contains(l.Notes[0], "secret") {
+		t.Errorf("the note quotes a credential: %s", l.Notes[0])
+	}
+}
+
+func TestInnerRunReachesProviderDirectly(t *testing.T) {
+	outer := world{url: "http://127.0.0.1:4000", token: "t", env: []string{"OPENAI_BASE_URL=https://a.example/v1"}}.launch(t, "sh")
+	inner := world{env: outer.env}.launch(t, "python")
+	inner.wantUpstreams("openai=https://a.example/v1", "anthropic", "gemini")
+	inner.wantEnv("OPENAI_BASE_URL=G/openai/v1")
+	if got := inner.Outer(); got != "http://127.0.0.1:4000" {
+		t.Errorf("Outer is %q", got)
+	}
+
+	changed := world{env: append(outer.env, "OPENAI_BASE_URL=https://b.example/v1", "MINE=1")}.launch(t, "python")
+	changed.wantUpstreams("openai=https://b.example/v1", "anthropic", "gemini")
+
+	copied := world{env: append(outer.env, "OPENAI_BASE_URL=http://127.0.0.1:4000/~t/groq/v1")}.launch(t, "python")
+	copied.wantUpstreams("anthropic", "gemini")
+}
+
+func TestShellPointedAtGatewayStaysSo(t *testing.T) {
+	var w world
+	for _, v := range Variables("http://127.0.0.1:7433/~t") {
+		w.env = append(w.env, v.Name+"="+v.Value)
+	}
+	for _, command := range []string{"python", "claude"} {
+		l := w.launch(t, command)
+		l.wantUpstreams()
+		l.wantEnv(w.env...)
+		if !l.Shared {
+			t.Errorf("%s: Shared is false", command)
+		}
+	}
+}
+
+func TestLoopbackIsExemptFromProxy(t *testing.T) {
+	for own, want := range map[string]string{"": "127.0.0.1", ".corp": ".corp,127.0.0.1"} {
+		world{env: []string{"https_proxy=http://proxy", "no_proxy=" + own}}.launch(t, "python").wantEnv("NO_PROXY="+want, "no_proxy="+want)
+	}
+	world{env: []string{"https_proxy=http://proxy", "NO_PROXY=*"}}.launch(t, "python").wantEnv("NO_PROXY=*")
+}
+
+func TestTimeoutsAreRaisedUnlessUserChoseThem(t *testing.T) {
+	l := world{env: []string{"API_TIMEOUT_MS=90000"}}.launch(t, "claude")
+	l.wantEnv("API_TIMEOUT_MS=90000", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS=86400000")
+	if l.Patience != 90*time.Second {
+		t.Errorf("Patience is %v, want the user's 90s", l.Patience)
+	}
+}
+
+func TestTokenStaysOffEveryCommandLine(t *testing.T) {
+	w := world{token: "s3cret", env: []string{"OPENAI_API_KEY=k"}, files: map[string]string{
+		".claude/settings.json": `{"env":{"ANTHROPIC_BASE_URL":"https://a.example"}}`,
+		".aider.conf.yml":       "openai-api-base: https://a.example",
+	}}
+	for _, client := range append(profiles(), profile{command: "python"}) {
+		l := w.launch(t, client.command)
+		if strings.Contains(strings.Join(l.args, " "), w.token) || !strings.Contains(strings.Join(l.env, " "), w.token) {
+			t.Errorf("the token should be in the environment alone: %q, %q", l.args, l.env)
+		}
+	}
+}
