@@ -142,8 +142,8 @@ func TestSeedDecidesThePlan(t *testing.T) {
 }
 
 func TestRecoveryIsWhenHalfOfTheAgentsAreBack(t *testing.T) {
-	entry := func(agent string, at time.Duration, r weirtest.Result) weirtest.Entry {
-		return weirtest.Entry{Request: &weirtest.Request{Prompt: fmt.Sprintf(promptHead, agent, 1)}, At: at * time.Second, Result: r}
+	entry := func(agent string, second int, r weirtest.Result) weirtest.Entry {
+		return weirtest.Entry{Request: &weirtest.Request{Prompt: fmt.Sprintf(promptHead, agent, 1)}, At: time.Duration(second) * time.Second, Result: r}
 	}
 	log := []weirtest.Entry{
 		entry("b", 1, weirtest.Served), entry("a", 11, weirtest.Served), entry("a", 12, weirtest.Served),
@@ -204,8 +204,8 @@ bare: 2 failed with 503
 func TestOnlyLiveProgressUsesEscapes(t *testing.T) {
 	var plain, live strings.Builder
 	for _, watch := range []func([]Progress){PlainProgress(&plain), LiveProgress(&live)} {
-		for s := range time.Duration(7) {
-			watch([]Progress{{Name: "weir", Elapsed: s * time.Second, Down: true, Calls: 20, Answered: 2, Failed: 1}})
+		for s := range 7 {
+			watch([]Progress{{Name: "weir", Elapsed: time.Duration(s) * time.Second, Down: true, Calls: 20, Answered: 2, Failed: 1}})
 		}
 	}
 	if want := "  5 s  weir            2 answered,   1 failed,    0 429s,   0 503s, provider DOWN\n"; plain.String() != want {

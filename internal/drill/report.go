@@ -11,16 +11,16 @@ import (
 	"text/tabwriter"
 )
 
-// A Figure is one of a result's numbers, as people read it.
-type Figure struct {
-	Label string
-	// Text is empty where the figure does not apply.
-	Text func(Result) string
+// A figure is one of a result's numbers, as people read it.
+type figure struct {
+	label string
+	// text is empty where the figure does not apply.
+	text func(Result) string
 }
 
-// Figures lists what there is to say about a swarm.
-func Figures() []Figure {
-	return append([]Figure{
+// figures lists what there is to say about a swarm.
+func figures() []figure {
+	return append([]figure{
 		{"failed calls", func(r Result) string { return fmt.Sprintf("%d of %d", r.Failed, r.Calls) }},
 		{"slowest call", func(r Result) string { return format("%.1f s", &r.Slowest, 1) }},
 		{"allowance used", func(r Result) string { return format("%.1f%%", r.AllowanceUsed, 100) }},
@@ -29,8 +29,8 @@ func Figures() []Figure {
 }
 
 // providerFigures need no word from the agents.
-func providerFigures() []Figure {
-	return []Figure{
+func providerFigures() []figure {
+	return []figure{
 		{"429s per 100 served", func(r Result) string { return format("%.1f", r.RefusedPer100, 1) }},
 		{"calls to the dead provider", func(r Result) string {
 			if r.ReachedDead == nil {
@@ -52,7 +52,7 @@ func format(form string, value *float64, times float64) string {
 
 // WriteComparison writes results side by side, and why any calls failed.
 func WriteComparison(w io.Writer, results []Result) error {
-	if err := writeTable(w, Figures(), results); err != nil {
+	if err := writeTable(w, figures(), results); err != nil {
 		return err
 	}
 	gap := "\n"
@@ -66,12 +66,12 @@ func WriteComparison(w io.Writer, results []Result) error {
 }
 
 // writeTable gives each result a column, and each figure that applies a row.
-func writeTable(w io.Writer, figures []Figure, results []Result) error {
+func writeTable(w io.Writer, rows []figure, results []Result) error {
 	table := tabwriter.NewWriter(w, 0, 0, 4, ' ', 0)
-	for _, f := range append([]Figure{{"", func(r Result) string { return r.Name }}}, figures...) {
-		row, applies := []string{f.Label}, false
+	for _, f := range append([]figure{{"", func(r Result) string { return r.Name }}}, rows...) {
+		row, applies := []string{f.label}, false
 		for _, r := range results {
-			text := f.Text(r)
+			text := f.text(r)
 			row, applies = append(row, cmp.Or(text, "-")), applies || text != ""
 		}
 		if applies {

@@ -96,7 +96,7 @@ func (s *stage) checkContained(command, env []string) error {
 
 // Write writes the figures as a table.
 func (s Solo) Write(w io.Writer) error {
-	return writeTable(w, append([]Figure{
+	return writeTable(w, append([]figure{
 		{"exit status", func(Result) string { return strconv.Itoa(s.Status) }},
 		{"calls served", func(r Result) string { return strconv.Itoa(r.Served) }},
 	}, providerFigures()...), []Result{{Name: "with weir", Witnessed: s.Witnessed}})

@@ -1,0 +1,23 @@
+module github.com/weir/weir/bench
+
+go 1.26.0
+
+require (
+	github.com/weir/weir v0.0.0
+	golang.org/x/sys v0.51.0
+)
+
+require (
+	github.com/joho/godotenv v1.5.1 // indirect
+	github.com/klauspost/compress v1.20.5 // indirect
+	github.com/pelletier/go-toml/v2 v2.4.3 // indirect
+	github.com/tidwall/gjson v1.22.1 // indirect
+	github.com/tidwall/jsonc v0.3.3 // indirect
+	github.com/tidwall/match v1.2.2 // indirect
+	github.com/tidwall/pretty v1.3.2 // indirect
+	github.com/tidwall/sjson v1.2.12 // indirect
+	go.yaml.in/yaml/v3 v3.0.6 // indirect
+	golang.org/x/sync v0.25.0 // indirect
+)
+
+replace github.com/weir/weir => ../
