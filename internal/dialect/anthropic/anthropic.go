@@ -1,0 +1,139 @@
+// Package anthropic is the dialect of the Messages API.
+package anthropic
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/scan"
+	"github.com/weir/weir/internal/policy"
+)
+
+// attachmentTokens is about what an image costs once it has been scaled to fit.
+const attachmentTokens = 1600
+
+// Dialect implements dialect.Dialect.
+type Dialect struct{}
+
+// Kind implements dialect.Dialect.
+func (Dialect) Kind(path string) dialect.Kind {
+	switch {
+	case strings.HasSuffix(path, "/messages/count_tokens"):
+		return dialect.Count
+	case strings.HasSuffix(path, "/v1/messages"), path == "/messages":
+		return dialect.Generation
+	}
+	return dialect.Other
+}
+
+// Inspect implements dialect.Dialect.
+func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
+	var req dialect.Request
+	if body == nil {
+		return req
+	}
+	streamed := false
+	sum := scan.Object(body, func(key, value []byte) {
+		switch string(key) {
+		case "model":
+			req.Model = gjson.ParseBytes(value).Str
+		case "stream":
+			streamed = string(value) == "true"
+		case "max_tokens":
+			req.Size.MaxOutput = dialect.Number(gjson.ParseBytes(value))
+		case "metadata":
+			req.Account = subscriber(r.Header, value)
+		}
+	})
+	req.Size.Text, req.Size.Media = sum.Text, sum.Attachments*attachmentTokens
+	if req.Document = !streamed; streamed {
+		req.Events = messages{req.Model}
+	}
+	return req
+}
+
+// subscriber returns the account that Claude Code names in its metadata when it
+// uses a subscription, whose token changes at every refresh.
+func subscriber(h http.Header, metadata []byte) string {
+	if !strings.HasPrefix(h.Get("Authorization"), "Bearer sk-ant-oat") {
+		return ""
+	}
+	return gjson.Get(gjson.GetBytes(metadata, "user_id").Str, "account_uuid").Str
+}
+
+// Answer implements dialect.Dialect.
+func (Dialect) Answer(model string, body []byte) dialect.Answer {
+	var usage policy.Usage
+	a := dialect.ReadDocument(body, func(key, value []byte) {
+		if string(key) == "usage" {
+			usage = addUsage(usage, model, gjson.ParseBytes(value))
+		}
+	})
+	a.Usage = usage
+	return a
+}
+
+// addUsage updates u from a report. Reports are cumulative, and later ones may
+// leave the input out.
+func addUsage(u policy.Usage, model string, counts gjson.Result) policy.Usage {
+	var input, cached int
+	counts.ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "input_tokens", "cache_creation_input_tokens":
+			input += dialect.Number(value)
+		case "cache_read_input_tokens":
+			cached = dialect.Number(value)
+		case "output_tokens":
+			u.Output = max(u.Output, dialect.Number(value))
+		}
+		return true
+	})
+	u.Input = max(u.Input, input+cached)
+	if !strings.Contains(model, "3-5-haiku") { // the one model whose cache reads count
+		u.Free = max(u.Free, cached)
+	}
+	return u
+}
+
+// Authorize implements dialect.Dialect.
+func (Dialect) Authorize(r *http.Request, key string) { r.Header.Set("X-Api-Key", key) }
+
+// Error implements dialect.Dialect.
+func (Dialect) Error(p dialect.Problem) []byte {
+	type detail struct {
+		Type    string `json:"type"`
+		Message string `json:"message"`
+	}
+	return dialect.JSON(struct {
+		Type  string `json:"type"`
+		Error detail `json:"error"`
+	}{"error", detail{errorType(p.Status), p.Message}})
+}
+
+// errorType never returns overloaded_error: after three of those, Claude Code
+// gives up or changes its model.
+func errorType(status int) string {
+	switch status {
+	case http.StatusUnauthorized:
+		return "authentication_error"
+	case http.StatusPaymentRequired:
+		return "billing_error"
+	case http.StatusForbidden:
+		return "permission_error"
+	case http.StatusNotFound:
+		return "not_found_error"
+	case http.StatusRequestEntityTooLarge:
+		return "request_too_large"
+	case http.StatusTooManyRequests:
+		return "rate_limit_error"
+	case http.StatusGatewayTimeout:
+		return "timeout_error"
+	}
+	if status < http.StatusInternalServerError {
+		return "invalid_request_error"
+	}
+	return "api_error"
+}

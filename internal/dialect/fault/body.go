@@ -1,0 +1,114 @@
+package fault
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// maxText bounds how much of a message is read.
+const maxText = 4 << 10
+
+// body is an error's body, in whichever shape it came.
+type body struct {
+	json    gjson.Result // the object that describes the error
+	message string
+	words   string   // message, in lower case
+	codes   []string // its codes, types and reasons in lower case, most specific first
+}
+
+func parse(data []byte) body {
+	root := gjson.ParseBytes(data)
+	if root.IsArray() {
+		root = root.Get("0")
+	}
+	b := body{json: root}
+	for _, path := range []string{"error", "response.error", "detail.error", "detail", "errors.0"} {
+		if e := root.Get(path); e.IsObject() {
+			b.json = e
+			break
+		} else if e.Str != "" {
+			b.message = e.Str
+			break
+		}
+	}
+	b.message = cmp.Or(b.json.Get("message").Str, b.message)
+	if !root.IsObject() && !strings.HasPrefix(http.DetectContentType(data), "text/html") && utf8.Valid(data) {
+		b.message = strings.TrimSpace(string(data))
+	}
+	b.message = b.message[:min(len(b.message), maxText)]
+	b.words = strings.ToLower(b.message)
+
+	for _, path := range []string{
+		"details.error_code", "metadata.error_type", "metadata.reason", "details.#.reason|0", "code", "type", "status",
+	} {
+		if code := b.json.Get(path).Str; code != "" {
+			b.codes = append(b.codes, strings.ToLower(code))
+		}
+	}
+	return b
+}
+
+// is reports whether the body has one of the codes.
+func (b *body) is(codes ...string) bool {
+	return slices.ContainsFunc(b.codes, func(code string) bool { return slices.Contains(codes, code) })
+}
+
+// says reports whether the message has one of the phrases.
+func (b *body) says(phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(b.words, phrase) })
+}
+
+// status returns the status that an error inside a 200 stands for.
+func (b *body) status() int {
+	for _, path := range []string{"code", "status_code", "status"} {
+		if n := b.json.Get(path).Int(); n >= 400 && n < 600 {
+			return int(n)
+		}
+	}
+	for _, code := range b.codes {
+		if status := statusOf(code); status != 0 {
+			return status
+		}
+	}
+	return http.StatusInternalServerError
+}
+
+func statusOf(code string) int {
+	switch code {
+	case "too_many_requests", "slow_down", "resource_exhausted", "graphql_rate_limit",
+		"insufficient_quota", "usage_limit_reached", "usage_not_included":
+		return http.StatusTooManyRequests
+	case "overloaded_error":
+		return statusOverloaded
+	case "server_is_overloaded", "unavailable", "service_unavailable", "service_unavailable_error":
+		return http.StatusServiceUnavailable
+	case "timeout_error", "deadline_exceeded":
+		return http.StatusGatewayTimeout
+	case "authentication_error", "unauthenticated":
+		return http.StatusUnauthorized
+	case "billing_error":
+		return http.StatusPaymentRequired
+	case "permission_error", "permission_denied":
+		return http.StatusForbidden
+	case "not_found_error", "not_found", "model_not_found":
+		return http.StatusNotFound
+	case "conflict_error":
+		return http.StatusConflict
+	case "request_too_large":
+		return http.StatusRequestEntityTooLarge
+	case "context_length_exceeded", "exceed_context_size_error", "failed_precondition", "content_filter", "tool_use_failed":
+		return http.StatusBadRequest
+	}
+	switch {
+	case strings.HasPrefix(code, "rate_limit"):
+		return http.StatusTooManyRequests
+	case strings.HasPrefix(code, "invalid_"), strings.Contains(code, "image"), strings.Contains(code, "policy"):
+		return http.StatusBadRequest
+	}
+	return 0
+}

@@ -1,0 +1,64 @@
+package gemini
+
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/scan"
+	"github.com/weir/weir/internal/dialect/sse"
+)
+
+// stream is the answer to streamGenerateContent. It has no last event: a
+// finishReason makes it whole, and then it just stops.
+type stream struct {
+	candidates int // how many were asked for; zero means one
+}
+
+func (stream) Framing() sse.Framing { return sse.Blocks }
+
+func (s stream) Read(p *dialect.Progress, e sse.Event) {
+	moreContent := p.Content && !p.Whole && !scan.Mentions(e.Data, `Reason"`) && !scan.Mentions(e.Data, `error"`)
+	if moreContent || !gjson.ValidBytes(e.Data) {
+		return
+	}
+	chunk := gjson.ParseBytes(e.Data)
+	if dialect.Filled(chunk.Get("error")) {
+		p.Fail(e.Data)
+		return
+	}
+	if wrapped := chunk.Get("response"); wrapped.IsObject() { // Code Assist
+		chunk = wrapped
+	}
+	if usage := readUsage(chunk.Get("usageMetadata")); usage.Input > 0 {
+		p.Usage = usage
+	}
+	if chunk.Get("promptFeedback.blockReason").Str != "" {
+		p.Content, p.Whole = true, true
+	}
+	chunk.Get("candidates").ForEach(func(_, candidate gjson.Result) bool {
+		if reason := candidate.Get("finishReason").Str; reason != "" && reason != "FINISH_REASON_UNSPECIFIED" {
+			p.Finish(dialect.Number(candidate.Get("index")), s.candidates)
+		}
+		p.Content = p.Content || hasContent(candidate)
+		return true
+	})
+}
+
+func hasContent(candidate gjson.Result) bool {
+	for _, part := range candidate.Get("content.parts").Array() {
+		for _, value := range part.Map() {
+			if dialect.Filled(value) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Ping is an empty chunk, because Google's SDKs fail on a comment. It ends as
+// Google's events do, because the Go SDK misreads a mix of line endings.
+func (stream) Ping() string { return "data: {}\r\n\r\n" }
+
+// Error is bare JSON with no blank line after it, as Google's own are. Older
+// JavaScript SDKs raise nothing for an error in a proper event.
+func (stream) Error(p dialect.Problem) []byte { return append(Dialect{}.Error(p), '\n') }

@@ -1,0 +1,127 @@
+// Package hint reads the ways in which a server says how long to wait.
+//
+// Every function returns zero for a value that is absent, malformed, past or
+// absurd, so that the caller backs off as it would with no hint.
+package hint
+
+import (
+	"math"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// longest is the longest wait that is believed.
+	longest = 366 * 24 * time.Hour
+
+	// Numbers from these up are Unix times. As waits they would be decades.
+	unixSeconds = 1e9
+	unixMillis  = 1e12
+)
+
+// Clock returns the time by the clock of the server that sent h, so that the
+// instants it names are right however wrong this machine's clock is. Without a
+// Date it returns now.
+func Clock(h http.Header, now time.Time) time.Time {
+	if date, err := http.ParseTime(h.Get("Date")); err == nil {
+		return date
+	}
+	return now
+}
+
+// FromHeader reads retry-after-ms or else Retry-After. The clock is the server's.
+func FromHeader(h http.Header, clock time.Time) time.Duration {
+	if ms, err := strconv.ParseFloat(h.Get("Retry-After-Ms"), 64); err == nil {
+		if d := seconds(ms / 1000); d > 0 {
+			return d
+		}
+	}
+	return Parse(h.Get("Retry-After"), clock)
+}
+
+// Parse reads a wait given as seconds, a Go duration, a Unix time in seconds or
+// milliseconds, an RFC 3339 time or an HTTP date. The clock is the server's.
+func Parse(value string, clock time.Time) time.Duration {
+	value = strings.TrimSpace(value)
+	switch {
+	case value == "":
+		return 0
+	case strings.Contains(value, ":"):
+		return untilDate(value, clock)
+	case value[len(value)-1] > '9':
+		d, _ := time.ParseDuration(value) // zero if malformed
+		return believed(d)
+	}
+	n, _ := strconv.ParseFloat(value, 64) // zero or infinite if malformed
+	if n >= unixMillis {
+		n /= 1000
+	}
+	if n >= unixSeconds {
+		n = n - float64(clock.Unix()) - float64(clock.Nanosecond())/1e9
+	}
+	return seconds(n)
+}
+
+func untilDate(value string, clock time.Time) time.Duration {
+	t, err := time.Parse(time.RFC3339, value)
+	if err != nil {
+		t, _ = http.ParseTime(value) // long past if malformed
+	}
+	return believed(t.Sub(clock))
+}
+
+var (
+	advice = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)(?:try again|retry|resets?) (?:in|after) ((?:[\d.]+ ?[a-z]+ ?)+)`)
+	})
+	term = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\d.]+) ?([a-z]+)`) })
+)
+
+// FromText reads advice such as "Please try again in 1m26.4s" or "retry after
+// 7 seconds" in an error's message.
+func FromText(message string) time.Duration {
+	match := advice().FindStringSubmatch(message)
+	if match == nil {
+		return 0
+	}
+	var total float64
+	for _, t := range term().FindAllStringSubmatch(strings.ToLower(match[1]), -1) {
+		n, _ := strconv.ParseFloat(t[1], 64) // zero or infinite if malformed
+		total += n * unit(t[2]).Seconds()
+	}
+	return seconds(total)
+}
+
+func unit(name string) time.Duration {
+	switch name {
+	case "ms", "millisecond", "milliseconds":
+		return time.Millisecond
+	case "s", "sec", "secs", "second", "seconds":
+		return time.Second
+	case "m", "min", "mins", "minute", "minutes":
+		return time.Minute
+	case "h", "hour", "hours":
+		return time.Hour
+	case "d", "day", "days":
+		return 24 * time.Hour
+	}
+	return 0
+}
+
+func seconds(n float64) time.Duration {
+	if n > 0 && n <= longest.Seconds() { // false for NaN
+		return time.Duration(math.Round(n*1e6)) * time.Microsecond
+	}
+	return 0
+}
+
+func believed(d time.Duration) time.Duration {
+	if d < 0 || d > longest {
+		return 0
+	}
+	return d
+}

@@ -1,0 +1,97 @@
+package limit
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/dialect/hint"
+	"github.com/weir/weir/internal/policy"
+)
+
+// item is a member of a list, such as `"burst";q=100;w=60`.
+type item string
+
+func (it item) value() string {
+	value, _, _ := strings.Cut(string(it), ";")
+	return strings.Trim(value, `" `)
+}
+
+func (it item) param(name string) string {
+	for param := range strings.SplitSeq(string(it), ";") {
+		if key, value, _ := strings.Cut(param, "="); strings.TrimSpace(key) == name {
+			return strings.Trim(value, `" `)
+		}
+	}
+	return ""
+}
+
+// list returns the first items of a header. Those that it lacks are empty.
+func (r *reader) list(name string) (items [maxReadings]item) {
+	rest := strings.Join(r.header[name], ",")
+	for i := range items {
+		var text string
+		text, rest, _ = strings.Cut(rest, ",")
+		items[i] = item(text)
+	}
+	return items
+}
+
+// triples reads PREFIX{Limit,Remaining,Reset}, as GitHub, OpenRouter and many
+// others send them. Brave's hold an item for each window.
+func (r *reader) triples(prefix string) {
+	limits, resets, policies := r.list(prefix+"Limit"), r.list(prefix+"Reset"), r.list(prefix+"Policy")
+	for i, remaining := range r.list(prefix + "Remaining") {
+		reading, ok := r.reading(limits[i].value(), remaining.value(), resets[i].value())
+		if !ok {
+			continue
+		}
+		reading.Window = cmp.Or(r.window(policies[i]), r.window(limits[i]), r.gitHubWindow())
+		reading.Stepped = reading.Grain != 0
+		r.add(reading)
+	}
+}
+
+func (r *reader) window(it item) time.Duration { return hint.Parse(it.param("w"), r.now) }
+
+func (r *reader) gitHubWindow() time.Duration {
+	switch resource := r.get("X-Ratelimit-Resource"); {
+	case resource == "":
+		return 0
+	case strings.HasSuffix(resource, "search"):
+		return time.Minute
+	}
+	return time.Hour
+}
+
+// ietf reads the RateLimit and RateLimit-Policy fields of the IETF draft.
+func (r *reader) ietf() {
+	policies := r.list("Ratelimit-Policy")
+
+	// An earlier draft has one limit, as "limit=100, remaining=50, reset=5".
+	old := item(strings.ReplaceAll(r.get("Ratelimit"), ",", ";"))
+	if reading, ok := r.reading(old.param("limit"), old.param("remaining"), old.param("reset")); ok {
+		reading.Window, reading.Stepped = r.window(policies[0]), reading.Grain != 0
+		r.add(reading)
+	}
+
+	for _, state := range r.list("Ratelimit") {
+		var rule item
+		for _, p := range policies {
+			if p.value() == state.value() {
+				rule = p
+				break
+			}
+		}
+		reading, ok := r.reading(rule.param("q"), state.param("r"), state.param("t"))
+		if unit := rule.param("qu"); ok && (unit == "" || unit == "requests") {
+			reading.Window, reading.Stepped = r.window(rule), reading.Grain != 0
+			r.add(reading)
+		}
+	}
+	for _, rule := range policies {
+		if n, _ := number(rule.param("q")); n > 0 && rule.param("qu") == "concurrent-requests" {
+			r.add(policy.Reading{Unit: policy.InFlight, Limit: n, Remaining: n})
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package openai
+
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/scan"
+	"github.com/weir/weir/internal/dialect/sse"
+)
+
+// comment is a ping that no parser of events hands to its caller.
+const comment = ": keep-alive\n\n"
+
+// chat is a stream of Chat Completions.
+type chat struct {
+	choices int // how many were asked for; zero means one
+	// expectsNoChoices says that the caller asked for usage, which comes in a
+	// chunk with no choices. Other callers often read choices[0] unchecked.
+	expectsNoChoices bool
+}
+
+func (chat) Framing() sse.Framing { return sse.Blocks }
+
+func (c chat) Read(p *dialect.Progress, e sse.Event) {
+	switch {
+	case string(e.Data) == "[DONE]":
+		p.Whole, p.Ended = true, true
+	case string(e.Name) == "error":
+		p.Fail(e.Data)
+	case p.Content && !scan.Mentions(e.Data, `_reason"`) && !scan.Mentions(e.Data, `usage"`) && !scan.Mentions(e.Data, `error"`):
+		// Nearly every chunk is only more content, and is not parsed.
+	case gjson.ValidBytes(e.Data):
+		c.readChunk(p, e.Data)
+	}
+}
+
+func (c chat) readChunk(p *dialect.Progress, data []byte) {
+	chunk := gjson.ParseBytes(data)
+	if dialect.Filled(chunk.Get("error")) || chunk.Get("object").Str == "error" {
+		p.Fail(data)
+		return
+	}
+	if counts := chunk.Get("x_groq.usage"); counts.IsObject() {
+		p.Usage = readGroqUsage(counts)
+	} else if counts := chunk.Get("usage"); counts.IsObject() && p.Usage.Free == 0 {
+		p.Usage = readUsage(counts)
+	}
+	chunk.Get("choices").ForEach(func(_, choice gjson.Result) bool {
+		switch choice.Get("finish_reason").Str {
+		case "":
+			p.Content = p.Content || hasContent(choice)
+		case "error":
+			p.Fail([]byte(choice.Raw))
+		default:
+			p.Finish(dialect.Number(choice.Get("index")), c.choices)
+		}
+		return true
+	})
+}
+
+// hasContent takes any field of a delta but the role for content, since servers
+// have many names for reasoning.
+func hasContent(choice gjson.Result) bool {
+	found := choice.Get("text").Str != ""
+	choice.Get("delta").ForEach(func(key, value gjson.Result) bool {
+		found = found || key.Str != "role" && dialect.Filled(value)
+		return !found
+	})
+	return found
+}
+
+func (c chat) Ping() string {
+	if c.expectsNoChoices {
+		// Some callers time the gaps between chunks, and do not count comments.
+		return `data: {"object":"chat.completion.chunk","choices":[]}` + "\n\n"
+	}
+	return comment
+}
+
+func (chat) Error(p dialect.Problem) []byte { return sse.Format("", Dialect{}.Error(p)) }

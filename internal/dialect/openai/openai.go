@@ -1,0 +1,186 @@
+// Package openai is the dialect of Chat Completions and Responses, as OpenAI
+// and the many compatible servers speak them, and of Ollama's own API.
+package openai
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/scan"
+	"github.com/weir/weir/internal/policy"
+)
+
+// attachmentTokens is what a large image costs in high detail.
+const attachmentTokens = 765
+
+// Dialect implements dialect.Dialect.
+type Dialect struct{}
+
+// Kind implements dialect.Dialect.
+func (Dialect) Kind(path string) dialect.Kind {
+	switch {
+	case strings.HasSuffix(path, "/completions"), strings.HasSuffix(path, "/responses"),
+		strings.HasSuffix(path, "/responses/compact"), isOllama(path):
+		return dialect.Generation
+	case strings.HasSuffix(path, "/embeddings"), strings.HasSuffix(path, "/api/embed"):
+		return dialect.Embedding
+	case strings.HasSuffix(path, "/responses/input_tokens"):
+		return dialect.Count
+	}
+	return dialect.Other
+}
+
+func isOllama(path string) bool {
+	return strings.HasSuffix(path, "/api/chat") || strings.HasSuffix(path, "/api/generate")
+}
+
+// Inspect implements dialect.Dialect.
+func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
+	req := dialect.Request{Account: r.Header.Get("Chatgpt-Account-Id")}
+	if body == nil {
+		return req
+	}
+	path := r.URL.Path
+	streamed := isOllama(path)
+	var chunks chat
+	sum := scan.Object(body, func(key, value []byte) {
+		switch string(key) {
+		case "model":
+			req.Model = gjson.ParseBytes(value).Str
+		case "stream":
+			streamed = string(value) == "true"
+		case "max_tokens", "max_completion_tokens", "max_output_tokens":
+			req.Size.MaxOutput = max(req.Size.MaxOutput, dialect.Number(gjson.ParseBytes(value)))
+		case "n":
+			chunks.choices = dialect.Number(gjson.ParseBytes(value))
+		case "stream_options":
+			chunks.expectsNoChoices = gjson.GetBytes(value, "include_usage").Bool()
+		case "background":
+			req.Stateful = string(value) == "true"
+		}
+	})
+	req.Model = cmp.Or(deployment(path), req.Model)
+	req.Size.Text, req.Size.Media = sum.Text, sum.Attachments*attachmentTokens
+	req.Size.Reserve = reserve(r.URL)
+
+	switch {
+	case !streamed || d.Kind(path) != dialect.Generation:
+		req.Document = true
+	case isOllama(path):
+		req.Events = ollama{}
+	case strings.HasSuffix(path, "/completions"):
+		req.Events = chunks
+	default:
+		req.Events = responses{officialSDK: r.Header.Get("X-Stainless-Lang") != ""}
+	}
+	return req
+}
+
+// deployment returns the name in an Azure path, which the limits belong to
+// whatever model the body names.
+func deployment(path string) string {
+	_, rest, _ := strings.Cut(path, "/deployments/")
+	name, _, _ := strings.Cut(rest, "/")
+	return name
+}
+
+// reserve returns the rule of the provider at u. An unknown host is most often
+// a proxy for OpenAI.
+func reserve(u *url.URL) policy.Reserve {
+	host := u.Hostname()
+	switch {
+	case isAzure(u), host == "api.groq.com", host == "api.cerebras.ai", strings.HasSuffix(host, ".amazonaws.com"):
+		return policy.ReserveSum
+	case host == "api.mistral.ai", host == "api.deepseek.com", host == "openrouter.ai", strings.HasSuffix(host, ".googleapis.com"):
+		return policy.ReserveNone
+	}
+	return policy.ReserveLarger
+}
+
+func isAzure(u *url.URL) bool {
+	return strings.HasSuffix(u.Hostname(), ".azure.com") || strings.Contains(u.Path, "/openai/deployments/")
+}
+
+// Answer implements dialect.Dialect.
+func (Dialect) Answer(_ string, body []byte) dialect.Answer {
+	var usage, native policy.Usage
+	var counts gjson.Result
+	var groq bool
+	a := dialect.ReadDocument(body, func(key, value []byte) {
+		switch string(key) {
+		case "usage":
+			counts = gjson.ParseBytes(value)
+		case "x_groq":
+			groq = true
+		case "prompt_eval_count":
+			native.Input = dialect.Number(gjson.ParseBytes(value))
+		case "eval_count":
+			native.Output = dialect.Number(gjson.ParseBytes(value))
+		}
+	})
+	if usage = readUsage(counts); groq {
+		usage = readGroqUsage(counts)
+	}
+	a.Usage = cmp.Or(usage, native)
+	return a
+}
+
+// readUsage reads the usage of either API. Cached tokens count like any other.
+func readUsage(counts gjson.Result) (u policy.Usage) {
+	counts.ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "prompt_tokens", "input_tokens":
+			u.Input = dialect.Number(value)
+		case "completion_tokens", "output_tokens":
+			u.Output = dialect.Number(value)
+		}
+		return true
+	})
+	return u
+}
+
+// readGroqUsage is readUsage for Groq, whose cached tokens are free.
+func readGroqUsage(counts gjson.Result) policy.Usage {
+	u := readUsage(counts)
+	u.Free = min(dialect.Number(counts.Get("prompt_tokens_details.cached_tokens")), u.Input)
+	return u
+}
+
+// Authorize implements dialect.Dialect.
+func (Dialect) Authorize(r *http.Request, key string) {
+	if isAzure(r.URL) {
+		r.Header.Set("Api-Key", key)
+		return
+	}
+	r.Header.Set("Authorization", "Bearer "+key)
+}
+
+type apiError struct {
+	Message string  `json:"message"`
+	Type    string  `json:"type"`
+	Param   *string `json:"param"`
+	Code    string  `json:"code"`
+}
+
+func newError(p dialect.Problem) apiError {
+	e := apiError{Message: p.Message, Type: "invalid_request_error", Code: p.Code}
+	switch {
+	case p.Status == http.StatusTooManyRequests:
+		e.Type = "rate_limit_error"
+	case p.Status >= http.StatusInternalServerError:
+		e.Type = "server_error"
+	}
+	return e
+}
+
+// Error implements dialect.Dialect.
+func (Dialect) Error(p dialect.Problem) []byte {
+	return dialect.JSON(struct {
+		Error apiError `json:"error"`
+	}{newError(p)})
+}

@@ -1,0 +1,148 @@
+// Package scan finds a few facts in a large JSON object without parsing it.
+//
+// Nearly all of a request to a model is the inside of strings, which are
+// skipped at the speed of a search for one byte. Nothing is allocated, nesting
+// costs no stack, and nothing is validated: that is the provider's business.
+package scan
+
+import "bytes"
+
+// Summary describes a whole object.
+type Summary struct {
+	// Text is the object's size in bytes, less its inline attachments.
+	Text int
+	// Attachments counts images, documents and sounds, inline or linked.
+	Attachments int
+	// Complete says that the object's closing brace was reached.
+	Complete bool
+}
+
+// Object reads body in one pass, and calls member with each top-level key, less
+// its quotes, and the JSON of its value.
+func Object(body []byte, member func(key, value []byte)) Summary {
+	sum := Summary{Text: len(body)}
+	var (
+		depth            int
+		str, key, parent []byte // the last string, the last key, and the key of its object
+		name             []byte // the top-level key, whose value begins at start
+		start            int
+		isValue          bool
+	)
+	for i := 0; i < len(body); i++ {
+		switch c := body[i]; c {
+		case '"':
+			end := stringEnd(body, i+1)
+			if end < 0 {
+				return sum
+			}
+			str, i = body[i+1:end], end
+			if isValue {
+				sum.note(parent, key, str)
+			}
+		case ':':
+			key, isValue = str, true
+			if depth == 1 {
+				name, start = str, i+1
+			}
+		case '{', '[':
+			if depth == 0 && c == '[' {
+				return sum
+			}
+			depth, parent, isValue = depth+1, key, false
+		case ',', '}', ']':
+			if depth == 1 && start > 0 {
+				member(name, bytes.TrimSpace(body[start:i]))
+				start = 0
+			}
+			isValue = false
+			if c == ',' {
+				continue
+			}
+			if depth, parent = depth-1, nil; depth <= 0 {
+				sum.Complete = depth == 0
+				return sum
+			}
+		}
+	}
+	return sum
+}
+
+// stringEnd returns the index of the quote that ends the string whose text
+// begins at i, or -1.
+func stringEnd(b []byte, i int) int {
+	for {
+		n := bytes.IndexByte(b[i:], '"')
+		if n < 0 {
+			return -1
+		}
+		i += n
+		// The string's opening quote stops this loop at the latest.
+		run := i
+		for b[run-1] == '\\' {
+			run--
+		}
+		if (i-run)%2 == 0 {
+			return i
+		}
+		i++
+	}
+}
+
+// note counts value if it is an attachment.
+func (s *Summary) note(parent, key, value []byte) {
+	switch string(key) {
+	case "data":
+		if isBase64(value) && isSource(parent) {
+			s.Attachments++
+			s.Text -= len(value)
+		}
+	case "url":
+		if isSource(parent) {
+			s.noteURL(value)
+		}
+	case "image_url", "file_url", "file_data", "fileUri", "file_uri":
+		s.noteURL(value)
+	}
+}
+
+func (s *Summary) noteURL(url []byte) {
+	s.Attachments++
+	if bytes.HasPrefix(url, []byte("data:")) || isBase64(url) {
+		s.Text -= len(url)
+	}
+}
+
+// isSource reports whether key names an object that holds an attachment.
+func isSource(key []byte) bool {
+	switch string(key) {
+	case "source", "image_url", "input_audio", "inlineData", "inline_data":
+		return true
+	}
+	return false
+}
+
+// isBase64 judges by the start of value, since a document's source may also be
+// plain text.
+func isBase64(value []byte) bool {
+	const sample = 64
+	return len(value) >= sample && !bytes.ContainsAny(value[:sample], " .,:;(<{")
+}
+
+// Mentions reports whether data may have a member, at any depth, whose value is
+// not null and whose key ends in suffix. The suffix includes the closing quote.
+// It is a quick test of whether an event is worth parsing.
+func Mentions(data []byte, suffix string) bool {
+	for {
+		i := bytes.Index(data, []byte(suffix))
+		if i < 0 {
+			return false
+		}
+		data = data[i+len(suffix):]
+		for len(data) > 0 && (data[0] == ':' || data[0] == ' ') {
+			data = data[1:]
+		}
+		if !bytes.HasPrefix(data, []byte("null")) {
+			return true
+		}
+	}
+}

@@ -1,0 +1,140 @@
+// Package sse divides a stream into whole events without changing a byte of it.
+package sse
+
+import (
+	"bytes"
+	"io"
+	"slices"
+)
+
+// Framing is how a stream delimits its events.
+type Framing uint8
+
+// The framings. Lines end in LF or CRLF.
+const (
+	Blocks Framing = iota // server-sent events, each ended by a blank line
+	Lines                 // one JSON value to a line
+)
+
+// ContentType returns the media type of a stream in this framing.
+func (f Framing) ContentType() string {
+	if f == Lines {
+		return "application/x-ndjson"
+	}
+	return "text/event-stream"
+}
+
+// Event is one event. Its slices last until the Buffer's next Fill.
+type Event struct {
+	Name, Data []byte
+	// Bare marks JSON that came with no "data:" before it.
+	Bare bool
+}
+
+// Parse reads the text of one event. A comment gives an Event with no Data.
+func Parse(text []byte) Event {
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	if len(text) > 0 && text[0] == '{' {
+		return Event{Data: bytes.TrimSpace(text), Bare: true}
+	}
+	var e Event
+	joined := false
+	for line := range bytes.Lines(text) {
+		if name, ok := bytes.CutPrefix(line, []byte("event:")); ok {
+			e.Name = bytes.TrimSpace(name)
+		}
+		data, ok := bytes.CutPrefix(line, []byte("data:"))
+		if !ok {
+			continue
+		}
+		if data = bytes.TrimSpace(data); e.Data == nil {
+			e.Data = data
+			continue
+		}
+		if !joined {
+			e.Data, joined = bytes.Clone(e.Data), true // text must not be written to
+		}
+		e.Data = append(append(e.Data, '\n'), data...)
+	}
+	return e
+}
+
+// Format returns a server-sent event. The name may be empty, and data is one line.
+func Format(name string, data []byte) []byte {
+	if name != "" {
+		name = "event: " + name + "\n"
+	}
+	return slices.Concat([]byte(name), []byte("data: "), data, []byte("\n\n"))
+}
+
+// Buffer holds the part of a stream that has been read and not yet passed on.
+// Each byte is searched once, however the stream is split into reads. It is
+// not safe for concurrent use.
+type Buffer struct {
+	framing Framing
+	buf     []byte
+
+	// Offsets into buf, in rising order: the end of what Take has returned, the
+	// end of the last whole event, the start of the line being read, and how
+	// far the search for that line's end has come.
+	taken, whole, line, searched int
+}
+
+// NewBuffer returns an empty Buffer that uses space until it needs more.
+func NewBuffer(f Framing, space []byte) Buffer {
+	return Buffer{framing: f, buf: space[:0]}
+}
+
+// Fill reads from r once.
+func (b *Buffer) Fill(r io.Reader) error {
+	if n := b.taken; n > 0 {
+		b.buf = b.buf[:copy(b.buf, b.buf[n:])]
+		b.taken, b.whole, b.line, b.searched = 0, b.whole-n, b.line-n, b.searched-n
+	}
+	const least = 4 << 10
+	if cap(b.buf)-len(b.buf) < least {
+		b.buf = slices.Grow(b.buf, max(len(b.buf), least))
+	}
+	n, err := r.Read(b.buf[len(b.buf):cap(b.buf)])
+	b.buf = b.buf[:len(b.buf)+n]
+	return err
+}
+
+// Next returns the next whole event, if one has arrived.
+func (b *Buffer) Next() (Event, bool) {
+	for {
+		n := bytes.IndexByte(b.buf[b.searched:], '\n')
+		if n < 0 {
+			b.searched = len(b.buf)
+			return Event{}, false
+		}
+		line := b.buf[b.line : b.searched+n]
+		b.searched += n + 1
+		b.line = b.searched
+		if b.framing == Lines || len(line) == 0 || string(line) == "\r" {
+			text := b.buf[b.whole:b.line]
+			b.whole = b.line
+			return Parse(text), true
+		}
+	}
+}
+
+// Take returns the text of the events that Next has returned since the last
+// Take. It lasts until the next Fill.
+func (b *Buffer) Take() []byte {
+	text := b.buf[b.taken:b.whole]
+	b.taken = b.whole
+	return text
+}
+
+// Rest returns what follows the last whole event.
+func (b *Buffer) Rest() []byte { return b.buf[b.whole:] }
+
+// KeepRest makes Rest, followed by ending, part of what Take returns.
+func (b *Buffer) KeepRest(ending string) {
+	b.buf = append(b.buf, ending...)
+	b.whole, b.line, b.searched = len(b.buf), len(b.buf), len(b.buf)
+}
+
+// Len returns how many bytes have been read and not taken.
+func (b *Buffer) Len() int { return len(b.buf) - b.taken }
