@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/andybalholm/brotli"
@@ -48,4 +49,9 @@ func NewReader(name string, r io.Reader) (io.ReadCloser, error) {
 		return d.IOReadCloser(), nil
 	}
 	return nil, ErrUnknown
+}
+
+// Known reports whether NewReader can decode the named coding.
+func Known(name string) bool {
+	return slices.Contains([]string{"", "gzip", "x-gzip", "deflate", "br", "zstd"}, name)
 }

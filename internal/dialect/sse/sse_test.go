@@ -1,0 +1,54 @@
+package sse
+
+import (
+	"bytes"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+// split returns the events of r as "name|data", their text, and what is left.
+func split(f Framing, r io.Reader) (events []string, text, rest string) {
+	b := NewBuffer(f, nil)
+	for {
+		err := b.Fill(r)
+		for e, ok := b.Next(); ok; e, ok = b.Next() {
+			events = append(events, string(e.Name)+"|"+string(e.Data))
+		}
+		if text += string(b.Take()); err != nil {
+			return events, text, string(b.Rest())
+		}
+	}
+}
+
+func TestEventsAreFoundInEverySpelling(t *testing.T) {
+	const whole = "\ufeffevent: a\ndata: 1\n\n: comment\n\ndata:2\r\ndata: 3\r\n\r\n{\n \"error\": 1\n}\n\n"
+	events, text, rest := split(Blocks, strings.NewReader(whole+"data: half\n"))
+	if want := []string{"a|1", "|", "|2\n3", "|{\n \"error\": 1\n}"}; !slices.Equal(events, want) {
+		t.Errorf("got %q, want %q", events, want)
+	}
+	if text != whole || rest != "data: half\n" {
+		t.Errorf("text %q, rest %q", text, rest)
+	}
+}
+
+func TestLinesAreEvents(t *testing.T) {
+	events, _, rest := split(Lines, strings.NewReader("{\"a\":1}\n{\"b\":2}\n{"))
+	if !slices.Equal(events, []string{`|{"a":1}`, `|{"b":2}`}) || rest != "{" {
+		t.Errorf("got %q and %q", events, rest)
+	}
+}
+
+func FuzzReadsDoNotMatter(f *testing.F) {
+	f.Add([]byte("event: a\r\ndata: 1\r\ndata: 2\r\n\r\n\n\ndata"))
+	f.Add([]byte("data: " + strings.Repeat("x", 9000) + "\n\n:\n\n"))
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		want, _, _ := split(Blocks, bytes.NewReader(stream))
+		got, text, rest := split(Blocks, iotest.OneByteReader(bytes.NewReader(stream)))
+		if !slices.Equal(got, want) || text+rest != string(stream) {
+			t.Errorf("got %q from %q and %q; want %q", got, text, rest, want)
+		}
+	})
+}
