@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -40,7 +39,7 @@ func read(name string, data []byte, root setting) error {
 		var document yaml.Node
 		if err := decoder.Decode(&document); err != nil {
 			if !errors.Is(err, io.EOF) {
-				f.problems = append(f.problems, syntaxProblem(err))
+				f.problems = append(f.problems, syntaxProblem(err, string(data)))
 			}
 			break
 		}
@@ -61,19 +60,6 @@ func read(name string, data []byte, root setting) error {
 		errs = append(errs, p.in(name))
 	}
 	return errors.Join(errs...)
-}
-
-// syntaxProblem takes the line out of the parser's message, which is the only
-// place where it is given.
-func syntaxProblem(err error) problem {
-	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
-	if rest, ok := strings.CutPrefix(message, "line "); ok {
-		var number string
-		number, message, _ = strings.Cut(rest, ": ")
-		line, _ = strconv.Atoi(number)
-	}
-	return problem{line: line, err: fmt.Errorf(
-		"not valid YAML: %s; write key: value, indent with spaces, and close each quote and bracket", message)}
 }
 
 // report records err, if there is one, as a problem at p.

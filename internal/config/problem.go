@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -24,6 +25,29 @@ func (p problem) in(file string) error {
 		return fmt.Errorf("%s: %w", file, p.err)
 	}
 	return fmt.Errorf("%s: %s: %w", file, p.path, p.err)
+}
+
+// syntaxProblem rewords the parser's error, which is the only place where the
+// line is given. It names the causes that cannot be seen or that pasting brings.
+func syntaxProblem(err error, source string) problem {
+	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
+	if rest, ok := strings.CutPrefix(message, "line "); ok {
+		var number string
+		number, message, _ = strings.Cut(rest, ": ")
+		line, _ = strconv.Atoi(number)
+	}
+	for i, content := range strings.Split(source, "\n") {
+		switch content, _, _ = strings.Cut(content, "#"); {
+		case strings.HasPrefix(strings.TrimLeft(content, " "), "\t") && strings.TrimSpace(content) != "":
+			return problem{line: i + 1, err: errors.New("this line is indented with a tab; YAML takes only spaces")}
+		case strings.Contains(content, "\u00a0"):
+			return problem{line: i + 1, err: errors.New("this line holds a non-breaking space; type a plain one in its place")}
+		case strings.HasPrefix(content, "```"):
+			return problem{line: i + 1, err: errors.New("``` is Markdown, not YAML; remove this line")}
+		}
+	}
+	return problem{line: line, err: fmt.Errorf(
+		"not valid YAML: %s; write key: value, line up the indents, and close each quote and bracket", message)}
 }
 
 // notA says that s is not a value of that kind, and what to write instead.

@@ -77,14 +77,17 @@ func TestNoSettingIsSilentlyIgnored(t *testing.T) {
 
 func TestMisshapenFilesAreRefused(t *testing.T) {
 	for yaml, want := range map[string]string{
-		"upstreams:\n\topenai: {}":              "weir.yaml:2: not valid YAML",
-		"- openai":                              "weir.yaml:1: needs keys",
-		"upstream: {}":                          "did you mean upstreams?",
-		"x-unused: {max_wait: 1s}":              "unknown key",
-		"upstreams: [openai]":                   "a name such as openai",
-		"upstreams: {weather: {}}":              "needs a url",
-		"upstreams: {a/b: {url: http://a}}":     "letters, digits",
-		"upstreams: {healthz: {url: http://a}}": "keeps this name",
+		"upstreams:\n\topenai: {}":                  "weir.yaml:2: this line is indented with a tab",
+		"upstreams:\n  groq:\u00a0{}\n  openai: {}": "weir.yaml:2: this line holds a non-breaking space",
+		"```yaml\nupstreams:\n```":                  "weir.yaml:1: ``` is Markdown",
+		"upstreams:\n  groq:\n    url: a: b":        "weir.yaml:3: not valid YAML",
+		"- openai":                                  "weir.yaml:1: needs keys",
+		"upstream: {}":                              "did you mean upstreams?",
+		"x-unused: {max_wait: 1s}":                  "unknown key",
+		"upstreams: [openai]":                       "a name such as openai",
+		"upstreams: {weather: {}}":                  "needs a url",
+		"upstreams: {a/b: {url: http://a}}":         "letters, digits",
+		"upstreams: {healthz: {url: http://a}}":     "keeps this name",
 	} {
 		if got := problems(t, yaml); !strings.Contains(got, want) {
 			t.Errorf("%s:\n got %s\nwant %s", yaml, got, want)
