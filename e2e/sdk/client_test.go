@@ -123,7 +123,7 @@ func (s sdks) responses(ctx context.Context, c call, text *strings.Builder) erro
 
 func (c call) messagesParams() anthropic.MessageNewParams {
 	return anthropic.MessageNewParams{
-		Model: anthropic.Model(c.model()), MaxTokens: 100,
+		Model: c.model(), MaxTokens: 100,
 		Messages: []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(c.Prompt))},
 	}
 }
