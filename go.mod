@@ -26,4 +26,6 @@ require (
 	github.com/spf13/pflag v1.0.9 // indirect
 	github.com/tidwall/match v1.2.2 // indirect
 	github.com/tidwall/pretty v1.3.2 // indirect
+	github.com/edsrzf/mmap-go v1.2.0 // indirect
+	golang.org/x/sys v0.50.0 // indirect
 )

@@ -1,0 +1,64 @@
+package policy
+
+import (
+	"math"
+	"time"
+)
+
+// Call is what a caller asked of one dependency, over all its attempts.
+type Call struct {
+	// ID tells the call from any other, in any process. It is not zero.
+	ID   uint64
+	Size Size
+
+	// Repeatable says that the call may be sent again even if an earlier attempt
+	// may have been carried out.
+	Repeatable bool
+	// Once says that the call cannot be sent twice at all.
+	Once bool
+
+	attempts int // that count toward Retry.Attempts
+	setbacks int // attempts that came to nothing
+	failed   bool
+	timedOut bool
+
+	refusals   int
+	acceptedAt uint64 // the record's accepted, at the last refusal
+	passedOver int    // refusals in a row while other calls got through
+}
+
+// Fresh reports whether no attempt of the call has come to nothing.
+func (c *Call) Fresh() bool { return c.setbacks == 0 }
+
+// Retry decides whether a call whose attempt ended in res is sent again, and
+// after what backoff. The hint is included in it. chance is uniform in [0, 1).
+func (c *Call) Retry(p *Policy, res *Result, chance float64) (backoff time.Duration, again bool) {
+	c.setbacks++
+	// A refusal did no work, and waiting one out is bounded by time.
+	refusal := res.Outcome == Throttled || res.Outcome == Unavailable || res.Outcome == Spent
+	if !refusal || p.WhenOpen != Wait {
+		c.attempts++
+	}
+	wasBilled := c.timedOut
+	c.timedOut = c.timedOut || res.Timeout
+	if c.Once || !refusal && !c.Repeatable || wasBilled && !refusal ||
+		c.attempts >= p.Retry.Attempts || !worthRetrying(p, res) {
+		return 0, false
+	}
+	doubled := scale(p.Retry.Base, math.Ldexp(1, min(c.setbacks-1, 62)))
+	backoff = min(doubled, max(p.Breaker.MaxCooldown, p.Retry.Base))
+	return max(scale(backoff, 1+p.Retry.Jitter*chance), res.Hint), true
+}
+
+func worthRetrying(p *Policy, res *Result) bool {
+	if res.Outcome == OK {
+		return false
+	}
+	if !p.Retry.On.IsZero() {
+		return p.Retry.On.has(res)
+	}
+	if res.Outcome == Spent {
+		return res.Hint > 0
+	}
+	return !res.Final && (res.Outcome == Throttled || res.Outcome == Unavailable || res.Outcome == Failed)
+}

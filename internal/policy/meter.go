@@ -1,0 +1,228 @@
+package policy
+
+import (
+	"cmp"
+	"math"
+	"time"
+)
+
+const (
+	// reorderWithin is how close together two attempts must leave for their
+	// order of arrival to be in doubt.
+	reorderWithin = 40 * time.Millisecond
+	// maxLeak is the largest share of a refill that is left to outsiders.
+	maxLeak = 0.8
+)
+
+// meter is a bucket that mirrors one limit.
+type meter struct {
+	unit       Unit
+	configured bool
+	stepped    bool
+	window     time.Duration
+
+	limit float64
+	rate  float64 // of refill, per second
+	level float64 // as of at
+	at    Instant
+	seen  Instant // when it was last announced, or used by its owner
+
+	// full is when a stepped meter will next be full, and when any other last was.
+	full Instant
+
+	// The level of an announced limit rests on the reading of the latest-sent
+	// attempt, numbered basis. Readings sent from burst on may be out of order.
+	basis      uint64
+	basisDrawn float64
+	burst      Instant
+
+	// Readings show how wrong the level was. A steady error, as from someone
+	// outside weir, is taken off the refill as leak. The rest is covered by
+	// leaving margin in the bucket.
+	leak, margin float64
+}
+
+func (m *meter) is(unit Unit, r Rate) bool {
+	return m.configured && m.unit == unit && m.window == r.Per && m.limit == float64(r.N)
+}
+
+// binds reports whether m holds back the calls of a process with limits l.
+func (m *meter) binds(l *Limits) bool {
+	if m.configured {
+		return m.is(Requests, l.Requests) || m.is(Tokens, l.Tokens)
+	}
+	return m.unit < InFlight
+}
+
+// counts returns the part of a cost that m counts.
+func (m *meter) counts() Unit {
+	if m.configured && m.unit == Tokens {
+		return usedTokens
+	}
+	return m.unit
+}
+
+func (m *meter) faded(now Instant) bool {
+	if m.configured {
+		return now.Sub(m.seen) > m.window && m.levelAt(now) >= m.limit
+	}
+	return now.Sub(m.seen) > m.window+meterLife
+}
+
+func (m *meter) refill() float64 { return m.rate - m.leak }
+
+func (m *meter) levelAt(now Instant) float64 {
+	if !m.stepped {
+		return min(m.level+m.refill()*now.Sub(m.at).Seconds(), m.limit)
+	}
+	if now >= m.full {
+		return m.limit
+	}
+	return m.level
+}
+
+func (m *meter) period() time.Duration { return max(seconds(m.limit/m.rate), time.Millisecond) }
+
+func (m *meter) advance(now Instant) {
+	m.level, m.at = m.levelAt(now), now
+	if m.stepped && now >= m.full {
+		m.full = now.Add(m.period())
+	} else if !m.stepped && m.level >= m.limit {
+		m.full = now
+	}
+}
+
+// wait returns the time until m holds need, after others have taken before.
+func (m *meter) wait(need, before float64, now Instant) time.Duration {
+	if !m.configured && !m.stepped {
+		need += min(need, m.limit/50) + m.margin
+	}
+	short := min(need, m.limit) + before - m.levelAt(now)
+	switch {
+	case short <= 1e-9:
+		return 0
+	case m.stepped:
+		return max(m.full.Sub(now), time.Millisecond)
+	}
+	return max(seconds(short/m.refill()), time.Microsecond)
+}
+
+func (m *meter) gap(need float64) time.Duration { return seconds(need / m.refill()) }
+
+// read sets the level from r, which describes the moment at which t was admitted.
+func (m *meter) read(r *Reading, t *Ticket, k *tokens, latency time.Duration, now Instant) {
+	first := m.seen == 0
+	m.seen = now
+	if m.unit >= InFlight {
+		m.limit, m.level, m.rate, m.stepped, m.full = r.Limit, r.Remaining, 1, true, now.Add(r.Reset)
+		return
+	}
+	disordered := !first && max(t.at.Sub(m.burst), m.burst.Sub(t.at)) < reorderWithin
+	if t.seq <= m.basis && !disordered {
+		return
+	}
+	if !first {
+		m.advance(now)
+	}
+	if t.seq > m.basis {
+		m.basis, m.basisDrawn = t.seq, t.drawn[m.unit]
+		m.describe(r, t, now)
+	}
+
+	level := r.Remaining - (k.drawn[m.unit] - m.basisDrawn)
+	if m.unit == OutputTokens {
+		level -= k.output * float64(t.others+1) // Charged as it is generated, so still to come.
+	}
+	if m.stepped {
+		m.step(r, t, level, first, now)
+		return
+	}
+	level = min(level+m.refill()*now.Sub(t.at).Seconds(), m.limit)
+	// Refill that overflowed since the reading was never there to be had.
+	if disordered || m.full > t.at {
+		level = min(level, m.level)
+	}
+	if !first {
+		m.learn(m.level-level, t.at.Sub(m.burst), latency)
+	}
+	if !disordered {
+		m.burst = t.at
+	}
+	m.level = level
+}
+
+// describe takes the size and the refill of the limit from r.
+func (m *meter) describe(r *Reading, t *Ticket, now Instant) {
+	limit := cmp.Or(r.Limit, max(m.limit, r.Remaining+t.cost[m.unit], 1))
+	if limit != m.limit {
+		m.level += limit - m.limit
+		m.limit, m.leak = limit, 0
+		m.rate = limit / cmp.Or(r.Window, max(r.Reset, time.Second)).Seconds()
+	}
+	if m.stepped = m.stepped || r.Stepped; m.stepped {
+		if r.Window == 0 && r.Reset > m.period() {
+			m.rate = limit / r.Reset.Seconds()
+		}
+		return
+	}
+
+	// The time until full gives the refill, and overrules a window that it
+	// contradicts: the same header means a minute here and a day there.
+	used := limit - r.Remaining
+	rounding := 1.0
+	if m.unit != Requests {
+		rounding = min(1000, limit/50)
+	}
+	if r.Reset <= 0 || used <= 0 {
+		return
+	}
+	slowest := 0.95 * (used - rounding) / (r.Reset + r.Grain + now.Sub(t.at)).Seconds()
+	fastest := 1.05 * (used + rounding) / max(r.Reset-r.Grain, 0).Seconds()
+	fits := func(rate float64) bool { return slowest <= rate && rate <= fastest }
+	if usual := limit / r.Window.Seconds(); r.Window > 0 && fits(usual) && used > 4*rounding {
+		m.rate = usual
+	} else if !fits(m.rate) {
+		m.rate, m.leak = used/r.Reset.Seconds(), 0
+	}
+}
+
+// step sets the level of a meter whose allowance returns all at once.
+func (m *meter) step(r *Reading, t *Ticket, level float64, first bool, now Instant) {
+	full := now.Add(r.Reset)
+	if r.Reset == 0 && r.Remaining == 0 {
+		full = now.Add(max(r.Grain, m.period()/60))
+	}
+	// Whatever the reply says, a window ends within its length of any call in it.
+	if latest := t.at.Add(r.Window + r.Window/100); r.Window > 0 && r.Reset <= r.Window+r.Grain {
+		full = min(full, latest)
+	}
+	if full <= now && !first {
+		return // It describes a window that is over.
+	}
+	if sameWindow := !first && math.Abs((full.Sub(m.full)).Seconds()) <= (r.Grain+now.Sub(t.at)).Seconds() && m.full > now; sameWindow && t.at.Sub(m.burst) < reorderWithin {
+		level = min(level, m.level)
+	} else {
+		m.burst = t.at
+	}
+	m.level, m.full = level, full
+}
+
+// learn adapts to having expected over more than a reading showed, since after
+// the reading before.
+func (m *meter) learn(over float64, since, latency time.Duration) {
+	most := m.rate * max(since, 0).Seconds()
+	settling := max(5*time.Second, 4*latency)
+	m.leak = clamp(m.leak+clamp(over, -most, most)/max(settling, since).Seconds(), 0, maxLeak*m.rate)
+	m.margin = clamp(max(0.95*m.margin, over), 0, m.limit/10)
+}
+
+// overdrawn adapts to a throttle that r shows to be this limit's.
+func (m *meter) overdrawn(r *Reading, hint time.Duration, cost float64, now Instant) {
+	m.margin = min(m.margin+cost/2, m.limit/10)
+	// A bucket has room for a call long before it is full. Being told to wait
+	// until then reveals a fixed window.
+	if !m.stepped && r.Reset > 2*time.Second && hint >= r.Reset-r.Grain-r.Reset/20 && cost < m.limit/4 {
+		m.stepped, m.level, m.full, m.leak = true, 0, now.Add(r.Reset), 0
+		m.rate = m.limit / max(m.window, r.Reset).Seconds()
+	}
+}

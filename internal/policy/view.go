@@ -1,0 +1,93 @@
+package policy
+
+import "time"
+
+// State is the state of a circuit.
+type State uint8
+
+// The states.
+const (
+	Closed State = iota
+	Open
+	HalfOpen
+)
+
+func (s State) String() string { return [...]string{"closed", "open", "half-open"}[s] }
+
+// Source is how a limit came to be known.
+type Source uint8
+
+// The sources.
+const (
+	Configured Source = iota
+	Announced
+	Inferred
+)
+
+func (s Source) String() string { return [...]string{"configured", "announced", "inferred"}[s] }
+
+// View is a record as people see it.
+type View struct {
+	State State
+	// Verdict is what the circuit would say to a call.
+	Verdict Verdict
+	Trips   uint64
+	// OpenFor is all the time for which the circuit has not been closed.
+	OpenFor           time.Duration
+	InFlight, Waiting int
+	Limits            []Limit
+}
+
+// Limit is one limit in force.
+type Limit struct {
+	Unit   Unit
+	Source Source
+	// Limit is the allowance in each Per, or at once if Per is zero.
+	Limit     float64
+	Per       time.Duration
+	Remaining float64
+}
+
+// Circuit returns what the circuit would say to a call at clock.
+func (r *Record) Circuit(clock Instant) Verdict { return r.circuit.verdict(r.time(clock)) }
+
+// Billing reports whether the circuit is open for the whole account's credit.
+func (r *Record) Billing() bool { return r.circuit.billing }
+
+// View describes the record at clock.
+func (r *Record) View(clock Instant) View {
+	now, c := r.time(clock), &r.circuit
+	crowd := r.line.crowd(&Presence{}, r.sent, now)
+	v := View{
+		Verdict: c.verdict(now), Trips: c.trips, OpenFor: c.openFor,
+		InFlight: crowd.inFlight, Waiting: crowd.waiting,
+	}
+	if c.open {
+		v.State, v.OpenFor = Open, c.openFor+now.Sub(c.changed)
+		if v.Verdict.Wait == 0 {
+			v.State = HalfOpen
+		}
+	}
+	for i := range r.meters.n {
+		if m := &r.meters.all[i]; !m.faded(now) {
+			v.Limits = append(v.Limits, m.view(now))
+		}
+	}
+	if s := &r.silent; s.wary(r, now) && s.guess == aRate {
+		v.Limits = append(v.Limits, Limit{Unit: Requests, Source: Inferred, Limit: 60 * s.rate.perSecond, Per: time.Minute})
+	} else if s.wary(r, now) && s.guess == aCap {
+		n := float64(s.cap.known)
+		v.Limits = append(v.Limits, Limit{Unit: InFlight, Source: Inferred, Limit: n, Remaining: max(n-float64(v.InFlight), 0)})
+	}
+	return v
+}
+
+func (m *meter) view(now Instant) Limit {
+	l := Limit{Unit: m.unit, Source: Announced, Limit: m.limit, Per: m.window, Remaining: max(m.levelAt(now), 0)}
+	if m.configured {
+		l.Source = Configured
+	} else if m.unit < InFlight {
+		l.Per = m.period().Round(100 * time.Millisecond)
+	}
+	return l
+}

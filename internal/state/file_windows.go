@@ -1,0 +1,34 @@
+package state
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/windows"
+)
+
+// tryLock takes the kernel's lock on a slot, which ends with its holder.
+func tryLock(file *os.File, slot int) (bool, error) {
+	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
+	err := windows.LockFileEx(windows.Handle(file.Fd()), flags, 0, 1, 0, lockRange(slot))
+	if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func unlock(file *os.File, slot int) error {
+	return windows.UnlockFileEx(windows.Handle(file.Fd()), 0, 1, 0, lockRange(slot))
+}
+
+// lockRange is past the end of the file, since these locks bar reads.
+func lockRange(slot int) *windows.Overlapped {
+	return &windows.Overlapped{Offset: uint32(fileSize + slot)} //nolint:gosec // Both are small.
+}
+
+// ownedByUser leaves ownership to the folder's access list.
+func ownedByUser(fs.FileInfo) bool { return true }
+
+// allocate does nothing: a file's blocks come with its size.
+func allocate(*os.File) {}

@@ -1,0 +1,94 @@
+package state
+
+import (
+	"hash/crc32"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+)
+
+// Limits of a state file.
+const (
+	// MaxCells is how many dependencies it holds.
+	MaxCells = 1024
+	// MaxProcesses is how many processes can use it at once.
+	MaxProcesses = 1024
+	// MaxNote is the size of a process's note.
+	MaxNote = 2000
+	// NoteLife is how long a note lasts.
+	NoteLife = 2 * time.Second
+	// MaxName is how many bytes of an upstream's or a model's name are kept.
+	MaxName = 200
+)
+
+// fileName holds the format's version, which covers layout and [policy.Record].
+// Programs with different formats keep to their own files.
+const fileName = "state-v1"
+
+var magic = [16]byte([]byte("weir state v1\n\x00\x00"))
+
+// layout is the contents of a state file, in the machine's byte order. All
+// zeros but for magic and salt is an empty state.
+type layout struct {
+	magic [16]byte
+	salt  [48]byte // keys the hashes of URLs and credentials
+
+	slots   [MaxProcesses]slot
+	cells   [MaxCells]cell
+	notes   [MaxProcesses]note
+	buffers [buffers]buffer
+}
+
+// There is a buffer for each cell's record, and a spare for each process.
+const buffers = MaxCells + MaxProcesses
+
+// slot belongs to the process that holds the kernel's lock on it.
+type slot struct {
+	claim atomic.Uint64
+	_     [56]byte
+}
+
+type cell struct {
+	head atomic.Uint64
+	key  atomic.Uint64 // zero until the cell is first used
+	used atomic.Int64  // to the second
+	_    [40]byte      // Every call reads head and writes a counter.
+
+	counters [24]atomic.Uint64
+
+	label struct {
+		seal
+		data [2*MaxName + 40]byte
+	}
+}
+
+var _ [len(cell{}.counters) - int(counters)]struct{} // There is room for them all.
+
+type note struct {
+	at atomic.Int64
+	seal
+	data [MaxNote]byte
+}
+
+type buffer struct {
+	key uint64 // of the cell that it was written for
+	seal
+	data [policy.RecordSize]byte
+}
+
+// seal holds the length and checksum of the data beside it. It reveals damage,
+// and a copy made during a write.
+type seal struct{ n, sum uint32 }
+
+func (s *seal) put(into, data []byte) {
+	n := copy(into, data)
+	*s = seal{uint32(n), crc32.ChecksumIEEE(data[:n])} //nolint:gosec // Buffers are small.
+}
+
+// of returns the part of data that s covers.
+func (s seal) of(data []byte) []byte { return data[:min(int(s.n), len(data))] }
+
+func (s seal) matches(data []byte) bool {
+	return len(data) == int(s.n) && crc32.ChecksumIEEE(data) == s.sum
+}

@@ -1,0 +1,34 @@
+//go:build linux || darwin
+
+package state
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// tryLock takes the kernel's lock on a slot, which ends with its holder. The
+// lock belongs to the open file, so two stores in one process exclude each other.
+func tryLock(file *os.File, slot int) (bool, error) {
+	err := setLock(file, slot, unix.F_WRLCK)
+	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func unlock(file *os.File, slot int) error { return setLock(file, slot, unix.F_UNLCK) }
+
+func setLock(file *os.File, slot int, kind int16) error {
+	return unix.FcntlFlock(file.Fd(), setOpenFileLock, &unix.Flock_t{Type: kind, Start: int64(slot), Len: 1})
+}
+
+// ownedByUser also accepts any file for root, who may be looking at a service's.
+func ownedByUser(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && (int(stat.Uid) == os.Geteuid() || os.Geteuid() == 0)
+}

@@ -1,0 +1,182 @@
+package state
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/edsrzf/mmap-go"
+)
+
+const fileSize = int(unsafe.Sizeof(layout{}))
+
+// table is one mapping of a layout: a state file's, or one of this process's own.
+type table struct {
+	*layout
+	file *os.File // nil for a private table
+	slot int
+
+	copies sync.Pool // of *buffer
+
+	// writing guards this process's spare buffer and note. No other process
+	// waits for it.
+	writing sync.Mutex
+	left    bool // the slot has been given up
+}
+
+// newTable takes over m. Calls may still be using a table when it is replaced,
+// so it is unmapped only once it is unreachable.
+func newTable(m mmap.MMap, file *os.File) *table {
+	t := &table{layout: (*layout)(unsafe.Pointer(&m[0])), file: file} //nolint:gosec // m is fileSize long.
+	t.copies.New = func() any { return new(buffer) }
+	runtime.AddCleanup(t, func(m mmap.MMap) { _ = m.Unmap() }, m)
+	return t
+}
+
+// privateTable returns a table that no other process sees.
+func privateTable() *table {
+	m, err := mmap.MapRegion(nil, fileSize, mmap.COPY, mmap.ANON, 0)
+	if err != nil {
+		panic(fmt.Errorf("weir: out of memory: %w", err))
+	}
+	t := newTable(m, nil)
+	rand.Read(t.salt[:])
+	return t
+}
+
+var errTruncated = errors.New("the file was cut short, or its disk is full")
+
+// guard runs use, which touches the mapping. Touching a page that the file no
+// longer has is otherwise fatal.
+func (t *table) guard(use func() error) (err error) {
+	defer t.rescue(debug.SetPanicOnFault(true), &err)
+	return use()
+}
+
+// rescue, deferred, ends a stretch of touching the mapping.
+func (t *table) rescue(panicOnFault bool, err *error) {
+	debug.SetPanicOnFault(panicOnFault)
+	if p := recover(); p != nil { //nolint:revive // It is the deferred function.
+		if _, fault := p.(interface{ Addr() uintptr }); !fault {
+			panic(p)
+		}
+		*err = errTruncated
+	}
+	runtime.KeepAlive(t)
+}
+
+// hash returns a keyed hash of parts that is not zero.
+func (t *table) hash(parts ...string) uint64 {
+	salt := t.salt
+	h := hmac.New(sha256.New, salt[:])
+	for _, p := range parts {
+		_, _ = fmt.Fprintf(h, "%d:%s", len(p), p)
+	}
+	return binary.LittleEndian.Uint64(h.Sum(nil)) | 1<<63
+}
+
+// identify returns the key and the label of id.
+func (t *table) identify(id ID) (uint64, Label) {
+	l := Label{Upstream: shorten(id.Upstream), Model: shorten(id.Model), Hold: id.Hold}
+	switch {
+	case id.Hold:
+		return t.hash("hold", id.Upstream), l
+	case id.URL == "":
+		return t.hash("name", id.Upstream, id.Account, id.Model), l
+	}
+	l.Origin, l.Account = t.hash("origin", id.URL), t.hash("account", id.URL, id.Account)
+	return t.hash("url", id.URL, id.Account, id.Model), l
+}
+
+func shorten(name string) string {
+	return strings.ToValidUTF8(name[:min(len(name), MaxName)], "")
+}
+
+// find returns the index of the cell for key. It takes a free cell if there is
+// none, or else the one least recently used.
+func (t *table) find(key uint64) int {
+	for {
+		victim := int(key % MaxCells)
+		for i := range MaxCells {
+			index := (int(key%MaxCells) + i) % MaxCells
+			c := &t.cells[index]
+			if c.key.Load() == 0 && c.key.CompareAndSwap(0, key) || c.key.Load() == key {
+				c.used.Store(time.Now().Unix())
+				return index
+			}
+			if c.used.Load() < t.cells[victim].used.Load() {
+				victim = index
+			}
+		}
+		c := &t.cells[victim]
+		if old := c.key.Load(); old != key && c.key.CompareAndSwap(old, key) {
+			for i := range c.counters {
+				c.counters[i].Store(0)
+			}
+		}
+	}
+}
+
+// storedLabel is the fixed part of a label as stored. The names follow it.
+type storedLabel struct {
+	Key, Origin, Account uint64
+	UpstreamLen          uint8
+	Hold                 bool
+}
+
+// setLabel names a cell. Every process that opens the cell does, so a label
+// left half-written is soon mended.
+func (t *table) setLabel(index int, key uint64, l Label) {
+	if old, ok := t.label(index, key); ok && old == l {
+		return
+	}
+	data, _ := binary.Append(nil, binary.LittleEndian, storedLabel{key, l.Origin, l.Account, uint8(len(l.Upstream)), l.Hold}) //nolint:gosec // At most MaxName.
+	stored := &t.cells[index].label
+	stored.put(stored.data[:], append(data, l.Upstream+l.Model...))
+}
+
+func (t *table) label(index int, key uint64) (Label, bool) {
+	stored := t.cells[index].label
+	data := stored.of(stored.data[:])
+	var fixed storedLabel
+	n, err := binary.Decode(data, binary.LittleEndian, &fixed)
+	if err != nil || !stored.matches(data) || fixed.Key != key || int(fixed.UpstreamLen) > len(data)-n {
+		return Label{}, false
+	}
+	names := string(data[n:])
+	return Label{names[:fixed.UpstreamLen], names[fixed.UpstreamLen:], fixed.Origin, fixed.Account, fixed.Hold}, true
+}
+
+func (t *table) post(data []byte) {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	if n := &t.notes[t.slot]; !t.left {
+		n.put(n.data[:], data)
+		n.at.Store(time.Now().UnixNano())
+	}
+}
+
+func (t *table) posted() (notes [][]byte) {
+	for i := range t.notes {
+		n := &t.notes[i]
+		if time.Since(time.Unix(0, n.at.Load())).Abs() > NoteLife {
+			continue
+		}
+		s := n.seal
+		if data := bytes.Clone(s.of(n.data[:])); len(data) > 0 && s.matches(data) {
+			notes = append(notes, data)
+		}
+	}
+	return notes
+}
