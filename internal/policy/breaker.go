@@ -105,7 +105,7 @@ func (f *failureRun) add(seq uint64, failure bool, now Instant) int {
 	if seq > f.top {
 		shift := min(seq-f.top, 64)
 		if shift < 64 && f.setback == ^uint64(0) {
-			f.earlier += uint64(bits.OnesCount64(f.failed >> (64 - shift))) //nolint:gosec // A count.
+			f.earlier += uint64(bits.OnesCount64(f.failed >> (64 - shift)))
 		} else {
 			f.earlier = 0
 		}

@@ -164,7 +164,7 @@ func (c *circuit) trip(sent uint64, cause Outcome, status int, now Instant) {
 		c.open, c.changed = true, now
 		c.trips++
 	}
-	c.epoch, c.cause, c.status = sent, cause, uint16(clamp(status, 0, 999)) //nolint:gosec // Clamped.
+	c.epoch, c.cause, c.status = sent, cause, uint16(clamp(status, 0, 999))
 	c.leases = [MaxProbes]lease{}
 }
 

@@ -27,12 +27,12 @@ type meters struct {
 func (ms *meters) prepare(l *Limits, now Instant) {
 	ms.n = uint64(len(slices.DeleteFunc(ms.all[:ms.n], func(m meter) bool { return m.faded(now) })))
 	for unit, rate := range [...]Rate{Requests: l.Requests, Tokens: l.Tokens} {
-		if rate.N == 0 || slices.ContainsFunc(ms.all[:ms.n], func(m meter) bool { return m.is(Unit(unit), rate) }) { //nolint:gosec // A Unit.
+		if rate.N == 0 || slices.ContainsFunc(ms.all[:ms.n], func(m meter) bool { return m.is(Unit(unit), rate) }) {
 			continue
 		}
 		n := float64(rate.N)
 		*ms.add() = meter{
-			unit: Unit(unit), configured: true, window: rate.Per, //nolint:gosec // A Unit.
+			unit: Unit(unit), configured: true, window: rate.Per,
 			limit: n, rate: n / rate.Per.Seconds(), level: n, at: now, seen: now,
 		}
 	}

@@ -63,7 +63,7 @@ func (r *Record) SetBytes(b []byte) {
 }
 
 func (r *Record) memory() []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(r)), RecordSize) //nolint:gosec // A Record holds no pointer.
+	return unsafe.Slice((*byte)(unsafe.Pointer(r)), RecordSize)
 }
 
 // time converts a reading of the clock to the record's own time.

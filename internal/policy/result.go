@@ -29,6 +29,9 @@ var outcomeNames = [Outcomes]string{
 
 func (o Outcome) String() string { return outcomeNames[o] }
 
+// IsError reports whether the dependency, and not the request, was at fault.
+func (o Outcome) IsError() bool { return o >= Throttled && o <= Spent }
+
 // Result is all that an attempt's reply tells the policy.
 type Result struct {
 	Outcome Outcome

@@ -51,6 +51,9 @@ type Limit struct {
 // Circuit returns what the circuit would say to a call at clock.
 func (r *Record) Circuit(clock Instant) Verdict { return r.circuit.verdict(r.time(clock)) }
 
+// Idle returns the time since the record last changed.
+func (r *Record) Idle(clock Instant) time.Duration { return r.time(clock).Sub(r.touched) }
+
 // Billing reports whether the circuit is open for the whole account's credit.
 func (r *Record) Billing() bool { return r.circuit.billing }
 

@@ -44,8 +44,8 @@ func create(path string) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name()) //nolint:errcheck // Nothing depends on it.
-	defer draft.Close()           //nolint:errcheck // Its writes are checked.
+	defer os.Remove(draft.Name())
+	defer draft.Close()
 
 	header := make([]byte, len(magic)+len(layout{}.salt))
 	rand.Read(header[copy(header, magic[:]):])

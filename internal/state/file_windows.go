@@ -24,7 +24,7 @@ func unlock(file *os.File, slot int) error {
 
 // lockRange is past the end of the file, since these locks bar reads.
 func lockRange(slot int) *windows.Overlapped {
-	return &windows.Overlapped{Offset: uint32(fileSize + slot)} //nolint:gosec // Both are small.
+	return &windows.Overlapped{Offset: uint32(fileSize + slot)}
 }
 
 // ownedByUser leaves ownership to the folder's access list.

@@ -28,7 +28,7 @@ type place struct {
 }
 
 func newPlace(t *table, index int, key uint64, label Label) *place {
-	return &place{t, &t.cells[index], index, key, label, rand.Uint64() | 1<<63} //nolint:gosec // It need only differ.
+	return &place{t, &t.cells[index], index, key, label, rand.Uint64() | 1<<63}
 }
 
 // bind returns c's place in t, or nil if c was listed and has lost its place.

@@ -83,7 +83,7 @@ type seal struct{ n, sum uint32 }
 
 func (s *seal) put(into, data []byte) {
 	n := copy(into, data)
-	*s = seal{uint32(n), crc32.ChecksumIEEE(data[:n])} //nolint:gosec // Buffers are small.
+	*s = seal{uint32(n), crc32.ChecksumIEEE(data[:n])}
 }
 
 // of returns the part of data that s covers.

@@ -21,16 +21,19 @@ func (r *Replica) Read() (*policy.Record, policy.Instant) {
 	return &r.record, r.store.Now()
 }
 
-// Update applies change to the record in one atomic step, and returns the
-// version that results. It calls change again each time that another process
-// gets in first, so change must start afresh from what it is given.
-func (r *Replica) Update(change func(*policy.Record, policy.Instant)) Version {
+// Update applies change to the record in one atomic step. It calls change again
+// each time that another process gets in first, so change must start afresh from
+// what it is given.
+func (r *Replica) Update(change func(*policy.Record, policy.Instant)) {
 	for {
 		change(r.Read())
 		var ok bool
 		if r.version, ok = r.cell.Swap(&r.record, r.version); ok {
-			return r.version
+			return
 		}
 		r.version = 0
 	}
 }
+
+// Version returns the version that the last Read or Update ended on.
+func (r *Replica) Version() Version { return r.version }

@@ -44,7 +44,7 @@ func (h head) buffer(cell int) int {
 func (h head) writer() int { return int(h >> indexBits & indexMask) }
 
 func (h head) next(writer, buffer int) head {
-	return (h>>(2*indexBits)+1)<<(2*indexBits) | head(writer<<indexBits|buffer) //nolint:gosec // Indexes are small.
+	return (h>>(2*indexBits)+1)<<(2*indexBits) | head(writer<<indexBits|buffer)
 }
 
 // claim is a slot's word: from the top, a count of its swaps, whether one is
@@ -69,7 +69,7 @@ func (c claim) cell() int { return int(c >> (2 * indexBits) & indexMask) }
 func (c claim) count() claim { return c &^ (claimCount - 1) }
 
 func (c claim) begin(cell, displaced, spare int) claim {
-	return c.count() + claimCount | swapping | claim(cell<<(2*indexBits)|displaced<<indexBits|spare) //nolint:gosec // Indexes are small.
+	return c.count() + claimCount | swapping | claim(cell<<(2*indexBits)|displaced<<indexBits|spare)
 }
 
 func (c claim) won() claim  { return c.count() | c>>indexBits&indexMask }
@@ -110,7 +110,7 @@ func (t *table) load(index int, key uint64, r *policy.Record) (head, error) {
 			return h, errDamaged
 		}
 		// r is left alone until the copy is known to be whole.
-		copied := t.copies.Get().(*buffer) //nolint:forcetypeassert // The pool's own type.
+		copied := t.copies.Get().(*buffer)
 		b := &t.buffers[h.buffer(index)]
 		copied.key, copied.seal = b.key, b.seal
 		data := copied.of(copied.data[:])

@@ -38,7 +38,7 @@ type table struct {
 // newTable takes over m. Calls may still be using a table when it is replaced,
 // so it is unmapped only once it is unreachable.
 func newTable(m mmap.MMap, file *os.File) *table {
-	t := &table{layout: (*layout)(unsafe.Pointer(&m[0])), file: file} //nolint:gosec // m is fileSize long.
+	t := &table{layout: (*layout)(unsafe.Pointer(&m[0])), file: file}
 	t.copies.New = func() any { return new(buffer) }
 	runtime.AddCleanup(t, func(m mmap.MMap) { _ = m.Unmap() }, m)
 	return t
@@ -141,7 +141,7 @@ func (t *table) setLabel(index int, key uint64, l Label) {
 	if old, ok := t.label(index, key); ok && old == l {
 		return
 	}
-	data, _ := binary.Append(nil, binary.LittleEndian, storedLabel{key, l.Origin, l.Account, uint8(len(l.Upstream)), l.Hold}) //nolint:gosec // At most MaxName.
+	data, _ := binary.Append(nil, binary.LittleEndian, storedLabel{key, l.Origin, l.Account, uint8(len(l.Upstream)), l.Hold})
 	stored := &t.cells[index].label
 	stored.put(stored.data[:], append(data, l.Upstream+l.Model...))
 }

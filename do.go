@@ -1,0 +1,86 @@
+package weir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/policy"
+)
+
+// Dependency is something that [Do] calls. It is safe for concurrent use.
+type Dependency struct {
+	dep     *engine.Dependency
+	invalid error
+}
+
+// Dependency returns the dependency that all processes know by name, as this one
+// treats it. By default its calls fail at once when its circuit is open, and
+// wait for at most 30 seconds. If p makes no sense, every call says why.
+func (w *Weir) Dependency(name string, p Policy) *Dependency {
+	err := p.Validate()
+	switch {
+	case name == "":
+		err = errors.New("it has no name")
+	case p.Limits.Tokens != Rate{}:
+		err = errors.New("tokens are counted only by weirhttp, so Limits.Tokens would have no effect")
+	}
+	if err != nil {
+		return &Dependency{invalid: fmt.Errorf("weir: dependency %q: %w", name, err)}
+	}
+	p = p.Or(policy.ForTools())
+	return &Dependency{dep: w.engine().Dependency(engine.ID{Upstream: name}, &p)}
+}
+
+// Do runs fn when d's circuit and limits allow, and again as its policy says.
+//
+// What fn returns tells weir how d is doing. An error marked with
+// [MarkThrottled] or [MarkTransient] is retried. One marked with
+// [MarkCallersFault], or returned after ctx was cancelled, counts for nothing.
+// Any other counts as a failure and is not retried, since fn may not be safe to
+// repeat.
+//
+// Do returns what fn last returned. If weir or ctx ended the call instead, the
+// error says so, and wraps fn's last error too.
+func Do[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, error)) (T, error) {
+	var value T
+	if d.invalid != nil {
+		return value, d.invalid
+	}
+	if err := ctx.Err(); err != nil {
+		return value, err
+	}
+	pass := d.dep.Bypass()
+	if pass == nil {
+		return guard(ctx, d, fn, nil, value, nil)
+	}
+	value, err := fn(ctx)
+	if err != nil {
+		return guard(ctx, d, fn, pass, value, err)
+	}
+	d.dep.Succeeded()
+	return value, nil
+}
+
+// guard is the rest of Do, for a call that cannot bypass the engine, or that did
+// on pass and got value and last.
+func guard[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, error), pass *engine.Pass, value T, last error) (T, error) {
+	send := func(ctx context.Context, _ *engine.Attempt) engine.Reply {
+		value, last = fn(ctx)
+		return read(ctx, last)
+	}
+	var ended error
+	if pass == nil {
+		_, ended = d.dep.Run(ctx, engine.Call{}, send)
+	} else {
+		_, ended = d.dep.Resume(ctx, engine.Call{}, send, pass, read(ctx, last))
+	}
+	switch {
+	case ended == nil || errors.Is(last, ended):
+		return value, last
+	case last == nil:
+		return value, ended
+	}
+	return value, fmt.Errorf("%w: %w", ended, last)
+}

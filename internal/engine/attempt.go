@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"math/rand/v2"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+// Attempt is one send, through which a Sender tells of a reply that takes time
+// to arrive. Its methods are safe for concurrent use.
+type Attempt struct {
+	run      *run
+	bypassed bool // it left on a Pass, and is not counted as in flight
+
+	// The dependency's mutex guards these.
+	ticket  policy.Ticket
+	settled bool
+}
+
+// send runs sender, and gives the attempt's slot back if that panics.
+func (a *Attempt) send(sender Sender) Reply {
+	returned := false
+	defer func() {
+		if !returned {
+			a.settle(&Reply{Result: policy.Result{Outcome: policy.CallersFault}})
+		}
+	}()
+	reply := sender(a.run.ctx, a)
+	returned = true
+	return reply
+}
+
+// Accept tells of headers that look like a success, so that the limits in them
+// are followed without waiting for the body.
+func (a *Attempt) Accept(readings []policy.Reading) {
+	a.tell(func(r *policy.Record, t *policy.Ticket, _ *policy.Call, _ *policy.Presence, now policy.Instant) policy.Change {
+		r.Accept(t, readings, now)
+		return policy.Unchanged
+	})
+}
+
+// Progress tells that bytes have arrived. It is cheap.
+func (a *Attempt) Progress() {
+	if heard := &a.run.dep.heard; !heard.Load() {
+		heard.Store(true)
+	}
+}
+
+// Stalled tells that nothing has arrived for [policy.StallAfter].
+func (a *Attempt) Stalled() {
+	a.tell(func(r *policy.Record, t *policy.Ticket, c *policy.Call, _ *policy.Presence, now policy.Instant) policy.Change {
+		return r.Stall(a.run.dep.policy, c, t, rand.Float64(), now)
+	})
+}
+
+// open tells of the first content of a reply that is still arriving.
+func (a *Attempt) open(reply *Reply) {
+	a.tell(func(r *policy.Record, t *policy.Ticket, _ *policy.Call, _ *policy.Presence, now policy.Instant) policy.Change {
+		r.Accept(t, reply.Readings, now)
+		return r.Pass(a.run.dep.policy, t, now)
+	})
+}
+
+// Finish ends an attempt whose Reply was Open, and its call. Only the first
+// call has any effect.
+func (a *Attempt) Finish(res policy.Result) {
+	reply := Reply{Result: res}
+	if first, _ := a.settle(&reply); first {
+		a.run.dep.countCall(state.Calls(reply.Outcome))
+	}
+}
+
+// settle ends the attempt with reply, whose outcome the record may correct. It
+// reports whether it was the first to, and whether the circuit is then open.
+func (a *Attempt) settle(reply *Reply) (first, shut bool) {
+	d, res := a.run.dep, reply.Result
+	d.mu.Lock()
+	if a.settled {
+		d.mu.Unlock()
+		return false, false
+	}
+	if !a.bypassed {
+		d.inFlight--
+	}
+	if reply.Message != "" && reply.Outcome.IsError() {
+		d.words = reply.Message
+	}
+	share := a.apply(func(r *policy.Record, t *policy.Ticket, c *policy.Call, me *policy.Presence, now policy.Instant) policy.Change {
+		reply.Result = res
+		change := r.Settle(d.policy, c, t, &reply.Result, me, rand.Float64(), now)
+		shut = r.Circuit(now).Reason.Open()
+		return change
+	})
+	a.settled = true
+	d.mu.Unlock()
+
+	if share || reply.Billing {
+		d.shareBilling()
+	}
+	d.count(state.Attempts(reply.Outcome), 1)
+	d.count(state.InputTokens, uint64(max(reply.Usage.Input, 0)))
+	d.count(state.OutputTokens, uint64(max(reply.Usage.Output, 0)))
+	return true, shut
+}
+
+// news is something that an attempt tells the record.
+type news func(*policy.Record, *policy.Ticket, *policy.Call, *policy.Presence, policy.Instant) policy.Change
+
+func (a *Attempt) tell(n news) {
+	d := a.run.dep
+	d.mu.Lock()
+	share := !a.settled && a.apply(n)
+	d.mu.Unlock()
+	if share {
+		d.shareBilling()
+	}
+}
+
+// apply puts n to the record, and reports whether that changed what is known of
+// the account's credit. The dependency's mutex must be held.
+func (a *Attempt) apply(n news) (billingChanged bool) {
+	var (
+		ticket policy.Ticket
+		call   policy.Call
+		change policy.Change
+	)
+	a.run.dep.update(func(r *policy.Record, me *policy.Presence, now policy.Instant) {
+		ticket, call = a.ticket, a.run.call
+		billing := r.Billing()
+		change = n(r, &ticket, &call, me, now)
+		billingChanged = billing != r.Billing()
+	})
+	a.ticket, a.run.call = ticket, call
+	if change == policy.Tripped {
+		a.run.dep.engine.trips.Add(1)
+	}
+	return billingChanged
+}

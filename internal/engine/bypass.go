@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+// passLife is how long calls may bypass a record before one of them visits it,
+// to date the successes so far and to check on the store.
+const passLife = time.Second
+
+// Pass lets calls leave without touching the record, for as long as that stays
+// as it was when it was found calm. It is for calls whose success says nothing
+// about limits. It never changes.
+type Pass struct {
+	version state.Version
+	issued  time.Time
+	ticket  policy.Ticket
+}
+
+// Bypass returns a Pass if a call may leave at once, and otherwise nil. While the
+// last Pass holds, it takes no lock and allocates nothing. The call then ends in
+// [Dependency.Succeeded] or [Dependency.Resume].
+func (d *Dependency) Bypass() *Pass {
+	if p := d.calm.Load(); p != nil && p.version == d.cell.Version() && time.Since(p.issued) < passLife {
+		return p
+	}
+	return d.renewPass()
+}
+
+// renewPass looks at the record afresh.
+func (d *Dependency) renewPass() *Pass {
+	if d.policy.Limits != (policy.Limits{}) {
+		return nil
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r, now := d.replica.Read()
+	ticket, calm := r.Calm(d.policy, now)
+	if !calm || d.engine.closed.Load() {
+		return nil
+	}
+	// Every change voids the passes of all processes, so they must not answer
+	// one another's changes with their own.
+	if r.Idle(now) >= passLife {
+		d.replica.Update(func(r *policy.Record, now policy.Instant) {
+			r.Absorb(d.policy, d.cell.Count(state.Bypassed), now)
+			r.Heard(now)
+			ticket, calm = r.Calm(d.policy, now)
+		})
+	}
+	if !calm {
+		return nil
+	}
+	p := &Pass{d.replica.Version(), time.Now(), ticket}
+	d.calm.Store(p)
+	return p
+}
+
+// Succeeded counts the success of a call that left on a Pass.
+func (d *Dependency) Succeeded() { d.cell.Add(state.Bypassed, 1) }
+
+// Resume is [Dependency.Run] for a call whose first attempt left on p and got
+// first, which is no success.
+func (d *Dependency) Resume(ctx context.Context, c Call, send Sender, p *Pass, first Reply) (Report, error) {
+	r := d.newRun(ctx, &c)
+	defer r.end()
+	r.report.Attempts++
+	a := &Attempt{run: r, ticket: p.ticket, bypassed: true}
+	if done, err := r.conclude(a, &first); done {
+		return r.report, err
+	}
+	err := r.loop(send)
+	return r.report, err
+}

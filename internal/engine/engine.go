@@ -1,0 +1,130 @@
+// Package engine runs calls: it admits, sends, settles and retries them, in the
+// one loop that every door uses. It holds the clock, the timers and the queues
+// that the pure policy does without.
+package engine
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+// ErrClosed ends the calls that wait in, or come to, a closed Engine.
+var ErrClosed = errors.New("weir is closed")
+
+// ID says which dependency is meant.
+type ID = state.ID
+
+// Engine is one process's share of a swarm. It is safe for concurrent use.
+type Engine struct {
+	store state.Store
+	agent string
+	waits waits
+	done  chan struct{} // closed by Close
+
+	calls, errors, retries, trips, waited, waitedFor atomic.Uint64
+
+	mu           sync.Mutex
+	dependencies map[ID][]*Dependency
+	closed       atomic.Bool
+}
+
+// New returns an Engine on store, which it takes over. agent names the caller
+// of calls that do not say.
+func New(store state.Store, agent string) *Engine {
+	e := &Engine{store: store, agent: agent, done: make(chan struct{}), dependencies: map[ID][]*Dependency{}}
+	e.waits.store = store
+	return e
+}
+
+// Dependency returns the dependency id as treated by p, which must be complete
+// and never change. It is cheap enough to call for every request.
+func (e *Engine) Dependency(id ID, p *policy.Policy) *Dependency {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, d := range e.dependencies[id] {
+		if d.policy == p || reflect.DeepEqual(d.policy, p) {
+			return d
+		}
+	}
+	if len(e.dependencies) >= state.MaxCells {
+		e.forgetIdle()
+	}
+	d := newDependency(e, id, p)
+	e.dependencies[id] = append(e.dependencies[id], d)
+	return d
+}
+
+// forgetIdle makes room by forgetting some idle dependencies. All that is known
+// of them is in the store, and one that a caller still holds goes on working.
+func (e *Engine) forgetIdle() {
+	for id, ds := range e.dependencies {
+		if len(e.dependencies) <= state.MaxCells*7/8 {
+			return
+		}
+		if !slices.ContainsFunc(ds, (*Dependency).busy) {
+			delete(e.dependencies, id)
+		}
+	}
+}
+
+// Close ends the calls that wait, and leaves the swarm.
+func (e *Engine) Close() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed.Swap(true) {
+		return nil
+	}
+	close(e.done)
+	for _, ds := range e.dependencies {
+		for _, d := range ds {
+			d.close()
+		}
+	}
+	e.waits.close()
+	return e.store.Close()
+}
+
+// Activity is what one process has done.
+type Activity struct {
+	// Errors is the calls that got no answer but a refusal or a failure.
+	Calls, Errors, Retries, Trips, Waits uint64
+	Waited                               time.Duration
+}
+
+// Activity returns the totals of the calls that have gone through [Dependency.Run].
+func (e *Engine) Activity() Activity {
+	return Activity{
+		Calls: e.calls.Load(), Errors: e.errors.Load(), Retries: e.retries.Load(), Trips: e.trips.Load(),
+		Waits: e.waited.Load(), Waited: time.Duration(e.waitedFor.Load()),
+	}
+}
+
+// Caller says whose call it is.
+type Caller struct {
+	// Agent names who takes turns with other agents, and shows in the status.
+	// Empty means the process's own name.
+	Agent string
+	// Priority puts the call ahead of, or behind, others that wait.
+	Priority policy.Priority
+}
+
+type callerKey struct{}
+
+// WithCaller returns a context whose calls are made on behalf of c.
+func WithCaller(ctx context.Context, c Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, c)
+}
+
+// CallerFrom returns the Caller that ctx carries, or the zero one.
+func CallerFrom(ctx context.Context) Caller {
+	c, _ := ctx.Value(callerKey{}).(Caller)
+	return c
+}

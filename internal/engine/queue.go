@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"container/heap"
+	"container/list"
+
+	"github.com/weir/weir/internal/policy"
+)
+
+// queue orders the calls that wait in one process. Each agent has a lane, and
+// lanes take turns: the next is the one whose last turn is longest ago.
+type queue struct {
+	len   int
+	lanes map[Caller]*lane
+	// order holds the lanes of each priority, highest first.
+	order [3]laneHeap
+	// fresh holds the waiters that have not failed yet, which make the best canaries.
+	fresh list.List
+	// stamps breaks ties between lanes, in their order of arrival.
+	stamps uint64
+}
+
+// lane is one agent's waiting calls of one priority.
+type lane struct {
+	Caller
+	waiters list.List
+	since   policy.Instant
+	stamp   uint64
+	index   int // in its heap
+}
+
+// waiter is a call in a queue.
+type waiter struct {
+	run    *run
+	tokens float32
+	// ready gets nil once ticket is set, or why the call must leave the queue.
+	ready  chan error
+	ticket policy.Ticket
+
+	lane            *lane // nil once it has left
+	inLane, inFresh *list.Element
+}
+
+func (q *queue) heap(p policy.Priority) *laneHeap { return &q.order[policy.High-p] }
+
+// push adds w, which has waited since. If first, w goes ahead of its agent's
+// other calls, and its lane gets the earlier place.
+func (q *queue) push(w *waiter, who Caller, since policy.Instant, first bool) {
+	l := q.lanes[who]
+	if l == nil {
+		if q.lanes == nil {
+			q.lanes = map[Caller]*lane{}
+		}
+		l = &lane{Caller: who}
+		q.lanes[who] = l
+		heap.Push(q.heap(who.Priority), l)
+		q.restamp(l, since)
+	}
+	if first {
+		w.inLane = l.waiters.PushFront(w)
+		q.restamp(l, min(since, l.since))
+	} else {
+		w.inLane = l.waiters.PushBack(w)
+	}
+	if w.run.call.Fresh() {
+		w.inFresh = q.fresh.PushBack(w)
+	}
+	w.lane = l
+	q.len++
+}
+
+func (q *queue) restamp(l *lane, since policy.Instant) {
+	q.stamps++
+	l.since, l.stamp = since, q.stamps
+	heap.Fix(q.heap(l.Priority), l.index)
+}
+
+// remove takes w out. If it has had its turn, the caller restamps its lane first.
+func (q *queue) remove(w *waiter) {
+	l := w.lane
+	l.waiters.Remove(w.inLane)
+	if w.inFresh != nil {
+		q.fresh.Remove(w.inFresh)
+	}
+	if l.waiters.Len() == 0 {
+		heap.Remove(q.heap(l.Priority), l.index)
+		delete(q.lanes, l.Caller)
+	}
+	w.lane, w.inLane, w.inFresh = nil, nil, nil
+	q.len--
+}
+
+// best returns the next waiter by priority, or nil.
+func (q *queue) best() *waiter {
+	for _, h := range q.order {
+		if len(h) > 0 {
+			return front(&h[0].waiters)
+		}
+	}
+	return nil
+}
+
+// oldest returns the next waiter whatever its priority. There must be one.
+func (q *queue) oldest() *waiter {
+	var oldest *lane
+	for _, h := range q.order {
+		if len(h) > 0 && (oldest == nil || h[0].before(oldest)) {
+			oldest = h[0]
+		}
+	}
+	return front(&oldest.waiters)
+}
+
+// next returns the waiter whose turn r says that it is. There must be one.
+func (q *queue) next(r *policy.Record, now policy.Instant) *waiter {
+	best := q.best()
+	switch {
+	case !best.run.call.Fresh() && q.fresh.Len() > 0 && r.Circuit(now).Reason.Open():
+		return front(&q.fresh)
+	case r.ByAge():
+		return q.oldest()
+	}
+	return best
+}
+
+// rewind keeps lanes from losing their places when the clock jumps back to now.
+func (q *queue) rewind(now policy.Instant) {
+	for _, h := range q.order {
+		for len(h) > 0 && h[0].since > now {
+			for _, l := range h {
+				l.since = now
+			}
+			heap.Init(&h)
+		}
+	}
+}
+
+// each calls visit, which may remove its waiter, on every waiter.
+func (q *queue) each(visit func(*waiter)) {
+	for _, l := range q.lanes {
+		for e := l.waiters.Front(); e != nil; {
+			w := e.Value.(*waiter)
+			e = e.Next()
+			visit(w)
+		}
+	}
+}
+
+func front(l *list.List) *waiter { return l.Front().Value.(*waiter) }
+
+func (l *lane) before(m *lane) bool {
+	return l.since < m.since || l.since == m.since && l.stamp < m.stamp
+}
+
+// laneHeap implements [heap.Interface].
+type laneHeap []*lane
+
+func (h laneHeap) Len() int           { return len(h) }
+func (h laneHeap) Less(i, j int) bool { return h[i].before(h[j]) }
+
+func (h laneHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *laneHeap) Push(x any) {
+	l := x.(*lane)
+	l.index = len(*h)
+	*h = append(*h, l)
+}
+
+func (h *laneHeap) Pop() any {
+	last := len(*h) - 1
+	l := (*h)[last]
+	(*h)[last], *h = nil, (*h)[:last]
+	return l
+}

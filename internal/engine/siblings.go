@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+// A few facts are about more than one dependency: an account's credit, whether a
+// URL is right, and a trip by hand. They are rare, so they are copied to each
+// record that they concern, and a call never has to read more than its own.
+
+// Trip holds open, for d, the circuits that pattern matches, along with any that
+// appear meanwhile. It returns the names of those that exist now.
+func (e *Engine) Trip(pattern string, d time.Duration) ([]string, error) {
+	if star := strings.Index(pattern, "*"); pattern == "" || len(pattern) > state.MaxName || star >= 0 && star != len(pattern)-1 {
+		return nil, errors.New("name a dependency or an upstream, or end the start of a name with *")
+	}
+	if d <= 0 {
+		return nil, errors.New("a circuit must be held for some time")
+	}
+	hold := func(r *policy.Record, now policy.Instant) { r.Hold(d, now) }
+	e.replica(e.store.Cell(ID{Upstream: pattern, Hold: true})).Update(hold)
+	return e.updateAll(func(l state.Label) bool { return !l.Hold && matches(pattern, l) }, hold), nil
+}
+
+// Reset closes the circuits that pattern matches, forgets their waits and limits,
+// and lifts the holds that it covers. It returns the names of them all.
+func (e *Engine) Reset(pattern string) []string {
+	return e.updateAll(func(l state.Label) bool {
+		upstream, model, _ := strings.Cut(l.Upstream, "/")
+		return matches(pattern, l) || l.Hold && matches(pattern, state.Label{Upstream: upstream, Model: model})
+	}, func(r *policy.Record, now policy.Instant) { r.Reset(now) })
+}
+
+// matches reports whether pattern is l's name or upstream, or the start of its
+// name followed by a star.
+func matches(pattern string, l state.Label) bool {
+	if start, ok := strings.CutSuffix(pattern, "*"); ok {
+		return strings.HasPrefix(l.Name(), start)
+	}
+	return pattern == l.Name() || pattern == l.Upstream
+}
+
+func (e *Engine) replica(c state.Cell) *state.Replica { return state.NewReplica(e.store, c) }
+
+// updateAll changes each record whose label is selected, and returns their names.
+func (e *Engine) updateAll(selected func(state.Label) bool, change func(*policy.Record, policy.Instant)) (names []string) {
+	for _, c := range e.store.Cells() {
+		if !selected(c.Label()) {
+			continue
+		}
+		replica := e.replica(c)
+		if r, now := replica.Read(); c.Label().Hold && r.Circuit(now).Reason != policy.Held {
+			continue // It has run out.
+		}
+		replica.Update(change)
+		names = append(names, c.Label().Name())
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// inherit gives a new dependency the holds and the news of its account that
+// came before it.
+func (d *Dependency) inherit() {
+	if r, _ := d.replica.Read(); !r.Unused() {
+		return
+	}
+	me := d.cell.Label()
+	for _, c := range d.engine.store.Cells() {
+		l := c.Label()
+		held, sibling := l.Hold && matches(l.Upstream, me), l != me && l.Account != 0 && l.Account == me.Account
+		if !held && !sibling {
+			continue
+		}
+		from, at := d.engine.replica(c).Read()
+		if v := from.Circuit(at); held && v.Reason == policy.Held {
+			d.replica.Update(func(r *policy.Record, now policy.Instant) { r.Hold(v.Wait, now) })
+		} else if sibling && from.Billing() {
+			d.replica.Update(func(r *policy.Record, now policy.Instant) { r.ShareBilling(from, now) })
+		}
+	}
+}
+
+// shareBilling tells the account's other dependencies what d knows of its credit.
+func (d *Dependency) shareBilling() {
+	me := d.cell.Label()
+	from, _ := d.engine.replica(d.cell).Read()
+	d.engine.updateAll(
+		func(l state.Label) bool { return l != me && l.Account != 0 && l.Account == me.Account },
+		func(r *policy.Record, now policy.Instant) { r.ShareBilling(from, now) },
+	)
+}
+
+// everAnswered reports whether anything at d's URL has ever replied.
+func (d *Dependency) everAnswered() bool {
+	answered := func(c state.Cell) bool {
+		r, _ := d.engine.replica(c).Read()
+		return r.Answered()
+	}
+	origin := d.cell.Label().Origin
+	return answered(d.cell) || origin != 0 && slices.ContainsFunc(d.engine.store.Cells(), func(c state.Cell) bool {
+		return c.Label().Origin == origin && answered(c)
+	})
+}

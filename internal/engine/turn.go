@@ -1,0 +1,197 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+// longestNap is the longest that a queue goes without looking at the record,
+// where another process may have learned that there is room after all.
+const longestNap = 100 * time.Millisecond
+
+// blockage is a verdict, and when it was given.
+type blockage struct {
+	policy.Verdict
+	at time.Time
+}
+
+// until returns the earliest that the blockage can end, or zero if that is
+// unknown or too soon to mention.
+func (b *blockage) until() time.Time {
+	if wait := max(b.Wait, b.AtLeast); wait >= time.Second {
+		return b.at.Add(wait)
+	}
+	return time.Time{}
+}
+
+// turn returns a ticket for the next attempt of r, as soon as it may leave.
+func (d *Dependency) turn(r *run) (policy.Ticket, error) {
+	d.mu.Lock()
+	ticket, w, err := d.arrive(r)
+	d.mu.Unlock()
+	if w == nil {
+		return ticket, err
+	}
+	select {
+	case err := <-w.ready: // Turned away at once, or its turn had come.
+		return w.ticket, err
+	default:
+	}
+
+	defer r.wait(policy.Turn, time.Time{})()
+	patience := time.NewTimer(r.patience())
+	defer patience.Stop()
+	select {
+	case err := <-w.ready:
+		return w.ticket, err
+	case <-r.ctx.Done():
+	case <-patience.C:
+	}
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if w.lane != nil {
+		err = context.Cause(r.ctx)
+		if err == nil {
+			err = d.refusal(WaitExceeded, &d.blocked.Verdict)
+		}
+		d.dismiss(w, err)
+		d.update(func(*policy.Record, *policy.Presence, policy.Instant) {})
+	}
+	return w.ticket, <-w.ready
+}
+
+// arrive returns a ticket or an error if either can be had at once, and
+// otherwise queues r and returns its waiter.
+func (d *Dependency) arrive(r *run) (ticket policy.Ticket, _ *waiter, _ error) {
+	if d.engine.closed.Load() {
+		return ticket, nil, ErrClosed
+	}
+	var (
+		fit    policy.Fit
+		v      policy.Verdict
+		tokens float32
+		at     policy.Instant
+	)
+	d.replica.Update(func(rec *policy.Record, now policy.Instant) {
+		fit, tokens, at, v = rec.Fit(d.policy, r.call.Size), rec.Estimate(r.call.Size), now, policy.Verdict{Reason: policy.Turn}
+		if fit == policy.Never || d.queue.len > 0 {
+			return
+		}
+		me := policy.Presence{
+			Process: d.process, InFlight: d.inFlight, Waiting: 1, Since: now, Oldest: now,
+			Tokens: tokens, Priority: r.caller.Priority, Fresh: r.call.Fresh(),
+		}
+		if ticket, v = rec.Admit(d.policy, &r.call, &me, now); v.Reason == policy.Admitted {
+			rec.Attend(&policy.Presence{Process: d.process, InFlight: d.inFlight + 1}, now)
+		}
+	})
+	switch {
+	case fit == policy.Never:
+		return ticket, nil, d.refusal(TooLarge, &policy.Verdict{})
+	case v.Reason == policy.Admitted:
+		d.inFlight++
+		d.wakeWithin(policy.Heartbeat)
+		return ticket, nil, nil
+	}
+
+	w := &waiter{run: r, tokens: tokens, ready: make(chan error, 1)}
+	who, keepsPlace := r.caller, r.throttled && r.since != 0
+	if !keepsPlace {
+		r.since = at
+	}
+	if fit == policy.Doubtful {
+		w.tokens, who.Priority, keepsPlace = 0, policy.High, true
+	}
+	d.queue.push(w, who, r.since, keepsPlace)
+	d.serve()
+	if w.lane != nil && d.blocked.Reason != policy.Turn {
+		d.review(w)
+	}
+	return ticket, w, nil
+}
+
+// serve admits as many waiting calls as may leave, turns away those that cannot
+// wait long enough, and sets the timer for the rest. d.mu must be held.
+func (d *Dependency) serve() {
+	for d.queue.len > 0 {
+		w, v, now := d.admitNext()
+		if v.Reason == policy.Admitted {
+			d.inFlight++
+			d.queue.restamp(w.lane, now)
+			d.dismiss(w, nil)
+		} else if d.block(w, &v); w.lane != nil {
+			d.wakeWithin(min(v.Wait, longestNap))
+			return
+		}
+		if d.queue.len == 0 {
+			d.replica.Update(func(r *policy.Record, now policy.Instant) {
+				r.Attend(&policy.Presence{Process: d.process, InFlight: d.inFlight}, now)
+			})
+		}
+	}
+	if d.inFlight > 0 && !d.engine.closed.Load() {
+		d.wakeWithin(policy.Heartbeat)
+	}
+}
+
+// admitNext puts the waiter whose turn it is to the policy.
+func (d *Dependency) admitNext() (w *waiter, v policy.Verdict, at policy.Instant) {
+	d.replica.Update(func(r *policy.Record, now policy.Instant) {
+		d.queue.rewind(now)
+		w, at = d.queue.next(r, now), now
+		me := d.presence(d.queue.best())
+		if w.ticket, v = r.Admit(d.policy, &w.run.call, &me, now); v.Reason == policy.Admitted {
+			// The rest of the presence is put right by the next step of serve.
+			me.InFlight++
+			me.Waiting--
+			me.Since, me.Oldest = now, now
+		}
+		r.Attend(&me, now)
+	})
+	return w, v, at
+}
+
+// block notes that v holds back w, which is next. The circuit holds back every
+// waiter alike, so a new word from it is put to them all.
+func (d *Dependency) block(w *waiter, v *policy.Verdict) {
+	was := d.blocked
+	d.blocked = blockage{*v, time.Now()}
+	later := d.blocked.at.Add(v.AtLeast).Sub(was.at.Add(was.AtLeast)) > longestNap && v.AtLeast > 0
+	if v.Reason != policy.Turn && (v.Reason != was.Reason || later) {
+		d.queue.each(d.review)
+	} else {
+		d.review(w)
+	}
+}
+
+// review turns w away if it would be pointless to go on waiting.
+func (d *Dependency) review(w *waiter) {
+	v := &d.blocked.Verdict
+	switch {
+	case v.Reason.Open() && (v.Futile || d.policy.WhenOpen == policy.Fail && !w.run.spent):
+		d.dismiss(w, d.refusal(CircuitOpen, v))
+	case v.AtLeast > 0 && v.AtLeast > w.run.patience():
+		code := WaitExceeded
+		if v.Reason == policy.Quota || v.Reason == policy.Held {
+			code = CircuitOpen
+		}
+		d.dismiss(w, d.refusal(code, v))
+	}
+}
+
+// dismiss ends the wait of w, with a ticket if err is nil.
+func (d *Dependency) dismiss(w *waiter, err error) {
+	d.queue.remove(w)
+	w.ready <- err
+}
+
+// count adds to a counter of the dependency.
+func (d *Dependency) count(c state.Counter, n uint64) {
+	if n > 0 {
+		d.cell.Add(c, n)
+	}
+}

@@ -1,0 +1,100 @@
+// Package weir keeps many processes working through the rate limits and outages
+// of the things that they call.
+//
+// Processes that [Open] the same state share one view of each [Dependency]. They
+// queue at its limit instead of storming it, stop calling it together when it is
+// down, and test it with one canary. There is no daemon, and no lock is held
+// during a call.
+//
+// [Do] guards any function. Package weirhttp guards HTTP clients, the official
+// SDKs of model providers among them, and learns limits from their replies.
+package weir
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/state"
+)
+
+// Options configures [Open]. The zero Options joins the user's default state.
+type Options struct {
+	// State is the folder that holds what the processes share. Empty means
+	// $WEIR_STATE, or else "weir" under [os.UserCacheDir].
+	State string
+
+	// Agent names this process's calls in the status, and in the taking of
+	// turns, unless [WithCaller] names them. Empty means the program and its
+	// process id.
+	Agent string
+
+	// Logger gets warnings. Nil means [slog.Default].
+	Logger *slog.Logger
+}
+
+// Weir is one process's membership of a swarm. It is safe for concurrent use.
+type Weir engine.Engine
+
+func (w *Weir) engine() *engine.Engine { return (*engine.Engine)(w) }
+
+// Open joins the processes that share o.State, and resets nothing.
+//
+// State that is unusable is no error, since weir must never be the outage: calls
+// go on with circuits and limits of this process's own, and o.Logger is warned.
+func Open(o Options) (*Weir, error) {
+	if scheme, _, isURL := strings.Cut(cmp.Or(o.State, os.Getenv("WEIR_STATE")), "://"); isURL {
+		return nil, fmt.Errorf("weir: the state must be a folder, not a %s:// URL", scheme)
+	}
+	if o.Agent == "" && len(os.Args) > 0 {
+		o.Agent = fmt.Sprintf("%s[%d]", filepath.Base(os.Args[0]), os.Getpid())
+	}
+	store := state.OpenFile(o.State, cmp.Or(o.Logger, slog.Default()))
+	return (*Weir)(engine.New(store, o.Agent)), nil
+}
+
+// Close leaves the swarm. Calls that are waiting end in [ErrClosed], as do later ones.
+func (w *Weir) Close() error { return w.engine().Close() }
+
+// Status describes every dependency, over all processes.
+func (w *Weir) Status() Status { return w.engine().Status() }
+
+// Trip holds circuits open for d, which may be [Forever], in all processes. The
+// pattern is a dependency's name, an upstream's, or the start of a name followed
+// by a star. It also holds the dependencies that are first called meanwhile. Trip
+// returns the names of those that it holds now.
+func (w *Weir) Trip(pattern string, d time.Duration) (names []string, err error) {
+	return w.engine().Trip(pattern, d)
+}
+
+// Reset closes the circuits that pattern matches, as for [Weir.Trip], and forgets
+// their waits and learned limits. It returns the names of the dependencies and
+// holds that it matched.
+func (w *Weir) Reset(pattern string) (names []string) { return w.engine().Reset(pattern) }
+
+// Caller says whose call it is: an Agent, who takes turns with other agents
+// however many calls each has waiting, and a Priority.
+type Caller = engine.Caller
+
+// WithCaller returns a context whose calls are made on behalf of c.
+func WithCaller(ctx context.Context, c Caller) context.Context { return engine.WithCaller(ctx, c) }
+
+// What [Weir.Status] returns. Their JSON form is that of "weir status --json".
+type (
+	// Status is the whole swarm at one moment.
+	Status = engine.Status
+	// DependencyStatus is one dependency's circuit, figures and limits.
+	DependencyStatus = engine.DependencyStatus
+	// LimitStatus is one limit in force: configured, announced or inferred.
+	LimitStatus = engine.LimitStatus
+	// Waiting is the calls of one agent that wait for one thing.
+	Waiting = engine.Waiting
+	// Hold is a [Weir.Trip] that is still in force.
+	Hold = engine.Hold
+)
