@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -66,10 +67,10 @@ type Upstream struct {
 
 	// Policy is how the upstream's dependencies are paced, retried and tripped.
 	// Zero fields take the defaults for its API.
-	Policy policy.Policy
+	Policy weir.Policy
 	// Models holds the policies of single models, by the name that requests
 	// use. Zero fields are taken from Policy.
-	Models map[string]policy.Policy
+	Models map[string]weir.Policy
 
 	// Timeouts bounds each attempt.
 	Timeouts Timeouts

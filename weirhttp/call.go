@@ -1,0 +1,157 @@
+package weirhttp
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/textproto"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/policy"
+)
+
+// informer writes a 1xx to the caller.
+type informer func(status int, header textproto.MIMEHeader) error
+
+// call is one request of a caller, from its arrival to its answer.
+type call struct {
+	target target
+	memory lease // the request's body
+	client client
+	inform informer // nil unless the caller is across a connection
+
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	start  time.Time
+	last   *attempt
+	report engine.Report
+
+	mu sync.Mutex // guards standing, which timers read
+	standing
+}
+
+// standing is how a call that has no answer yet is getting on.
+type standing struct {
+	attempts int
+	waited   time.Duration // before the latest attempt
+	idleFrom time.Time     // when the last attempt ended; zero during one
+	wait     engine.Wait   // the latest
+	heard    string        // the provider's last words
+	header   http.Header   // of the current attempt's reply, if that is a success
+	timer    *time.Timer   // see keepWaiting
+	over     bool
+}
+
+// send carries out req, whose fields it may change, and closes its body.
+func (r *Route) send(req *http.Request, inform informer) (*http.Response, error) {
+	d, kind := r.recognise(req)
+	c := &call{target: target{route: r, dialect: d, req: req}, inform: inform, start: time.Now()}
+	c.memory.budget, c.idleFrom = &r.transport.memory, c.start
+
+	ctx, err := takeCaller(req.Context(), req.Header)
+	if err == nil {
+		err = c.target.prepare(kind, &c.memory)
+	}
+	if req.Body != nil {
+		_ = req.Body.Close() // all that is wanted has been read
+	}
+	if err != nil {
+		defer c.memory.resize(0)
+		return c.answer(err)
+	}
+	if r.upstream.API.IsModel() {
+		c.client = judgeClient(req.Header, r.transport.patience)
+	}
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	if c.target.Events != nil {
+		return c.stream()
+	}
+	defer c.memory.resize(0)
+	resp, err := c.answer(c.run())
+	return c.lastingBody(resp), err
+}
+
+// lastingBody ends the call's context, at once or, if resp's body is still
+// arriving, when that is closed.
+func (c *call) lastingBody(resp *http.Response) *http.Response {
+	if resp == nil || c.last == nil || c.last.wire == nil || c.last.ctx.Err() != nil {
+		c.cancel(nil)
+	} else {
+		resp.Body = readCloser{resp.Body, closers{resp.Body, c.cancel}}
+	}
+	return resp
+}
+
+// closers closes a body, and then ends the context that it was read under.
+type closers struct {
+	body   io.Closer
+	cancel context.CancelCauseFunc
+}
+
+func (c closers) Close() error {
+	defer c.cancel(nil)
+	return c.body.Close()
+}
+
+// run makes the call's attempts. If it returns nil, the last one is the answer.
+func (c *call) run() (err error) {
+	t := &c.target
+	exhausted := &t.route.transport.exhausted
+	c.report, err = t.dependency().Run(c.ctx, engine.Call{
+		Size:       t.Size,
+		Repeatable: t.repeatable && !exhausted.take(t, c.start),
+		Once:       t.upload != nil,
+		OnWait:     c.noteWait,
+	}, c.attempt)
+
+	c.mu.Lock()
+	if c.over = true; c.timer != nil {
+		c.timer.Stop()
+	}
+	c.mu.Unlock()
+
+	if c.last == nil {
+		if t.upload != nil {
+			_ = t.upload.Close() // it was never sent
+		}
+	} else if c.last.Outcome == policy.Failed && t.repeatable {
+		exhausted.add(t, time.Now())
+	}
+	return err
+}
+
+// attempt is the call's engine.Sender.
+func (c *call) attempt(ctx context.Context, turn *engine.Attempt) engine.Reply {
+	if c.last != nil {
+		c.last.close()
+	}
+	c.mu.Lock()
+	c.attempts, c.waited, c.idleFrom = c.attempts+1, c.waitedSoFar(), time.Time{}
+	c.mu.Unlock()
+
+	a := c.target.newAttempt(ctx, turn)
+	c.last = a
+	if a.send() {
+		if c.target.Events != nil && a.resp.StatusCode == http.StatusOK {
+			c.mu.Lock()
+			c.header = a.resp.Header
+			c.mu.Unlock()
+		}
+		a.receive()
+	}
+	if a.Outcome != policy.OK {
+		c.mu.Lock()
+		c.idleFrom, c.heard, c.header = time.Now(), a.Message, nil
+		c.mu.Unlock()
+	}
+	return a.Reply
+}
+
+func (s *standing) waitedSoFar() time.Duration {
+	if s.idleFrom.IsZero() {
+		return s.waited
+	}
+	return s.waited + time.Since(s.idleFrom)
+}

@@ -1,0 +1,89 @@
+package weirhttp
+
+import (
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/weir/weir/internal/dialect"
+)
+
+// credentials calls yield with each credential in a request, until it returns
+// false. A key is the same whichever header carries it.
+func credentials(r *http.Request, yield func(string) bool) {
+	for _, name := range dialect.KeyHeaders {
+		for _, value := range r.Header[name] {
+			if scheme, rest, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "token") {
+				value = strings.TrimSpace(rest)
+			}
+			if value != "" && !yield(value) {
+				return
+			}
+		}
+	}
+	if query := r.URL.RawQuery; strings.Contains(query, "key=") || strings.Contains(query, "token=") {
+		values, _ := url.ParseQuery(query) // what parses is enough
+		for _, name := range dialect.KeyParameters {
+			if value := values.Get(name); value != "" && !yield(value) {
+				return
+			}
+		}
+	}
+}
+
+// credential returns a request's first credential, or "".
+func credential(r *http.Request) (first string) {
+	credentials(r, func(value string) bool {
+		first = value
+		return false
+	})
+	return first
+}
+
+// authorize adds the upstream's credential to a request that has none.
+func (r *Route) authorize(req *http.Request) {
+	switch {
+	case credential(req) != "":
+	case r.upstream.Key != "":
+		req.Header.Del("Authorization") // "Bearer" alone, from an SDK with no key
+		r.dialect.Authorize(req, r.upstream.Key)
+	case r.address.url != nil && r.address.url.User != nil:
+		password, _ := r.address.url.User.Password()
+		req.SetBasicAuth(r.address.url.User.Username(), password)
+	}
+}
+
+// secrets matches what may be a credential whoever it belongs to: the user info
+// and query of a URL, and the usual shapes of keys.
+var secrets = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(://)[^/\s]+@|(\?)[\w.%-]+=[^\s"']*|\b(?:sk-|gsk_|AIza|gh[pousr]_|github_pat_|eyJ)[\w.*-]{8,}`)
+})
+
+// redact makes text from elsewhere fit to quote: short, on one line and without
+// any credential of the request.
+func redact(text string, r *http.Request) string {
+	const longest, shortestSecret = 400, 4
+	if text == "" {
+		return ""
+	}
+	credentials(r, func(secret string) bool {
+		if len(secret) >= shortestSecret {
+			text = strings.ReplaceAll(text, secret, "[redacted]")
+		}
+		return true
+	})
+	return printable(secrets().ReplaceAllString(text, "$1$2[redacted]"), longest)
+}
+
+// printable returns at most n bytes of text, safe for a header or a terminal.
+func printable(text string, n int) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, strings.ToValidUTF8(text[:min(len(text), n)], ""))
+}
