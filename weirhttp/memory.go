@@ -74,7 +74,7 @@ func (l *lease) readAll(r io.Reader, length int64, limit int) ([]byte, error) {
 		switch data = data[:len(data)+n]; {
 		case len(data) > limit:
 			return data, errTooLarge
-		case err == io.EOF: //nolint:errorlint // io.Reader promises this very value
+		case err == io.EOF:
 			return data, nil
 		case err != nil:
 			return data, err

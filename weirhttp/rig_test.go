@@ -3,6 +3,7 @@ package weirhttp_test
 import (
 	"context"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"strings"
@@ -102,9 +103,7 @@ func (s *script) count() int {
 func respond(status int, header string, parts ...string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header()["Content-Type"] = nil
-		for name, values := range dialecttest.Header(header) {
-			w.Header()[name] = values
-		}
+		maps.Copy(w.Header(), dialecttest.Header(header))
 		w.WriteHeader(status)
 		for _, part := range parts {
 			_, _ = io.WriteString(w, part)

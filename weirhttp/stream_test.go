@@ -214,7 +214,7 @@ type replay struct {
 
 func (r *replay) RoundTrip(*http.Request) (*http.Response, error) {
 	body := *r
-	return &http.Response{StatusCode: 200, Header: http.Header{}, ContentLength: -1, Body: io.NopCloser(&body)}, nil
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, ContentLength: -1, Body: io.NopCloser(&body)}, nil
 }
 
 func (r *replay) Read(p []byte) (int, error) {

@@ -85,7 +85,7 @@ type upload struct {
 func (u upload) Read(p []byte) (int, error) {
 	n, err := u.ReadCloser.Read(p)
 	u.watchdog.postpone()
-	if err != nil && err != io.EOF { //nolint:errorlint // io.Reader promises this very value
+	if err != nil && err != io.EOF {
 		u.watchdog.cancel(fmt.Errorf("weirhttp: reading the request: %w", err))
 	}
 	return n, err
