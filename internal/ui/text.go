@@ -28,7 +28,7 @@ func Safe(s string) string {
 func PrintError(w io.Writer, err error) {
 	for line := range strings.Lines(err.Error()) {
 		if line = strings.TrimSpace(line); line != "" {
-			fmt.Fprintln(w, "weir:", Safe(line))
+			fmt.Fprintln(w, "weir:", Safe(strings.TrimPrefix(line, "weir: ")))
 		}
 	}
 }

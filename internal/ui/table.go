@@ -1,0 +1,130 @@
+package ui
+
+import (
+	"io"
+	"os"
+	"runtime"
+	"strings"
+
+	"github.com/rivo/uniseg"
+	"golang.org/x/term"
+)
+
+// A style is the parameter of a terminal's "select graphic rendition".
+type style string
+
+const (
+	plain  style = ""
+	dim    style = "2"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+)
+
+// Screen is where a person reads. The zero Screen is a pipe: plain and endless.
+type Screen struct {
+	Colour bool
+	Width  int
+}
+
+// ScreenOf returns what w can show.
+func ScreenOf(w io.Writer) Screen {
+	f, ok := w.(*os.File)
+	if !ok {
+		return Screen{}
+	}
+	width, _, err := term.GetSize(int(f.Fd()))
+	if err != nil {
+		return Screen{}
+	}
+	// The old Windows console prints escapes as they are.
+	capable := os.Getenv("TERM") != "dumb" && (runtime.GOOS != "windows" || os.Getenv("WT_SESSION") != "")
+	return Screen{Colour: capable && os.Getenv("NO_COLOR") == "", Width: width}
+}
+
+type cell struct {
+	text  string
+	style style
+}
+
+type column struct {
+	title string
+	// figure aligns the column to the right.
+	figure bool
+	// spare ranks the columns that a narrow screen does without, the highest
+	// first. Zero means that it is always shown.
+	spare int
+}
+
+type table struct {
+	columns []column
+	rows    [][]cell
+}
+
+// add appends a row, which may be short. Its text need not be safe.
+func (t *table) add(cells ...cell) {
+	row := make([]cell, len(t.columns))
+	for i, c := range cells {
+		row[i] = cell{Safe(c.text), c.style}
+	}
+	t.rows = append(t.rows, row)
+}
+
+const gap = 2
+
+// widths returns the width of each column, or zero for one that is left out.
+func (t *table) widths(s Screen) []int {
+	widths, total := make([]int, len(t.columns)), -gap
+	for i, c := range t.columns {
+		widths[i] = len(c.title)
+		for _, row := range t.rows {
+			widths[i] = max(widths[i], uniseg.StringWidth(row[i].text))
+		}
+		total += widths[i] + gap
+	}
+	for rank := len(t.columns); rank > 0; rank-- {
+		for i, c := range t.columns {
+			if c.spare == rank && s.Width > 0 && total > s.Width {
+				total, widths[i] = total-widths[i]-gap, 0
+			}
+		}
+	}
+	return widths
+}
+
+// render returns the table's lines, or nothing if it has no rows.
+func (t *table) render(s Screen) string {
+	if len(t.rows) == 0 {
+		return ""
+	}
+	titles := make([]cell, len(t.columns))
+	for i, c := range t.columns {
+		titles[i] = cell{c.title, dim}
+	}
+	widths := t.widths(s)
+	var out strings.Builder
+	for _, row := range append([][]cell{titles}, t.rows...) {
+		var fields []string
+		for i, c := range row {
+			if widths[i] == 0 {
+				continue
+			}
+			padding := strings.Repeat(" ", widths[i]-uniseg.StringWidth(c.text))
+			if t.columns[i].figure {
+				fields = append(fields, padding+s.paint(c))
+			} else {
+				fields = append(fields, s.paint(c)+padding)
+			}
+		}
+		out.WriteString(strings.TrimRight(strings.Join(fields, strings.Repeat(" ", gap)), " "))
+		out.WriteByte('\n')
+	}
+	return out.String()
+}
+
+func (s Screen) paint(c cell) string {
+	if !s.Colour || c.style == plain || c.text == "" {
+		return c.text
+	}
+	return "\x1b[" + string(c.style) + "m" + c.text + "\x1b[0m"
+}
