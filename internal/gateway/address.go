@@ -1,0 +1,53 @@
+package gateway
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// Address is all that a caller needs to use a gateway.
+type Address struct {
+	// URL is where the gateway listens, like http://127.0.0.1:7433.
+	URL string
+	// Token is what it demands. Empty means nothing.
+	Token string
+}
+
+// Base returns the URL that upstreams' names are appended to. It holds the
+// token, so it belongs in no log and on no command line.
+func (a Address) Base() string {
+	if a.Token == "" {
+		return a.URL
+	}
+	return a.URL + "/~" + url.PathEscape(a.Token)
+}
+
+// LocalURL returns the URL at which this machine reaches a gateway that listens
+// on hostport.
+func LocalURL(hostport string) string {
+	host, port, err := net.SplitHostPort(hostport)
+	if err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		hostport = net.JoinHostPort("127.0.0.1", port)
+	}
+	return "http://" + hostport
+}
+
+// answers reports whether a gateway is running at that URL.
+func answers(ctx context.Context, gatewayURL string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, gatewayURL+"/healthz", nil)
+	if err != nil {
+		return false
+	}
+	// A bare transport takes no proxy and follows no redirect.
+	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return false
+	}
+	defer resp.Body.Close()
+	return resp.Header.Get(healthHeader) != ""
+}
