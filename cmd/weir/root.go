@@ -1,14 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
-
-	"github.com/weir/weir/internal/config"
 )
 
 func newRoot() *cobra.Command {
@@ -27,6 +23,10 @@ with one canary. It needs no configuration and no daemon.`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		Args:                       unknownCommand,
+		SuggestionsMinimumDistance: 2,
+		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	root.SetVersionTemplate("weir {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -46,18 +46,24 @@ with one canary. It needs no configuration and no daemon.`,
 func commands() []func(*globals) *cobra.Command {
 	return []func(*globals) *cobra.Command{
 		newDrill,
+		newServe,
+		newEnv,
+		newStatus,
+		newTrip,
+		newReset,
 		newCheck,
 	}
 }
 
-// globals holds the flags that every command takes.
-type globals struct {
-	config string
-	state  string
-}
-
-func (g *globals) loadConfig() (*config.Config, error) {
-	return config.Load(cmp.Or(g.config, os.Getenv("WEIR_CONFIG")))
+// unknownCommand says in one line what cobra would in five.
+func unknownCommand(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0])
+	}
+	return fmt.Errorf("unknown command %q; to run an agent, write weir run -- CMD, or see weir --help", args[0])
 }
 
 func noArguments(cmd *cobra.Command, args []string) error {

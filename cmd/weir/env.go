@@ -1,0 +1,75 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/ui"
+)
+
+func newEnv(g *globals) *cobra.Command {
+	var listen string
+	shell := ui.UserShell(os.Getenv("SHELL"))
+	cmd := &cobra.Command{
+		Use:   "env",
+		Short: "Print the variables that point a shell at weir serve",
+		Long: `Env prints the base URLs that send the official SDKs through a running weir serve,
+with its token if it demands one.
+
+Some coding agents ignore these variables. Start those with weir run.`,
+		Example: `  eval "$(weir env)"                                 # sh, bash, zsh
+  weir env --shell fish | source
+  weir env --shell powershell | Invoke-Expression`,
+		Args:              noArguments,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			address, err := findGateway(cmd.Context(), g, listen, ui.Logger(cmd.ErrOrStderr()))
+			if err != nil {
+				return err
+			}
+			variables := launch.Variables(address.Base())
+			if address.Token != "" {
+				variables = append(variables, launch.Variable{Name: tokenVariable, Value: address.Token})
+			}
+			for _, v := range variables {
+				fmt.Fprintln(cmd.OutOrStdout(), shell.Export(v.Name, v.Value))
+			}
+			return nil
+		},
+	}
+	cmd.Flags().Var(&shell, "shell", "sh, fish or powershell")
+	cmd.Flags().StringVar(&listen, "listen", "", "`address` of the gateway (default: the weir serve that is running)")
+	_ = cmd.RegisterFlagCompletionFunc("shell", // fails only for a flag that is not defined
+		cobra.FixedCompletions([]string{"sh", "fish", "powershell"}, cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+// findGateway returns the gateway at listen, or else the one that is running,
+// or else the one that a plain weir serve would start.
+func findGateway(ctx context.Context, g *globals, listen string, log *slog.Logger) (gateway.Address, error) {
+	card, running := gateway.Card{URL: gateway.LocalURL(hostPort(cmp.Or(listen, defaultListen)))}, false
+	if dir, err := g.gateways(); err == nil {
+		card = dir.Get(card.URL)
+		if listen == "" {
+			var found gateway.Card
+			if found, running = dir.Running(ctx); running {
+				card = found
+			}
+		}
+	}
+	if listen == "" && !running {
+		log.Warn("no weir serve is running on this state; start one at " + card.URL)
+	}
+	if card.OwnToken && userToken() == "" {
+		return gateway.Address{}, errors.New("the gateway at " + card.URL + " was started with WEIR_TOKEN; set that here too")
+	}
+	return gateway.Address{URL: card.URL, Token: cmp.Or(card.Token, userToken())}, nil
+}

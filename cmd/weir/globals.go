@@ -1,0 +1,57 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/internal/state"
+)
+
+const tokenVariable = "WEIR_TOKEN"
+
+// globals holds the flags that every command takes.
+type globals struct {
+	config string
+	state  string
+}
+
+func (g *globals) loadConfig() (*config.Config, error) {
+	return config.Load(cmp.Or(g.config, os.Getenv("WEIR_CONFIG")))
+}
+
+// open joins the shared state. If that is unusable, log hears of it and the
+// process goes on with a state of its own.
+func (g *globals) open(log *slog.Logger) (*weir.Weir, error) {
+	return weir.Open(weir.Options{State: g.state, Logger: log})
+}
+
+// openShared is open for a command whose only purpose is to tell other processes.
+func (g *globals) openShared() (*weir.Weir, error) {
+	w, err := g.open(slog.New(slog.DiscardHandler))
+	if err != nil {
+		return nil, err
+	}
+	if warning := w.Status().Warning; warning != "" {
+		return nil, errors.Join(errors.New("nothing was changed: "+warning), w.Close())
+	}
+	return w, nil
+}
+
+// gateways returns where weir serve leaves word for weir env.
+func (g *globals) gateways() (gateway.Directory, error) {
+	dir, err := g.state, error(nil)
+	if dir == "" {
+		dir, err = state.DefaultFolder()
+	}
+	return gateway.Directory(filepath.Join(dir, "gateways")), err
+}
+
+// userToken returns the token that the user has chosen for gateways, if any.
+func userToken() string { return strings.TrimSpace(os.Getenv(tokenVariable)) }
