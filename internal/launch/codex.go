@@ -2,12 +2,14 @@ package launch
 
 import (
 	"cmp"
+	"encoding/base64"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/weirhttp"
 )
@@ -20,6 +22,7 @@ type codexConfig struct {
 	provider string
 	baseURL  string            // of the built-in provider, openai
 	custom   map[string]string // base URLs, by provider
+	accounts string            // the base URL of ChatGPT's account service
 }
 
 // routeCodex routes Codex, which ignores OPENAI_BASE_URL, with -c options.
@@ -34,6 +37,8 @@ func routeCodex(p *Plan) {
 	switch {
 	case p.args.has("--oss", "--remote", "--cloud"):
 		p.standAside("Codex's provider", "weir does not route --oss, --remote or --cloud")
+	case provider == "openai" && c.baseURL == "" && p.codexLoginIsElsewhere(c):
+		p.standAside(chatGPT.name, "your workspace may not be served at chatgpt.com; set openai_base_url to where it is")
 	case provider == "openai":
 		p.routeCodexBuiltin(c.baseURL)
 	case own == "" || strings.Contains(provider, "."):
@@ -47,6 +52,21 @@ func routeCodex(p *Plan) {
 		}
 	}
 }
+
+// codexLoginIsElsewhere reports whether the saved ChatGPT login shows signs of
+// a backend of its own, which Codex looks up only when it has no base URL.
+func (p *Plan) codexLoginIsElsewhere(c codexConfig) bool {
+	token := gjson.GetBytes(read(filepath.Join(p.codexHome(), "auth.json")), "tokens.id_token").String()
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 {
+		return false
+	}
+	claims, _ := base64.RawURLEncoding.DecodeString(parts[1]) // Codex would refuse a bad one
+	government := gjson.GetBytes(claims, gjson.Escape("https://api.openai.com/auth")+".chatgpt_account_is_fedramp").Bool()
+	return government || c.accounts != "" && !strings.HasPrefix(c.accounts+"/", "https://chatgpt.com/")
+}
+
+func (p *Plan) codexHome() string { return p.env.folder("CODEX_HOME", ".codex") }
 
 func (p *Plan) routeCodexBuiltin(own string) {
 	// No version in the base URL: that of a ChatGPT login has none.
@@ -95,7 +115,7 @@ func (p *Plan) overrideCodex(settings ...string) {
 // not among them: Codex does not let it choose a provider.
 func (p *Plan) readCodexConfig() (codexConfig, error) {
 	layers := [][]byte{read("/etc/codex/config.toml")}
-	home := p.env.folder("CODEX_HOME", ".codex")
+	home := p.codexHome()
 	if !p.args.has("--ignore-user-config") {
 		layers = append(layers, read(filepath.Join(home, "config.toml")))
 	}
@@ -111,6 +131,7 @@ func (p *Plan) readCodexConfig() (codexConfig, error) {
 		var layer struct {
 			Provider  string `toml:"model_provider"`
 			BaseURL   string `toml:"openai_base_url"`
+			Accounts  string `toml:"chatgpt_base_url"`
 			Providers map[string]struct {
 				BaseURL string `toml:"base_url"`
 			} `toml:"model_providers"`
@@ -119,6 +140,7 @@ func (p *Plan) readCodexConfig() (codexConfig, error) {
 			return c, err
 		}
 		c.provider, c.baseURL = cmp.Or(layer.Provider, c.provider), cmp.Or(layer.BaseURL, c.baseURL)
+		c.accounts = cmp.Or(layer.Accounts, c.accounts)
 		for name, provider := range layer.Providers {
 			c.custom[name] = cmp.Or(provider.BaseURL, c.custom[name])
 		}

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"encoding/base64"
 	"net/http"
 	"testing"
 )
@@ -53,4 +54,14 @@ func TestCodexIsLeftAloneWhereItsOriginIsUnknown(t *testing.T) {
 		l.wantNote(note)
 		l.wantUpstreams()
 	}
+}
+
+func TestCodexLoginWithItsOwnBackendIsLeftAlone(t *testing.T) {
+	loggedIn := func(claims string) world {
+		token := "h." + base64.RawURLEncoding.EncodeToString([]byte(`{"https://api.openai.com/auth":`+claims+`}`)) + ".s"
+		return world{files: map[string]string{".codex/auth.json": `{"tokens":{"id_token":"` + token + `"}}`}}
+	}
+	loggedIn(`{}`).launch(t, "codex").wantUpstreams("openai", "chatgpt="+chatGPT.url)
+	loggedIn(`{}`).launch(t, "codex", "-c", "chatgpt_base_url=https://a.example").wantUpstreams()
+	loggedIn(`{"chatgpt_account_is_fedramp":true}`).launch(t, "codex").wantUpstreams()
 }
