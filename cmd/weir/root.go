@@ -45,6 +45,7 @@ with one canary. It needs no configuration and no daemon.`,
 // commands lists the subcommands.
 func commands() []func(*globals) *cobra.Command {
 	return []func(*globals) *cobra.Command{
+		newRun,
 		newDrill,
 		newServe,
 		newEnv,

@@ -53,7 +53,7 @@ func TestTokenIsDemandedOnlyWhereThereIsSomethingToProtect(t *testing.T) {
 			r.refuses(http.StatusUnauthorized, "GET /up/x")
 			r.refuses(http.StatusUnauthorized, "GET /")
 			r.passes("GET " + strings.TrimPrefix(r.Address().Base(), r.Address().URL) + "/up/x")
-			if !answers(t.Context(), r.Address().URL) {
+			if !Answers(t.Context(), r.Address().URL) {
 				t.Error("/healthz needs the token")
 			}
 		})

@@ -35,8 +35,8 @@ func LocalURL(hostport string) string {
 	return "http://" + hostport
 }
 
-// answers reports whether a gateway is running at that URL.
-func answers(ctx context.Context, gatewayURL string) bool {
+// Answers reports whether a gateway is running at that URL.
+func Answers(ctx context.Context, gatewayURL string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, gatewayURL+"/healthz", nil)

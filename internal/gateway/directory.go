@@ -71,7 +71,7 @@ func (d Directory) Running(ctx context.Context) (Card, bool) {
 	}
 	slices.SortFunc(cards, func(a, b Card) int { return b.Started.Compare(a.Started) })
 	for _, c := range cards {
-		if answers(ctx, c.URL) {
+		if Answers(ctx, c.URL) {
 			return c, true
 		}
 	}

@@ -25,6 +25,9 @@ type Options struct {
 	// Patience is how long callers wait for a reply's headers. Zero means that
 	// it is judged from each request.
 	Patience time.Duration
+	// Reroute returns the path, /UPSTREAM/rest, to serve in place of the one that
+	// a request asked for. Nil means that one.
+	Reroute func(path string, h http.Header) string
 
 	// Caller is whose turn a call takes unless its headers say otherwise. An
 	// empty Agent means the client's session, or failing that its connection.
@@ -60,6 +63,7 @@ func (o *Options) NeedsToken(addr net.Addr) bool {
 type Gateway struct {
 	address   Address
 	caller    weir.Caller
+	reroute   func(string, http.Header) string
 	hosts     hosts
 	upstreams []string
 	stall     time.Duration
@@ -84,6 +88,7 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 	g := &Gateway{
 		address:   Address{URL: LocalURL(ln.Addr().String()), Token: o.Token},
 		caller:    o.Caller,
+		reroute:   o.Reroute,
 		hosts:     hosts{names: o.Hosts, anyAddress: !isLoopback(ln.Addr())},
 		stall:     cmp.Or(o.stall, time.Minute),
 		transport: transport,
@@ -111,7 +116,8 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 // Address returns how a caller on this machine reaches the gateway.
 func (g *Gateway) Address() Address { return g.address }
 
-// Calls returns how many requests have been let through to an upstream's route.
+// Calls returns how many requests have been let through to an upstream's route,
+// or to /healthz.
 func (g *Gateway) Calls() uint64 { return g.calls.Load() }
 
 // Failed yields the reason if the gateway stops listening by itself.

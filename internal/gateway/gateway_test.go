@@ -160,8 +160,8 @@ func TestOwnPagesAreServedWithoutAnUpstream(t *testing.T) {
 		t.Errorf("an unknown upstream's refusal does not list the known: %s", body)
 	}
 	r.passes("GET /up/x")
-	if r.Calls() != 1 {
-		t.Errorf("Calls = %d, want 1", r.Calls())
+	if r.Calls() != 2 {
+		t.Errorf("Calls = %d, want the upstream's and the health check", r.Calls())
 	}
 }
 
@@ -211,7 +211,7 @@ func TestShutdownLetsCallsFinishUntilItsDeadline(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	stopped := make(chan error)
 	go func() { stopped <- r.Shutdown(ctx) }()
-	eventually(t, "the listener to close", func() bool { return !answers(t.Context(), r.Address().URL) })
+	eventually(t, "the listener to close", func() bool { return !Answers(t.Context(), r.Address().URL) })
 	close(finish)
 	if resp := reply(quick); resp.StatusCode != http.StatusOK {
 		t.Error(resp.Status)

@@ -59,6 +59,9 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 		r.Body = body
 	}
 	t := parseTarget(escapedPath(r.URL))
+	if g.reroute != nil {
+		t.name, t.rest = nextSegment(g.reroute("/"+t.name+t.rest, r.Header))
+	}
 	route := g.transport.Route(t.name)
 	refuse := cmp.Or(route, g.transport.Route(string(weirhttp.OpenAI))).Refuse
 
@@ -69,6 +72,7 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 	case isCrossSite(r):
 		refuse(w, r, http.StatusForbidden, "forbidden", "weir takes no requests from other sites' pages")
 	case t.name == "healthz":
+		g.calls.Add(1)
 		w.Header().Set(healthHeader, "1")
 		fmt.Fprintln(w, "ok")
 	case g.address.Token != "" && !takeToken(r, t.token, g.address.Token):

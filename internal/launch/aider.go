@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/weir/weir/internal/gateway"
 )
 
 // routeAider routes aider. It copies its own settings into the variables that
@@ -23,8 +25,8 @@ func routeAider(p *Plan) {
 	}
 	if path, ok := p.route(openAI, own); ok {
 		p.args = slices.Delete(p.args, flag.start, flag.end)
-		p.steps = append(p.steps, func(g Gateway) error {
-			p.env.set(setting, g.at(path))
+		p.steps = append(p.steps, func(g gateway.Address) error {
+			p.env.set(setting, g.Base()+path)
 			return nil
 		})
 	}

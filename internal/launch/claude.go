@@ -11,6 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
+
+	"github.com/weir/weir/internal/gateway"
 )
 
 const claudeBaseURL = "ANTHROPIC_BASE_URL"
@@ -52,7 +54,7 @@ func routeClaude(p *Plan) {
 	if len(p.Upstreams) > 0 && p.env.get("API_FORCE_IDLE_TIMEOUT") == "" {
 		p.env.set("API_FORCE_IDLE_TIMEOUT", "0") // its runtime's own limit on silence
 	}
-	p.steps = append(p.steps, func(Gateway) error { return p.overrideClaudeSettings(flag.json.Raw) })
+	p.steps = append(p.steps, func(gateway.Address) error { return p.overrideClaudeSettings(flag.json.Raw) })
 }
 
 // claudeObstacle says why Claude Code cannot be routed, if it cannot.

@@ -11,6 +11,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/tidwall/gjson"
 
+	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -45,7 +46,7 @@ func routeCodex(p *Plan) {
 		p.standAside(provider, "it has no base_url that -c can replace")
 	default:
 		if path, ok := p.route(service{name: provider, api: weirhttp.OpenAI}, own); ok {
-			p.steps = append(p.steps, func(g Gateway) error {
+			p.steps = append(p.steps, func(g gateway.Address) error {
 				p.pointCodexProvider(provider, g, path)
 				return nil
 			})
@@ -69,18 +70,17 @@ func (p *Plan) codexLoginIsElsewhere(c codexConfig) bool {
 func (p *Plan) codexHome() string { return p.env.folder("CODEX_HOME", ".codex") }
 
 func (p *Plan) routeCodexBuiltin(own string) {
-	// No version in the base URL: that of a ChatGPT login has none.
-	path, ok := p.route(service{name: openAI.name, api: openAI.api}, own)
+	path, ok := p.route(openAI, own)
 	if !ok {
 		return
 	}
 	if own == "" {
 		// The login may be in a keyring, or be made during the session, so only
 		// a call itself tells which kind it is.
-		p.route(chatGPT, "")
-		p.detours = append(p.detours, detour{from: openAI.name, header: "Chatgpt-Account-Id", to: chatGPT.name})
+		login, _ := p.route(chatGPT, "")
+		p.detours = append(p.detours, detour{from: path, header: "Chatgpt-Account-Id", to: login})
 	}
-	p.steps = append(p.steps, func(g Gateway) error {
+	p.steps = append(p.steps, func(g gateway.Address) error {
 		if g.Token == "" {
 			p.overrideCodex("openai_base_url=" + g.URL + path)
 			return nil
@@ -93,7 +93,7 @@ func (p *Plan) routeCodexBuiltin(own string) {
 	})
 }
 
-func (p *Plan) pointCodexProvider(provider string, g Gateway, path string) {
+func (p *Plan) pointCodexProvider(provider string, g gateway.Address, path string) {
 	table := "model_providers." + provider
 	p.overrideCodex(table + ".base_url=" + g.URL + path)
 	if g.Token != "" {

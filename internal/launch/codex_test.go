@@ -9,15 +9,16 @@ import (
 func TestCodexLoginChoosesTheOriginCallByCall(t *testing.T) {
 	// Codex ignores this variable, so its key must not go there.
 	l := world{env: []string{"OPENAI_BASE_URL=https://a.example/v1"}}.launch(t, "npx", "@openai/codex", "exec", "hi")
-	l.wantArgs("npx @openai/codex -c openai_base_url=G/openai exec hi")
+	l.wantArgs("npx @openai/codex -c openai_base_url=G/openai/v1 exec hi")
 	l.wantUpstreams("openai", "chatgpt=https://chatgpt.com/backend-api/codex")
 	login := http.Header{"Chatgpt-Account-Id": {"a"}}
-	if key, chat := l.Choose("openai", http.Header{}), l.Choose("openai", login); key != "openai" || chat != "chatgpt" {
+	const path = "/openai/v1/responses"
+	if key, chat := l.Reroute(path, http.Header{}), l.Reroute(path, login); key != path || chat != "/chatgpt/responses" {
 		t.Errorf("a key goes to %s and a login to %s", key, chat)
 	}
 
 	own := world{}.launch(t, "codex", "-c", "openai_base_url=https://a.example/v1")
-	if got := own.Choose("openai", login); got != "openai" {
+	if got := own.Reroute(path, login); got != path {
 		t.Errorf("a login left the user's own base URL for %s", got)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/weir/weir/internal/gateway"
 )
 
 const (
@@ -88,7 +90,7 @@ func (e *environment) set(name, value string) {
 }
 
 // export returns the changed environment, in the form of os.Environ.
-func (e *environment) export(g Gateway) []string {
+func (e *environment) export(g gateway.Address) []string {
 	vars := maps.Clone(e.vars)
 	for name, c := range e.changes {
 		vars[name] = c.Now
@@ -105,8 +107,8 @@ func (e *environment) export(g Gateway) []string {
 
 // isGateway reports whether url leads to a weir gateway that is already there.
 func (e *environment) isGateway(url string) bool {
-	return slices.ContainsFunc(append([]string{e.vars[gatewayVariable]}, e.outer...), func(gateway string) bool {
-		return gateway != "" && strings.HasPrefix(url, gateway+"/")
+	return slices.ContainsFunc(append([]string{e.vars[gatewayVariable]}, e.outer...), func(base string) bool {
+		return base != "" && strings.HasPrefix(url, base+"/")
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -37,23 +38,6 @@ type Command struct {
 	Dir string
 	// Piped says that its standard input is not a terminal.
 	Piped bool
-}
-
-// Gateway is where a Plan sends a program's calls.
-type Gateway struct {
-	// URL is the gateway's address, without a token or a trailing slash.
-	URL string
-	// Token is what the gateway demands. Empty means none.
-	Token string
-}
-
-// at returns the URL of a path on g. It may hold the token, so it must stay
-// off command lines.
-func (g Gateway) at(path string) string {
-	if g.Token == "" {
-		return g.URL + path
-	}
-	return g.URL + "/~" + g.Token + path
 }
 
 // Plan is what a program needs from a gateway, and how it will be pointed at
@@ -82,8 +66,8 @@ type Plan struct {
 	piped      bool
 	configured []weirhttp.Upstream
 	detours    []detour
-	steps      []func(Gateway) error // the changes that wait for the gateway's address
-	scratch    []string              // files to remove once the program has ended
+	steps      []func(gateway.Address) error // the changes that wait for the gateway's address
+	scratch    []string                      // files to remove once the program has ended
 }
 
 // NewPlan works out how to route c, given the upstreams that weir has been
@@ -114,7 +98,7 @@ func (p *Plan) Setenv(name, value string) { p.env.set(name, value) }
 
 // Apply returns the arguments and environment that send the program's calls to
 // g. Call it once, and Close when the program has ended.
-func (p *Plan) Apply(g Gateway) (args, env []string, err error) {
+func (p *Plan) Apply(g gateway.Address) (args, env []string, err error) {
 	for _, step := range p.steps {
 		if err := step(g); err != nil {
 			return nil, nil, err

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -57,7 +58,7 @@ func (w world) launch(t *testing.T, args ...string) launched {
 
 	p := NewPlan(Command{Args: args, Env: env, Dir: filepath.Join(home, "project"), Piped: w.piped}, configured)
 	t.Cleanup(p.Close)
-	g := Gateway{URL: gatewayURL, Token: w.token}
+	g := gateway.Address{URL: gatewayURL, Token: w.token}
 	if w.url != "" {
 		g.URL = w.url
 	}

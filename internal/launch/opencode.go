@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -89,8 +90,8 @@ func routeOpencode(p *Plan) {
 			continue
 		}
 		raise := p.opencodeTimeouts(config, key)
-		p.steps = append(p.steps, func(g Gateway) (err error) {
-			if content, err = sjson.Set(content, key+".options.baseURL", g.at(path)); err != nil {
+		p.steps = append(p.steps, func(g gateway.Address) (err error) {
+			if content, err = sjson.Set(content, key+".options.baseURL", g.Base()+path); err != nil {
 				return fmt.Errorf("adding to %s: %w", opencodeContent, err)
 			}
 			for _, timeout := range raise {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -27,18 +28,18 @@ type service struct {
 	url string
 }
 
-// detour sends the calls to one upstream that carry a header to another.
+// detour moves the calls that carry a header from under one path to another.
 type detour struct{ from, header, to string }
 
-// Choose returns the upstream for a call that was addressed to the named one.
-// It is safe for concurrent use.
-func (p *Plan) Choose(upstream string, h http.Header) string {
+// Reroute returns the path on the gateway that a call belongs at, given the one
+// that it was sent to. It is safe for concurrent use.
+func (p *Plan) Reroute(path string, h http.Header) string {
 	for _, d := range p.detours {
-		if d.from == upstream && h.Get(d.header) != "" {
-			return d.to
+		if rest, ok := strings.CutPrefix(path, d.from+"/"); ok && h.Get(d.header) != "" {
+			return d.to + "/" + rest
 		}
 	}
-	return upstream
+	return path
 }
 
 // route books an upstream for s, at the user's own base URL if they have one,
@@ -82,8 +83,8 @@ func (p *Plan) route(s service, own string) (path string, ok bool) {
 // routeVariable points a variable that holds the base URL of s at the gateway.
 func (p *Plan) routeVariable(s service, name, own string) {
 	if path, ok := p.route(s, own); ok {
-		p.steps = append(p.steps, func(g Gateway) error {
-			p.env.set(name, g.at(path))
+		p.steps = append(p.steps, func(g gateway.Address) error {
+			p.env.set(name, g.Base()+path)
 			return nil
 		})
 	}

@@ -1,0 +1,202 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/launch/child"
+	"github.com/weir/weir/internal/launch/console"
+	"github.com/weir/weir/internal/ui"
+)
+
+// runner holds the flags of weir run.
+type runner struct {
+	*globals
+	flags *pflag.FlagSet
+
+	name, priority, stream string
+	wait                   config.Duration
+}
+
+func newRun(g *globals) *cobra.Command {
+	r := &runner{globals: g}
+	cmd := &cobra.Command{
+		Use:   "run [flags] [--] COMMAND [ARG...]",
+		Short: "Run an agent behind a private gateway",
+		Long: `Run starts a command with its model calls passing through weir, where they are
+paced and retried together with those of every other agent on this machine.
+
+It knows how to route Claude Code, Codex, Gemini CLI, opencode and aider. Any
+other command gets the variables that the official SDKs read. Your keys, logins,
+settings and base URLs stay in force, and the terminal, signals and exit status
+are the command's.`,
+		Example: `  weir run -- claude
+  weir run --wait 6h -- codex exec "fix the tests"
+  weir run --name nightly --priority low -- python agent.py`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("run needs a command, as in: weir run -- claude")
+			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, args []string) error {
+			ending, err := r.run(args)
+			if ending.Status == 0 {
+				return err
+			}
+			if err != nil {
+				ui.PrintError(os.Stderr, err)
+			}
+			ending.Repeat()
+			return exitStatus(ending.Status)
+		},
+	}
+	r.flags = cmd.Flags()
+	r.flags.SetInterspersed(false) // what follows the command is the command's
+	r.flags.StringVar(&r.name, "name", "", "the agent's `name` in weir status (default: command, folder and pid)")
+	r.flags.StringVar(&r.priority, "priority", "normal", "its `place` in queues: high, normal or low")
+	r.flags.Var(&r.wait, "wait", "how long one call may wait (default: max_wait, else 30m for a coding agent and 4m for others)")
+	r.flags.Lookup("wait").DefValue = "0" // the one way to have no default shown
+	r.flags.StringVar(&r.stream, "stream", "", "`when` answers are passed on: live, or whole so that a cut one is retried unseen")
+	for flag, values := range map[string][]string{"name": nil, "wait": nil, "priority": {"high", "normal", "low"}, "stream": {"live", "whole"}} {
+		_ = cmd.RegisterFlagCompletionFunc(flag, // fails only for a flag that is not defined
+			cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+	}
+	return cmd
+}
+
+func (r *runner) run(args []string) (child.Ending, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return child.Ending{}, err
+	}
+	cfg, err := r.loadConfig()
+	if err != nil {
+		return child.Ending{}, err
+	}
+	piped := !term.IsTerminal(int(os.Stdin.Fd()))
+	plan := launch.NewPlan(launch.Command{Args: args, Env: os.Environ(), Dir: dir, Piped: piped}, cfg.Upstreams())
+	defer plan.Close()
+	options, err := r.gatewayOptions(cfg, plan, dir)
+	if err != nil {
+		return child.Ending{}, err
+	}
+
+	out := console.New(os.Stderr, func() bool { return mayInterject(plan) })
+	log := ui.Logger(out)
+	w, err := r.open(log)
+	if err != nil {
+		return child.Ending{}, err
+	}
+	defer w.Close()
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return child.Ending{}, err
+	}
+	options.Logger = log
+	gw, err := gateway.Start(ln, w, options)
+	if err != nil {
+		return child.Ending{}, err
+	}
+	defer gw.Close()
+
+	r.passOn(plan, dir)
+	args, env, err := plan.Apply(gw.Address())
+	if err != nil {
+		return child.Ending{}, err
+	}
+	r.warnOfUnrouted(plan, log)
+	if outer := plan.Outer(); outer != "" {
+		gateway.Answers(context.Background(), outer) // so that it does not warn of never being called
+	}
+
+	e := (*engine.Engine)(w)
+	out.Lend(e.Waits)
+	ending, err := child.Run(args, env)
+	out.Reclaim()
+
+	if summary := console.Summary(e.Activity()); summary != "" {
+		log.Info(summary)
+	}
+	if err == nil && gw.Calls() == 0 && len(plan.Upstreams) > 0 && !plan.Shared {
+		log.Warn(plan.Name + " never called weir, so any model calls that it made were not paced or retried")
+	}
+	return ending, err
+}
+
+// gatewayOptions lays the agent's base URLs, and then the flags, over cfg.
+func (r *runner) gatewayOptions(cfg *config.Config, plan *launch.Plan, dir string) (o gateway.Options, err error) {
+	for _, u := range plan.Upstreams {
+		if u.URL == "" {
+			continue
+		}
+		if err := cfg.SetURL(u.Name, u.URL); err != nil {
+			return o, fmt.Errorf("your base URL for %s: %w", u.Name, err)
+		}
+		cfg.SetAPI(u.Name, u.API)
+	}
+	if r.flags.Changed("wait") {
+		cfg.SetMaxWait(time.Duration(r.wait))
+	} else if plan.Known {
+		cfg.SetDefaultMaxWait(launch.AgentWait)
+	}
+	if r.flags.Changed("stream") {
+		if err := cfg.SetStream(r.stream); err != nil {
+			return o, fmt.Errorf("--stream: %w", err)
+		}
+	}
+	o = gateway.Options{Upstreams: cfg.Upstreams(), Patience: plan.Patience, Reroute: plan.Reroute, Token: userToken()}
+	o.Caller.Agent = cmp.Or(r.name, fmt.Sprintf("%s@%s:%d", plan.Name, filepath.Base(dir), os.Getpid()))
+	if err := o.Caller.Priority.UnmarshalText([]byte(r.priority)); err != nil {
+		return o, fmt.Errorf("--priority: %w", err)
+	}
+	return o, nil
+}
+
+// passOn gives any weir that the agent starts the same configuration and state.
+func (r *runner) passOn(plan *launch.Plan, dir string) {
+	for variable, path := range map[string]string{"WEIR_CONFIG": r.config, "WEIR_STATE": r.state} {
+		if path == "" {
+			continue
+		}
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
+		}
+		plan.Setenv(variable, path)
+	}
+}
+
+func (r *runner) warnOfUnrouted(plan *launch.Plan, log *slog.Logger) {
+	for _, note := range plan.Notes {
+		log.Warn(note)
+	}
+	for _, flag := range []string{"name", "priority", "wait", "stream"} {
+		if plan.Shared && r.flags.Changed(flag) {
+			log.Warn("--" + flag + " does not apply to calls that this shell already sends to another weir gateway")
+		}
+	}
+}
+
+// mayInterject reports whether a line on standard error would now be read, and
+// not land in the middle of an agent's screen.
+func mayInterject(plan *launch.Plan) bool {
+	if plan.Headless || !term.IsTerminal(int(os.Stderr.Fd())) {
+		return true
+	}
+	return !plan.Known && child.LineMode(os.Stderr)
+}

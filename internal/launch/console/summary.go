@@ -1,0 +1,38 @@
+package console
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/ui"
+)
+
+// Summary says what weir did for an agent, or returns "" if it only passed
+// calls on.
+func Summary(a engine.Activity) string {
+	var parts []string
+	if a.Waits > 0 {
+		parts = append(parts, "waited "+ui.Duration(a.Waited))
+	}
+	if a.Retries > 0 {
+		parts = append(parts, count(a.Retries, "retry", "retries"))
+	}
+	if a.Trips > 0 {
+		parts = append(parts, count(a.Trips, "trip", "trips"))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	if a.Errors > 0 {
+		parts = append(parts, fmt.Sprint(a.Errors, " failed"))
+	}
+	return count(a.Calls, "call", "calls") + ": " + strings.Join(parts, ", ")
+}
+
+func count(n uint64, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprint(n, " ", many)
+}
