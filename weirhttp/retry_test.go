@@ -212,3 +212,17 @@ func TestHangUpCancelsUpstreamAtOnceAndBlamesNobody(t *testing.T) {
 		})
 	}
 }
+
+func TestGitHubsLimitsGoByResource(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const spent = "x-ratelimit-resource: graphql | x-ratelimit-limit: 5000 | x-ratelimit-remaining: 0 | x-ratelimit-reset: "
+		limited := func(reset string) http.HandlerFunc {
+			return respond(200, spent+reset, `{"errors":[{"type":"RATE_LIMITED"}]}`)
+		}
+		r := newRig(t, play(limited("3"), ok, limited("1800"), ok), with(weirhttp.Upstream{Name: "github", URL: "http://gh.test"}))
+		r.expect(r.post("http://gh.test/graphql", "", "{}"), 200, "weir-attempts: 2")
+		r.post("http://gh.test/graphql", "", "{}")
+		r.expect(r.post("http://gh.test/graphql", "", "{}"), 429, "weir-attempts: 0")
+		r.expect(r.get("http://gh.test/user", ""), 200, "weir-source: github | weir-waited: 0")
+	})
+}

@@ -97,6 +97,24 @@ func TestOwnPingsSayNothingAndOwnErrorsFail(t *testing.T) {
 	}
 }
 
+func TestPingIsACommentWhereAnEventWouldBreakTheCaller(t *testing.T) {
+	const usage = `{"stream":true,"stream_options":{"include_usage":true}}`
+	for _, c := range []struct {
+		path, header, body string
+		comment            bool
+	}{
+		{"/v1/chat/completions", "", `{"stream":true}`, true},
+		{"/v1/chat/completions", "x-stainless-lang: python", usage, false},
+		{"/v1/chat/completions", "x-stainless-lang: go", usage, true},
+		{"/v1/responses", "x-stainless-lang: js", usage, true},
+		{"/v1/responses", "user-agent: codex_exec/0", usage, false},
+	} {
+		if _, _, req := inspect(c.path, c.header, c.body); strings.HasPrefix(req.Events.Ping(), ":") != c.comment {
+			t.Errorf("%s from %q: got %q", c.path, c.header, req.Events.Ping())
+		}
+	}
+}
+
 func FuzzAFailureIsNeverForgotten(f *testing.F) {
 	f.Add("event: response.failed\n\ndata: [DONE]\n\n{\"done\":true}\n")
 	f.Add(`data: {"choices":[{"index":1e99,"finish_reason":"stop"}],"candidates":[{"index":-1,"finishReason":"STOP"}]}`)

@@ -14,9 +14,10 @@ const comment = ": keep-alive\n\n"
 // chat is a stream of Chat Completions.
 type chat struct {
 	choices int // how many were asked for; zero means one
-	// expectsNoChoices says that the caller asked for usage, which comes in a
-	// chunk with no choices. Other callers often read choices[0] unchecked.
-	expectsNoChoices bool
+	// takesEmptyChunk says that the caller asked for usage, which comes in a chunk
+	// with no choices. Other callers often read choices[0] unchecked, and the Go
+	// SDK's accumulator rejects a chunk that lacks the answer's id.
+	takesEmptyChunk bool
 }
 
 func (chat) Framing() sse.Framing { return sse.Blocks }
@@ -70,7 +71,7 @@ func hasContent(choice gjson.Result) bool {
 }
 
 func (c chat) Ping() string {
-	if c.expectsNoChoices {
+	if c.takesEmptyChunk {
 		// Some callers time the gaps between chunks, and do not count comments.
 		return `data: {"object":"chat.completion.chunk","choices":[]}` + "\n\n"
 	}

@@ -45,7 +45,7 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	if body == nil {
 		return req
 	}
-	path := r.URL.Path
+	path, sdk := r.URL.Path, r.Header.Get("X-Stainless-Lang")
 	streamed := isOllama(path)
 	var chunks chat
 	sum := scan.Object(body, func(key, value []byte) {
@@ -59,7 +59,7 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 		case "n":
 			chunks.choices = dialect.Number(gjson.ParseBytes(value))
 		case "stream_options":
-			chunks.expectsNoChoices = gjson.GetBytes(value, "include_usage").Bool()
+			chunks.takesEmptyChunk = gjson.GetBytes(value, "include_usage").Bool() && sdk != "go"
 		case "background":
 			req.Stateful = string(value) == "true"
 		}
@@ -76,7 +76,7 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	case strings.HasSuffix(path, "/completions"):
 		req.Events = chunks
 	default:
-		req.Events = responses{officialSDK: r.Header.Get("X-Stainless-Lang") != ""}
+		req.Events = responses{officialSDK: sdk != ""}
 	}
 	return req
 }
