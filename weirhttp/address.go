@@ -58,7 +58,7 @@ func climbs(path string) bool {
 func (a *address) join(rest *url.URL) *url.URL {
 	u := &url.URL{Scheme: a.url.Scheme, Host: a.url.Host, RawPath: a.joinPath(rest.EscapedPath())}
 	u.Path, _ = url.PathUnescape(u.RawPath) // both parts were escaped by net/url
-	u.RawQuery = rest.RawQuery
+	u.RawQuery, u.ForceQuery = rest.RawQuery, rest.ForceQuery
 	if a.url.RawQuery != "" {
 		u.RawQuery = strings.TrimSuffix(a.url.RawQuery+"&"+rest.RawQuery, "&")
 	}

@@ -26,6 +26,7 @@ func TestURLsJoinAsPeopleWriteThem(t *testing.T) {
 		{Gemini, "http://h/v1beta", "/v1/models/m:countTokens", "http://h/v1/models/m:countTokens"},
 		{Gemini, "http://h", "/v1internal:generateContent", "http://h/v1internal:generateContent"},
 		{HTTP, "http://h/v1/", "/v1/a%2Fb//c/", "http://h/v1/v1/a%2Fb//c/"},
+		{HTTP, "http://h", "/x?", "http://h/x?"},
 		{HTTP, "http://u:p@h/hook", "", "http://h/hook"},
 	} {
 		rest, err := url.Parse(c.rest)

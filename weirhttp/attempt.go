@@ -82,7 +82,9 @@ func (a *attempt) request() *http.Request {
 		req.Body = upload{t.upload, &a.watchdog}
 		return req
 	}
-	req.ContentLength, req.TransferEncoding = int64(len(t.body)), nil
+	if len(req.Trailer) == 0 || len(t.body) == 0 { // only a chunked body can have trailers
+		req.ContentLength, req.TransferEncoding = int64(len(t.body)), nil
+	}
 	if len(t.body) > 0 {
 		req.Body = io.NopCloser(bytes.NewReader(t.body))
 		// GetBody lets net/http resend what it knows was never received. With an

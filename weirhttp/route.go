@@ -96,6 +96,7 @@ func (r *Route) Refuse(w http.ResponseWriter, req *http.Request, status int, cod
 
 func (r *Route) rewrite(p *httputil.ProxyRequest) {
 	p.Out.URL, p.Out.Host = r.address.join(p.In.URL), ""
+	p.Out.Trailer = p.In.Trailer // its values arrive with the end of the body
 	// ReverseProxy drops these, but they are the caller's to send.
 	for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 		if values, ok := p.In.Header[name]; ok {

@@ -96,6 +96,23 @@ func TestCompressedBodiesAreReadAndPassedUntouched(t *testing.T) {
 	}
 }
 
+func TestTrailersPassBothWays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		echo := func(w http.ResponseWriter, r *http.Request) { w.Header().Set("Sum", r.Trailer.Get("Sum")) }
+		r := newRig(t, play(then(respond(200, "trailer: Sum", answer, ""), echo)), weirhttp.Options{}).throughGateway("api")
+		req := r.request(t.Context(), "POST", chatURL, "", ask)
+		req.ContentLength, req.Trailer = -1, http.Header{"Sum": {"7"}}
+		resp, err := r.door.RoundTrip(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer resp.Body.Close()
+		if _, err := io.Copy(io.Discard, resp.Body); err != nil || resp.Trailer.Get("Sum") != "7" {
+			t.Errorf("got %v, %v", resp.Trailer, err)
+		}
+	})
+}
+
 func TestRedirectIsPassedBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := play(respond(307, "location: http://elsewhere.test/"))
