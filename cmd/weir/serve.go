@@ -117,20 +117,30 @@ func serve(g *globals, listen string, hosts []string, log *slog.Logger) error {
 // publish settles the gateway's token and leaves the card that weir env reads.
 // A generated token outlives the process, so that shells survive a restart.
 func publish(g *globals, addr net.Addr, o *gateway.Options) (withdraw func(), err error) {
-	card := gateway.Card{URL: gateway.LocalURL(addr.String()), Started: time.Now(), OwnToken: o.Token != ""}
 	dir, err := g.gateways()
-	if err == nil && !card.OwnToken && o.NeedsToken(addr) {
-		card.Token = cmp.Or(dir.Get(card.URL).Token, rand.Text())
-		o.Token = card.Token
+	card := gateway.Card{URL: gateway.LocalURL(addr.String()), Started: time.Now()}
+	var saved string
+	if err == nil {
+		saved = dir.Get(card.URL).Token
 	}
+	generate := o.Token == "" && o.NeedsToken(addr)
+	if generate {
+		o.Token = cmp.Or(saved, rand.Text())
+	}
+	// A WEIR_TOKEN that came from weir env is still the generated one.
+	if generate || o.Token == saved {
+		card.Token = o.Token
+	}
+	card.OwnToken = card.Token != o.Token
+
 	if err == nil {
 		err = dir.Put(card)
 	}
 	switch {
-	case err != nil && !card.OwnToken && o.NeedsToken(addr):
+	case err != nil && generate && saved == "":
 		return nil, fmt.Errorf("this gateway needs a token and cannot save one (%w); set WEIR_TOKEN", err)
 	case err != nil:
-		o.Logger.Warn("weir env will not find this gateway without --listen", "cause", err)
+		o.Logger.Warn("weir env may need --listen to find this gateway", "cause", err)
 	case card.Token == "":
 		return func() { _ = dir.Remove(card.URL) }, nil // a card left behind is seen to be stale
 	}

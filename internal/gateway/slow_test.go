@@ -41,11 +41,11 @@ func TestCallerWhoTricklesIsDropped(t *testing.T) {
 }
 
 func TestCallerWhoStopsReadingIsDropped(t *testing.T) {
-	gone := make(chan error, 1)
+	gone := make(chan struct{})
 	r := start(t, setup{Options: Options{stall: 10 * shortStall}, handler: func(w http.ResponseWriter, _ *http.Request) {
 		for chunk := make([]byte, 1<<20); ; {
 			if _, err := w.Write(chunk); err != nil {
-				gone <- err
+				close(gone)
 				return
 			}
 		}
