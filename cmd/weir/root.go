@@ -36,13 +36,14 @@ with one canary. It needs no configuration and no daemon.`,
 	flags.StringVar(&g.config, "config", "", "configuration `file` (default $WEIR_CONFIG, else weir/weir.yaml in your configuration folder)")
 	flags.StringVar(&g.state, "state", "", "`folder` of the shared state (default $WEIR_STATE, else weir in your cache folder)")
 
+	cobra.EnableCommandSorting = false
 	for _, command := range commands() {
 		root.AddCommand(command(g))
 	}
 	return root
 }
 
-// commands lists the subcommands.
+// commands lists the subcommands, in the order of the help.
 func commands() []func(*globals) *cobra.Command {
 	return []func(*globals) *cobra.Command{
 		newRun,

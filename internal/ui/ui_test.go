@@ -57,7 +57,7 @@ func TestShellReadsBackExactlyWhatWasExported(t *testing.T) {
 			}
 			family := UserShell(program)
 			cmd := exec.Command(program, "-c", family.Export("V", value)+shell[1])
-			cmd.Env = append(cmd.Environ(), "HOME="+t.TempDir())
+			cmd.Env = append(cmd.Environ(), "HOME="+t.TempDir(), "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off")
 			if out, err := cmd.Output(); string(out) != value || err != nil {
 				t.Errorf("got %q, %v", out, err)
 			}
