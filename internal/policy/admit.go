@@ -58,6 +58,7 @@ type Ticket struct {
 	oversize bool // it is far over an announced limit, and left for the dependency to judge
 	cost     cost
 	drawn    cost // by all attempts up to this one
+	near     cost // by those that left just before it
 }
 
 // Canary reports whether the attempt tests an open circuit.
@@ -115,13 +116,13 @@ func (r *Record) Admit(p *Policy, c *Call, me *Presence, clock Instant) (Ticket,
 	r.touched = now
 	r.sent++
 	r.recent = r.recent*math.Exp(-now.Sub(r.lastSent).Seconds()) + 1
+	r.tokens.draw(&t, now.Sub(r.lastSent))
 	r.lastSent = now
 	if t.canary {
 		r.circuit.lease(me.Process, t.seq, &r.line, now)
 	}
-	t.drawn = r.tokens.draw(&t.cost)
 	r.meters.take(&p.Limits, &t.cost, now)
-	r.silent.take(t.others, now)
+	r.silent.take(&crowd, now)
 	r.ramp.take(now)
 	return t, Verdict{}
 }
@@ -155,7 +156,7 @@ func (r *Record) pace(p *Policy, t *Ticket, crowd *crowd, now Instant) Verdict {
 	v.Wait = max(v.Wait, r.silent.wait(crowd.ahead, now), r.ramp.wait(crowd.ahead, now))
 	v.Gap = max(v.Gap, r.silent.gap())
 
-	slots := min(r.meters.slots(), r.silent.slots(now))
+	slots := min(r.meters.slots(), r.silent.slots(r.latency, now.Sub(r.lastSent), now))
 	if p.Limits.Concurrency > 0 {
 		slots = min(slots, p.Limits.Concurrency)
 	}

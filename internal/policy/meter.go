@@ -2,17 +2,11 @@ package policy
 
 import (
 	"cmp"
-	"math"
 	"time"
 )
 
-const (
-	// reorderWithin is how close together two attempts must leave for their
-	// order of arrival to be in doubt.
-	reorderWithin = 40 * time.Millisecond
-	// maxLeak is the largest share of a refill that is left to outsiders.
-	maxLeak = 0.8
-)
+// maxLeak is the largest share of a refill that is left to outsiders.
+const maxLeak = 0.8
 
 // meter is a bucket that mirrors one limit.
 type meter struct {
@@ -31,10 +25,9 @@ type meter struct {
 	full Instant
 
 	// The level of an announced limit rests on the reading of the latest-sent
-	// attempt, numbered basis. Readings sent from burst on may be out of order.
-	basis      uint64
-	basisDrawn float64
-	burst      Instant
+	// attempt, numbered basis.
+	basis   uint64
+	basisAt Instant
 
 	// Readings show how wrong the level was. A steady error, as from someone
 	// outside weir, is taken off the refill as leak. The rest is covered by
@@ -117,36 +110,42 @@ func (m *meter) read(r *Reading, t *Ticket, k *tokens, latency time.Duration, no
 		m.limit, m.level, m.rate, m.stepped, m.full = r.Limit, r.Remaining, 1, true, now.Add(r.Reset)
 		return
 	}
-	disordered := !first && max(t.at.Sub(m.burst), m.burst.Sub(t.at)) < reorderWithin
-	if t.seq <= m.basis && !disordered {
+	if t.seq <= m.basis {
 		return
 	}
 	if !first {
 		m.advance(now)
 	}
-	if t.seq > m.basis {
-		m.basis, m.basisDrawn = t.seq, t.drawn[m.unit]
-		m.describe(r, t, now)
-	}
+	since := t.at.Sub(m.basisAt)
+	m.basis, m.basisAt = t.seq, t.at
+	m.describe(r, t, now)
 
-	level := r.Remaining - (k.drawn[m.unit] - m.basisDrawn)
+	most := r.Remaining - (k.drawn[m.unit] - t.drawn[m.unit])
 	if m.unit == OutputTokens {
-		level -= k.output * float64(t.others+1) // Charged as it is generated, so still to come.
+		most -= k.output * float64(t.others+1) // Charged as it is generated, so still to come.
 	}
 	if m.stepped {
-		m.step(r, t, level, first, now)
+		if full := m.stepsAt(r, t, now); full > now || first {
+			m.full = full
+		} else {
+			return // It describes a window that is over.
+		}
+	} else {
+		most = min(most+m.refill()*now.Sub(t.at).Seconds(), m.limit)
+	}
+	// Attempts that left just before t may have arrived just after it.
+	least := most - t.near[m.unit]
+	if first {
+		m.level = least
 		return
 	}
-	level = min(level+m.refill()*now.Sub(t.at).Seconds(), m.limit)
 	// Refill that overflowed since the reading was never there to be had.
-	if disordered || m.full > t.at {
-		level = min(level, m.level)
+	if !m.stepped && m.full > t.at {
+		least = min(least, m.level)
 	}
-	if !first {
-		m.learn(m.level-level, t.at.Sub(m.burst), latency)
-	}
-	if !disordered {
-		m.burst = t.at
+	level := clamp(m.level, least, most)
+	if !m.stepped {
+		m.learn(m.level-level, since, latency)
 	}
 	m.level = level
 }
@@ -186,25 +185,17 @@ func (m *meter) describe(r *Reading, t *Ticket, now Instant) {
 	}
 }
 
-// step sets the level of a meter whose allowance returns all at once.
-func (m *meter) step(r *Reading, t *Ticket, level float64, first bool, now Instant) {
+// stepsAt returns when the window that r describes is over.
+func (m *meter) stepsAt(r *Reading, t *Ticket, now Instant) Instant {
 	full := now.Add(r.Reset)
 	if r.Reset == 0 && r.Remaining == 0 {
 		full = now.Add(max(r.Grain, m.period()/60))
 	}
-	// Whatever the reply says, a window ends within its length of any call in it.
-	if latest := t.at.Add(r.Window + r.Window/100); r.Window > 0 && r.Reset <= r.Window+r.Grain {
-		full = min(full, latest)
+	// However late the reply, a window ends within its length of any call in it.
+	if r.Window > 0 && r.Reset <= r.Window+r.Grain {
+		full = min(full, t.at.Add(r.Window+r.Window/50))
 	}
-	if full <= now && !first {
-		return // It describes a window that is over.
-	}
-	if sameWindow := !first && math.Abs((full.Sub(m.full)).Seconds()) <= (r.Grain+now.Sub(t.at)).Seconds() && m.full > now; sameWindow && t.at.Sub(m.burst) < reorderWithin {
-		level = min(level, m.level)
-	} else {
-		m.burst = t.at
-	}
-	m.level, m.full = level, full
+	return full
 }
 
 // learn adapts to having expected over more than a reading showed, since after

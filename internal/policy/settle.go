@@ -123,7 +123,7 @@ func (r *Record) judge(p *Policy, c *Call, t *Ticket, res *Result, inFlight int,
 		}
 		c.refusals++
 		c.acceptedAt = r.accepted()
-		if c.passedOver == 0 && !r.meters.explain(t, res, now) {
+		if (c.passedOver == 0 || r.silent.guess != noLimit) && !r.meters.explain(t, res, now) {
 			r.silent.refusal(r, c, t, res.Hint, inFlight, now)
 		}
 	}

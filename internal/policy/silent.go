@@ -1,11 +1,16 @@
 package policy
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const (
-	// strayAfter is how many accepted attempts make the next throttle a stray,
-	// unless the pace was set to provoke it.
-	strayAfter = 20
+	// A throttle adds one to suspicion, which fades by a factor of e over
+	// suspicionLasts accepted attempts. Below suspect, it is taken for a stray:
+	// so is one throttle alone, or a steady trickle of under one in a hundred.
+	suspicionLasts = 100
+	suspect        = 1.6
 	// silentLife is how long an inferred limit lasts without holding a call back.
 	silentLife = 15 * time.Minute
 	// longestCapHint is the longest hint that a cap on calls in flight is
@@ -37,6 +42,8 @@ type silent struct {
 	accepted uint64 // the record's, at from
 	proven   int64  // the most attempts in flight that are known to have been served
 
+	suspicion float64
+
 	// capLike counts the throttles in a row that came with capAt in flight.
 	capLike, capAt int64
 
@@ -46,11 +53,11 @@ type silent struct {
 
 // wary reports whether attempts need watching.
 func (s *silent) wary(r *Record, now Instant) bool {
-	return s.from != 0 && now.Sub(s.used) <= silentLife && (s.guess != noLimit || r.accepted() <= s.accepted+strayAfter)
+	return s.from != 0 && now.Sub(s.used) <= silentLife && (s.guess != noLimit || r.accepted() <= s.accepted+suspicionLasts)
 }
 
 func (s *silent) fade(now Instant) {
-	if s.from != 0 && now.Sub(s.used) > silentLife || s.guess == aRate && s.rate.outgrown() {
+	if s.from != 0 && now.Sub(s.used) > silentLife {
 		*s = silent{}
 	}
 }
@@ -69,16 +76,16 @@ func (s *silent) gap() time.Duration {
 	return s.rate.gap()
 }
 
-func (s *silent) slots(now Instant) int {
+func (s *silent) slots(latency, lull time.Duration, now Instant) int {
 	if s.guess != aCap {
 		return Off
 	}
-	return s.cap.slots(now)
+	return s.cap.slots(latency, lull, now)
 }
 
-// take notes an attempt that leaves with others in flight.
-func (s *silent) take(others int, now Instant) {
-	if s.guess == aRate && s.rate.take(now) || s.guess == aCap && s.cap.take(others, now) {
+// take notes an attempt that leaves from c.
+func (s *silent) take(c *crowd, now Instant) {
+	if s.guess == aRate && s.rate.take(c.waiting > 1, now) || s.guess == aCap && s.cap.take(c.inFlight, now) {
 		s.used = now
 	}
 }
@@ -102,8 +109,16 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 		return
 	}
 
-	n := float64(r.accepted()) - float64(s.accepted)
-	n = max(n, 0)
+	// Attempts sent after t may be about to be refused too, so they do not count.
+	n := max(float64(r.accepted())-float64(s.accepted)-float64(r.sent-min(t.seq, r.sent)), 0)
+	if t.bypassed {
+		n = max(float64(r.accepted())-float64(s.accepted), 0)
+	}
+	s.suspicion *= math.Exp(-n / suspicionLasts)
+	if c.refusals == 1 || s.guess != noLimit {
+		s.suspicion = min(s.suspicion+1, 2)
+	}
+	lone := s.suspicion < suspect
 	others := int64(t.others)
 	likeCap := others >= max(s.proven, 1) && hint <= longestCapHint
 	if !likeCap || others != s.capAt {
@@ -114,25 +129,25 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 	}
 
 	switch {
-	case s.from == 0, s.guess == noLimit && (n > strayAfter || c.refusals > 1):
+	case s.guess == noLimit && lone:
 		// One throttle, or one call's, is no limit yet.
 	case s.guess == noLimit:
 		s.begin(r, t, n, hint, inFlight, now)
 	case s.guess == aCap && likeCap && others >= s.cap.known:
 		s.cap.confirm(min(t.others, inFlight), hint, now)
-	case s.guess == aCap && n > strayAfter && others < s.cap.known:
+	case s.guess == aCap && lone && others < s.cap.known:
 	case s.guess == aCap:
 		s.guess = aRate
-		s.rate.begin(r, n, now.Sub(s.from), t.others, now)
+		s.rate.begin(r.recent, n, now.Sub(s.from), t.others, now)
 	case s.capLike >= 3 && n > 0:
 		s.guess, s.cap = aCap, silentCap{}
 		s.cap.confirm(min(t.others, inFlight), hint, now)
 	case n == 0:
-		s.rate.stillRefused(hint, now)
+		s.rate.stillRefused(now)
 		s.epoch, s.used = r.sent, now
 		return // The stretch goes on, since time without allowance is part of it.
 	default:
-		s.rate.measure(n, now.Sub(s.from), hint, now)
+		s.rate.measure(n, now.Sub(s.from), hint, lone, now)
 	}
 	s.epoch, s.used, s.from, s.accepted, s.proven = r.sent, now, now, r.accepted(), 0
 }
@@ -146,11 +161,11 @@ func (s *silent) begin(r *Record, t *Ticket, n float64, hint time.Duration, inFl
 		return
 	}
 	// A cap is tried first because it is the quicker to refute.
-	if inFlight > 0 && t.others > 0 && hint <= longestCapHint {
+	if inFlight > 0 && hint <= longestCapHint {
 		s.guess, s.cap = aCap, silentCap{}
 		s.cap.confirm(inFlight, hint, now)
 		return
 	}
 	s.guess = aRate
-	s.rate.begin(r, n, now.Sub(s.from), t.others, now)
+	s.rate.begin(r.recent, n, now.Sub(s.from), t.others, now)
 }

@@ -11,11 +11,13 @@ type silentCap struct {
 	known     int64 // the cap that throttles have shown
 	allowed   int64 // that, or more while it is tested
 	confirmed int64 // how many times
-	since     Instant
 
-	// The next test waits for testAt, and for due more attempts.
-	testAt Instant
+	// The last throttle came at since, with hint. The next test waits for due
+	// more attempts, and a further step of one for raised.
+	since  Instant
+	hint   time.Duration
 	due    int64
+	raised Instant
 }
 
 // confirm notes a throttle that came with inFlight others in flight.
@@ -27,11 +29,9 @@ func (c *silentCap) confirm(inFlight int, hint time.Duration, now Instant) {
 	if c.confirmed > 0 {
 		n = max(n, c.known)
 	}
-	// A failed test stops everyone for its hint, so a longer hint makes it rarer.
-	rest := max(time.Second, 12*hint) << min(c.confirmed, 2)
 	*c = silentCap{
-		known: n, allowed: n, confirmed: c.confirmed + 1, since: now,
-		testAt: now.Add(rest), due: [...]int64{0, 25, 100, 200}[min(c.confirmed, 3)],
+		known: n, allowed: n, confirmed: c.confirmed + 1, since: now, hint: hint,
+		due: [...]int64{0, 50, 150, 300}[min(c.confirmed, 3)],
 	}
 }
 
@@ -43,18 +43,32 @@ func (c *silentCap) lower(inFlight int) {
 	}
 }
 
-func (c *silentCap) slots(now Instant) int {
-	if c.due > 0 || now < c.testAt {
+// slots returns how many attempts may be in flight, where they take latency
+// and the last left lull ago.
+func (c *silentCap) slots(latency, lull time.Duration, now Instant) int {
+	// A failed test leaves slots empty for its hint, but only those that come
+	// free meanwhile.
+	var lost time.Duration
+	if latency > 0 {
+		lost = scale(c.hint, min(1, c.hint.Seconds()/latency.Seconds()))
+	}
+	if c.due > 0 || now.Sub(c.since) < c.hint+max(time.Second, scale(lost, 1/testCost)) || now.Sub(c.raised) < capStep {
 		return int(c.allowed)
 	}
-	return int(min(c.allowed+max(1, (c.allowed-c.known)/2), Off))
+	// A test that left on another attempt's heels could be refused by a rate.
+	if lull < latency/time.Duration(2*c.allowed) {
+		return int(c.allowed)
+	}
+	return int(c.more())
 }
+
+func (c *silentCap) more() int64 { return min(c.allowed+max(1, (c.allowed-c.known)/2), Off) }
 
 // take notes an attempt, and reports whether it took the last slot.
 func (c *silentCap) take(others int, now Instant) bool {
 	c.due = max(c.due-1, 0)
 	if int64(others) >= c.allowed {
-		c.allowed, c.testAt = int64(c.slots(now)), now.Add(capStep)
+		c.allowed, c.raised = c.more(), now
 	}
 	return int64(others)+1 >= c.allowed
 }

@@ -10,12 +10,18 @@ const (
 	// kept before it is tested.
 	leastTrust = 2
 	mostTrust  = 200
+	// modestTrust is enough to say something about a rate, but not much.
+	modestTrust = 20
 	// leastFirstRate is the slowest first guess, per second. A guess too high
 	// costs one throttle, and one too low costs time.
 	leastFirstRate = 2
+	// leastRate is the slowest rate that is ever inferred, per second.
+	leastRate = 1.0 / 120
 	// longestRest is the longest stop between attempts that are all refused.
 	// Past that, the circuit takes over.
 	longestRest = 2 * time.Second
+	// testCost is the share of the time that testing a limit may lose to hints.
+	testCost = 1.0 / 30
 )
 
 // silentRate is an inferred rate. Attempts leave evenly at the rate last
@@ -26,21 +32,26 @@ type silentRate struct {
 	perSecond float64
 	trust     float64
 	taken     float64 // attempts in this stretch
+	push      float64 // how far the test has gone
 	burst     float64 // attempts that may leave together after a lull
 
+	// safe is a rate that has lasted through its trust, and unsafe one that has
+	// not. Each is zero if there is none.
+	safe, unsafe float64
+	// proposed is what a lone throttle measured, until another bears it out.
+	proposed float64
+
 	next    Instant
-	stopped Instant       // when the last throttle came, until an attempt has left again
+	stopped bool          // no attempt has left since the last throttle
 	rest    time.Duration // how long that throttle stops everyone
-	doubt   time.Duration // how long it did: allowance may have been lost meanwhile
-	unused  time.Duration // in this stretch, for want of calls
+
+	// Turns went by in this stretch: unused for want of calls, and withheld by
+	// a hint or the circuit.
+	unused, withheld time.Duration
 }
 
 // speedup is how much faster than the measured rate attempts leave now.
-func (r *silentRate) speedup() float64 {
-	return math.Cosh(min(max(r.taken-r.trust, 0)/(1+r.trust/3), 10))
-}
-
-func (r *silentRate) outgrown() bool { return r.speedup() > 1000 }
+func (r *silentRate) speedup() float64 { return math.Cosh(r.push) }
 
 func (r *silentRate) gap() time.Duration { return seconds(1 / (r.perSecond * r.speedup())) }
 
@@ -48,29 +59,36 @@ func (r *silentRate) wait(ahead int, now Instant) time.Duration {
 	return max(r.next, r.earliest(now)).Sub(now) + time.Duration(ahead)*r.gap()
 }
 
-// earliest bounds the turns that can be saved up.
+// earliest bounds the turns that can be saved up. A little slack lets a late
+// timer cost nothing.
 func (r *silentRate) earliest(now Instant) Instant {
-	if r.stopped != 0 {
+	if r.stopped {
 		return now
 	}
-	return now.Add(-scale(r.gap(), max(r.burst, 0.5)))
+	return now.Add(-max(scale(r.gap(), r.burst), 5*time.Millisecond))
 }
 
-// take notes an attempt, and reports whether the pace was what held it back.
-func (r *silentRate) take(now Instant) bool {
-	unused := max(r.earliest(now).Sub(r.next), 0)
-	r.next = r.next.Add(unused + r.gap())
-	if r.stopped != 0 {
-		r.doubt, r.stopped, unused = now.Sub(r.stopped), 0, 0
+// take notes an attempt, and reports whether calls are being held back. queued
+// says that others are waiting.
+func (r *silentRate) take(queued bool, now Instant) bool {
+	missed := max(r.earliest(now).Sub(r.next), 0)
+	if queued || r.stopped {
+		r.withheld += missed
+	} else {
+		r.unused += missed
 	}
-	r.unused += unused
-	r.taken++
-	return unused == 0
+	r.next, r.stopped = r.next.Add(missed+r.gap()), false
+	if r.taken++; r.taken > r.trust {
+		// Some limits take a second to push back, however many attempts that is.
+		r.push = min(r.push+min(1/(1+r.trust/3), r.gap().Seconds()), 10)
+	}
+	return missed == 0 || queued
 }
 
-// begin makes a first guess, with n attempts accepted in span since a throttle.
-func (r *silentRate) begin(rec *Record, n float64, span time.Duration, others int, now Instant) {
-	*r = silentRate{perSecond: max(rec.recent/2, leastFirstRate), trust: leastTrust, burst: float64(others) / 2}
+// begin makes a first guess from the recent attempts a second, or better from n
+// attempts accepted in span since a throttle.
+func (r *silentRate) begin(recent, n float64, span time.Duration, others int, now Instant) {
+	*r = silentRate{perSecond: max(recent/2, leastFirstRate), trust: leastTrust, burst: float64(others) / 2}
 	if n >= 3 {
 		r.perSecond = n / max(span, time.Millisecond).Seconds()
 	}
@@ -79,48 +97,103 @@ func (r *silentRate) begin(rec *Record, n float64, span time.Duration, others in
 
 // assume paces just under a rate that is known from elsewhere.
 func (r *silentRate) assume(perSecond float64, now Instant) {
-	*r = silentRate{perSecond: 0.98 * perSecond, trust: 5 * mostTrust}
+	*r = silentRate{perSecond: 0.985 * perSecond, safe: 0.985 * perSecond, unsafe: perSecond, trust: 10 * mostTrust}
 	r.restart(now)
 }
 
 func (r *silentRate) restart(now Instant) {
-	r.taken, r.doubt, r.unused, r.rest = 0, 0, 0, 0
-	r.stopped, r.next = now, now.Add(r.gap())
+	r.taken, r.push, r.unused, r.withheld, r.rest = 0, 0, 0, 0, 0
+	r.stopped, r.next = true, now.Add(r.gap())
 }
 
 // stillRefused notes a throttle with nothing accepted since the last.
-func (r *silentRate) stillRefused(_ time.Duration, now Instant) {
+func (r *silentRate) stillRefused(now Instant) {
+	if r.proposed != 0 {
+		r.perSecond, r.proposed, r.safe, r.unsafe = r.proposed, 0, 0, 0
+	}
+	r.taken, r.push, r.withheld, r.unused = 0, 0, 0, 0
 	r.rest = min(max(2*r.rest, 2*r.gap()), max(longestRest, r.gap()))
-	r.taken, r.stopped, r.next = 0, now, now.Add(r.rest)
+	r.stopped, r.next = true, now.Add(r.rest)
 }
 
-// measure ends a stretch in which n attempts were accepted in span.
-func (r *silentRate) measure(n float64, span, hint time.Duration, now Instant) {
+// measure ends a stretch in which n attempts were accepted in span. lone says
+// that throttles are rare.
+func (r *silentRate) measure(n float64, span, hint time.Duration, lone bool, now Instant) {
 	defer r.restart(now)
+	// A bucket saves up the turns that were withheld, and a window may not, so
+	// the truth is at least low, and what was tried is high.
+	low := n / max(span, time.Millisecond).Seconds()
+	high := n / max(span-r.withheld, time.Millisecond).Seconds()
+	r.proposed = 0
 	tight := r.unused < span/10
-	if !tight && n > strayAfter {
+	if !tight && lone {
 		r.burst /= 2
-		r.trust = min(r.trust, strayAfter)
-		return // The allowance may have overflowed, so n says little.
+		r.proposed, r.trust = max(low, leastRate), min(r.trust, modestTrust)
+		return // The pace was not what drew it, so it may be a stray.
 	}
-	doubt := max(r.doubt-r.gap(), 0)
-	measured := n / max(span-doubt/2, time.Millisecond).Seconds()
-	// A throttle comes anywhere within one attempt of the limit, so a short
+
+	was := r.perSecond
+	// A throttle comes anywhere within an attempt or so of the limit, so a short
 	// stretch cannot overrule a long one unless it differs by more than that.
-	off := math.Abs(measured-r.perSecond) / r.perSecond
+	noise := 1.5 * was / n
+	agrees, lasted := math.Abs(low-was) <= noise, n >= r.trust && high >= was-noise
 	switch {
-	case off*n <= 1.5:
-		weight := n / (n + r.trust/2)
-		r.perSecond += (measured - r.perSecond) * weight
+	case lasted && n > modestTrust && (r.speedup() > 1.3 || !agrees && low < was):
+		r.raise(low)
+		r.trust = trustAfter(n, was, r.perSecond)
+	case agrees:
+		r.perSecond += (low - was) * n / (n + r.trust/2)
 		r.trust = max(2*n, r.trust/2)
-	case off < 0.15:
-		r.perSecond, r.trust = measured, 1.5*n
+	case low > was:
+		r.perSecond, r.safe, r.unsafe, r.trust = low, 0, 0, trustAfter(n, was, low)
 	default:
-		r.perSecond, r.trust = measured, n/2
+		r.lower(low, high, noise)
+		if r.safe > 0 {
+			r.trust *= 4 // Its own stretch had earned that before the step was tried.
+		} else {
+			r.trust = trustAfter(n, was, r.perSecond)
+		}
 	}
-	most := max(mostTrust, 30*hint.Seconds()*r.perSecond)
-	r.trust = clamp(r.trust, leastTrust, most)
+	r.perSecond = max(r.perSecond, leastRate)
+	r.trust = clamp(r.trust, leastTrust, max(mostTrust, hint.Seconds()*r.perSecond/testCost))
 	if !tight {
-		r.trust = min(r.trust, n)
+		r.trust = min(r.trust, max(n, leastTrust))
 	}
+}
+
+// trustAfter is the trust earned by n attempts that moved the rate from was to is.
+func trustAfter(n, was, is float64) float64 {
+	if math.Abs(is-was) > 0.15*was {
+		return n / 2
+	}
+	return 2 * n
+}
+
+// raise follows a rate that lasted, in a stretch that averaged low. A window
+// does not save up what a slow pace leaves, so its limit shows only in the pace
+// that it refuses: the rate moves part of the way there.
+func (r *silentRate) raise(low float64) {
+	refused := r.perSecond * r.speedup()
+	r.safe = max(r.perSecond, low)
+	next := r.safe + (refused-r.safe)/3
+	if r.unsafe > r.safe && refused < 3*r.unsafe {
+		next = min(next, (r.safe+r.unsafe)/2)
+	}
+	if r.perSecond = r.safe; next > 1.02*r.safe {
+		r.perSecond = next
+	}
+}
+
+// lower follows a rate that did not last: back to the last that did, then a
+// little under it, and then to what is certain.
+func (r *silentRate) lower(low, high, noise float64) {
+	next := r.safe
+	r.unsafe = r.perSecond
+	switch {
+	case r.perSecond < 1.01*r.safe:
+		next, r.safe = 0.98*r.perSecond, 0
+	case r.safe > 0 && math.Abs(low-r.safe) <= noise:
+		r.unsafe, low = 1.02*r.safe, r.safe // The faster pace gained nothing.
+	}
+	r.perSecond = clamp(next, low, high)
 }

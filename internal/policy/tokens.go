@@ -1,5 +1,14 @@
 package policy
 
+import (
+	"math"
+	"time"
+)
+
+// reorderWithin is about how close together two attempts must leave for their
+// order of arrival to be in doubt.
+const reorderWithin = 25 * time.Millisecond
+
 // cost is what an attempt draws, in each unit that a bucket can count.
 type cost [usedTokens + 1]float64
 
@@ -24,6 +33,8 @@ type tokens struct {
 	// drawn is the sum of all estimates, which tells how much has been admitted
 	// since any attempt left.
 	drawn cost
+	// near is the same sum, fading within reorderWithin.
+	near cost
 }
 
 // Estimate returns the tokens that a request of size s is expected to be charged.
@@ -68,9 +79,13 @@ func (k *tokens) learn(s Size, u Usage) {
 	}
 }
 
-func (k *tokens) draw(c *cost) cost {
-	for i := range c {
-		k.drawn[i] += c[i]
+// draw counts the cost of t, which leaves gap after the attempt before it.
+func (k *tokens) draw(t *Ticket, gap time.Duration) {
+	kept := math.Exp(-float64(gap) / float64(reorderWithin))
+	for i, c := range t.cost {
+		t.near[i] = k.near[i] * kept
+		k.near[i] = t.near[i] + c
+		k.drawn[i] += c
 	}
-	return k.drawn
+	t.drawn = k.drawn
 }
