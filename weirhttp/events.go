@@ -27,7 +27,10 @@ type eventStream struct {
 	source io.ReadCloser // decompressed
 	space  []byte
 	buffer sse.Buffer
-	err    error // why nothing more will come: io.EOF for a clean close
+	// begun says that content came before any failure. It goes by the order of
+	// the events, so that how they were split into reads decides nothing.
+	begun bool
+	err   error // why nothing more will come: io.EOF for a clean close
 }
 
 // read reads once, and takes note of each event that this completes.
@@ -39,6 +42,7 @@ func (s *eventStream) read() {
 			break
 		}
 		s.format.Read(&s.Progress, e)
+		s.begun = s.begun || s.Content && s.Failure == nil
 	}
 	if s.err != nil {
 		s.readRest()
@@ -97,11 +101,12 @@ func (a *attempt) receiveEvents() {
 	for !s.decided() {
 		// What cannot be held any longer passes live.
 		full := s.buffer.Len() > maxBody || !a.memory.resize(s.buffer.Len())
-		if full || s.Failure == nil && live && s.Content {
-			a.Open = true
+		if !full {
+			a.readEvents()
+		}
+		if a.Open = full || live && s.begun; a.Open {
 			return
 		}
-		a.readEvents()
 	}
 	if a.conclude(); a.err != nil {
 		result := a.Result

@@ -72,6 +72,18 @@ func TestBreakAfterContentEndsInAnErrorAndIsCounted(t *testing.T) {
 	})
 }
 
+func TestBreakInTheSameReadAsContentIsStillAfterIt(t *testing.T) {
+	for name, end := range map[string]string{"closed": "", "error": `data: {"error":{"code":503}}` + "\n\n"} {
+		simulate(t, name, func(t *testing.T) {
+			r := newRig(t, play(respond(200, "content-type: text/event-stream", chatText+end)), weirhttp.Options{})
+			got := r.post(chatURL, "", askStreamed)
+			if r.expect(got, 200, "weir-attempts: 1"); !strings.HasPrefix(got.body, chatText+`data: {"error"`) {
+				t.Error(got.body)
+			}
+		})
+	}
+}
+
 func TestWholeRescuesABreakAfterContent(t *testing.T) {
 	eachBreak(t, weirtest.AfterContent, func(t *testing.T, f format, p *weirtest.Provider) {
 		r := newRig(t, p, with(weirhttp.Upstream{Stream: weirhttp.Whole}))
