@@ -61,18 +61,26 @@ func (s sdks) make(ctx context.Context, c call) outcome {
 
 func (c call) model() string { return fmt.Sprint("model-", c.Dialect) }
 
+// noRetries is the variable that turns off the SDKs' own retries.
+const noRetries = "E2E_NO_RETRIES"
+
 func (s sdks) openAI() *openai.Client {
-	if s.http == nil {
-		return new(openai.NewClient())
-	}
-	return new(openai.NewClient(openaioption.WithHTTPClient(s.http)))
+	return new(openai.NewClient(options(s, openaioption.WithHTTPClient(s.http), openaioption.WithMaxRetries(0))...))
 }
 
 func (s sdks) anthropic() *anthropic.Client {
-	if s.http == nil {
-		return new(anthropic.NewClient())
+	return new(anthropic.NewClient(options(s, anthropicoption.WithHTTPClient(s.http), anthropicoption.WithMaxRetries(0))...))
+}
+
+// options picks those of an SDK's options that apply.
+func options[Option any](s sdks, withHTTP, withoutRetries Option) (list []Option) {
+	if s.http != nil {
+		list = append(list, withHTTP)
 	}
-	return new(anthropic.NewClient(anthropicoption.WithHTTPClient(s.http)))
+	if os.Getenv(noRetries) != "" {
+		list = append(list, withoutRetries)
+	}
+	return list
 }
 
 func (c call) chatParams() openai.ChatCompletionNewParams {

@@ -122,7 +122,7 @@ func TestNoCutOfARecordedStreamLooksCompleteToAnSDK(t *testing.T) {
 	for _, c := range clients(t) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			env := harness.Env(t, append(pointAt(url), "WEIR_CONFIG="+config)...)
+			env := harness.Env(t, append(pointAt(url), "WEIR_CONFIG="+config, noRetries+"=1")...)
 			direct, fooled := c.run(t, env, calls), 0
 			for i, got := range c.underWeir(t).run(t, env, calls) {
 				switch {

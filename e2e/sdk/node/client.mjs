@@ -4,6 +4,7 @@
 import { createInterface } from "node:readline";
 
 const model = (dialect) => `model-${dialect}`;
+const settings = process.env.E2E_NO_RETRIES ? { maxRetries: 0 } : {};
 
 // Each dialect yields the pieces of an answer's text. An SDK is loaded only if
 // it is used, to keep a swarm's start short.
@@ -11,14 +12,14 @@ const dialects = {
   async *chat({ prompt, stream }) {
     const { OpenAI } = await import("openai");
     const messages = [{ role: "user", content: prompt }];
-    const answer = await new OpenAI().chat.completions.create({ model: model("chat"), messages, stream });
+    const answer = await new OpenAI(settings).chat.completions.create({ model: model("chat"), messages, stream });
     if (!stream) return yield answer.choices[0].message.content;
     for await (const chunk of answer) yield chunk.choices?.[0]?.delta?.content;
   },
 
   async *responses({ prompt, stream }) {
     const { OpenAI } = await import("openai");
-    const answer = await new OpenAI().responses.create({ model: model("responses"), input: prompt, stream });
+    const answer = await new OpenAI(settings).responses.create({ model: model("responses"), input: prompt, stream });
     if (!stream) return yield answer.output_text;
     for await (const event of answer) if (event.type === "response.output_text.delta") yield event.delta;
   },
@@ -26,7 +27,7 @@ const dialects = {
   async *messages({ prompt, stream }) {
     const { Anthropic } = await import("@anthropic-ai/sdk");
     const messages = [{ role: "user", content: prompt }];
-    const answer = await new Anthropic().messages.create({ model: model("messages"), max_tokens: 100, messages, stream });
+    const answer = await new Anthropic(settings).messages.create({ model: model("messages"), max_tokens: 100, messages, stream });
     if (!stream) return yield answer.content[0].text;
     for await (const event of answer) yield event.delta?.text;
   },
