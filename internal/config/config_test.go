@@ -89,7 +89,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 				Failures: 7, Throttles: 4, Ratio: 0.25, Window: 90 * time.Second,
 				Cooldown: 2 * time.Second, MaxCooldown: time.Minute, Probes: 2,
 			},
-			WhenOpen: policy.Fail, MaxWait: 2 * time.Minute,
+			WhenOpen: policy.Fail, MaxWait: 2 * time.Minute, FallbackAfter: 10 * time.Second,
 		},
 	})
 	equal(t, "the model's own limit", model.Limits.Tokens, policy.Rate{N: 5_000_000, Per: 24 * time.Hour})

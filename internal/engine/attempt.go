@@ -12,6 +12,8 @@ import (
 type Attempt struct {
 	run      *run
 	bypassed bool // it left on a Pass, and is not counted as in flight
+	// pool and cap are the turns that it took at the call's gates, if any.
+	pool, cap *Attempt
 
 	// The dependency's mutex guards these.
 	ticket  policy.Ticket
@@ -23,7 +25,7 @@ func (a *Attempt) send(sender Sender) Reply {
 	returned := false
 	defer func() {
 		if !returned {
-			a.settle(&Reply{Result: policy.Result{Outcome: policy.CallersFault}})
+			a.release()
 		}
 	}()
 	reply := sender(a.run.ctx, a)
@@ -65,15 +67,60 @@ func (a *Attempt) open(reply *Reply) {
 // Finish ends an attempt whose Reply was Open, and its call. Only the first
 // call has any effect.
 func (a *Attempt) Finish(res policy.Result) {
-	reply := Reply{Result: res}
+	reply, d := Reply{Result: res}, a.run.dep
 	if first, _ := a.settle(&reply); first {
-		a.run.dep.countCall(state.Calls(reply.Outcome))
+		d.count(state.Calls(reply.Outcome), 1)
+		if reply.Outcome.IsError() {
+			d.engine.errors.Add(1)
+		}
+	}
+}
+
+// nothing is a reply that says nothing about its dependency.
+func nothing() *Reply { return &Reply{Result: policy.Result{Outcome: policy.CallersFault}} }
+
+// release gives back the turns of an attempt that has nothing to tell.
+func (a *Attempt) release() {
+	for _, turn := range [...]*Attempt{a, a.pool, a.cap} {
+		if turn != nil {
+			turn.record(nothing())
+		}
 	}
 }
 
 // settle ends the attempt with reply, whose outcome the record may correct. It
-// reports whether it was the first to, and whether the circuit is then open.
+// reports whether it was the first to, and whether a circuit is then open.
 func (a *Attempt) settle(reply *Reply) (first, shut bool) {
+	own, pooled := reply, reply
+	if a.pool != nil && (reply.Outcome == policy.Throttled || reply.Outcome == policy.Spent) {
+		own = nothing()
+	} else if a.pool != nil && reply.Outcome != policy.OK {
+		pooled = nothing()
+	}
+	if first, shut = a.record(own); !first {
+		return false, false
+	}
+	if a.pool != nil {
+		_, poolShut := a.pool.record(pooled)
+		shut = shut || poolShut
+	}
+	if a.cap != nil {
+		used := nothing()
+		if reply.Outcome == policy.OK || reply.Outcome == policy.Failed {
+			used.Outcome, used.Usage = policy.OK, reply.Usage
+		}
+		a.cap.record(used)
+	}
+
+	d := a.run.dep
+	d.count(state.Attempts(reply.Outcome), 1)
+	d.count(state.InputTokens, uint64(max(reply.Usage.Input, 0)))
+	d.count(state.OutputTokens, uint64(max(reply.Usage.Output, 0)))
+	return true, shut
+}
+
+// record is settle for the attempt's own dependency alone.
+func (a *Attempt) record(reply *Reply) (first, shut bool) {
 	d, res := a.run.dep, reply.Result
 	d.mu.Lock()
 	if a.settled {
@@ -98,9 +145,6 @@ func (a *Attempt) settle(reply *Reply) (first, shut bool) {
 	if share || reply.Billing {
 		d.shareBilling()
 	}
-	d.count(state.Attempts(reply.Outcome), 1)
-	d.count(state.InputTokens, uint64(max(reply.Usage.Input, 0)))
-	d.count(state.OutputTokens, uint64(max(reply.Usage.Output, 0)))
 	return true, shut
 }
 

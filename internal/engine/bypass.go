@@ -67,12 +67,12 @@ func (d *Dependency) Succeeded() { d.cell.Add(state.Bypassed, 1) }
 // first, which is no success.
 func (d *Dependency) Resume(ctx context.Context, c Call, send Sender, p *Pass, first Reply) (Report, error) {
 	r := d.newRun(ctx, &c)
-	defer r.end()
-	r.report.Attempts++
-	a := &Attempt{run: r, ticket: p.ticket, bypassed: true}
-	if done, err := r.conclude(a, &first); done {
-		return r.report, err
+	r.report.Attempts, r.last = 1, first
+	done, err := r.conclude(&Attempt{run: r, ticket: p.ticket, bypassed: true})
+	if !done {
+		err = r.loop(send)
 	}
-	err := r.loop(send)
+	r.end()
+	d.engine.tally(r.report, r.ending)
 	return r.report, err
 }

@@ -15,7 +15,8 @@ import (
 type Dependency struct {
 	engine *Engine
 	name   string
-	policy *policy.Policy
+	asked  *policy.Policy
+	policy *policy.Policy // asked, less the limits that are off
 	cell   state.Cell
 	// process stands for d in the shared line.
 	process uint64
@@ -35,8 +36,10 @@ type Dependency struct {
 
 func newDependency(e *Engine, id ID, p *policy.Policy) *Dependency {
 	cell := e.store.Cell(id)
+	inForce := *p
+	inForce.Limits = p.Limits.InForce()
 	d := &Dependency{
-		engine: e, policy: p, cell: cell, process: newID(),
+		engine: e, asked: p, policy: &inForce, cell: cell, process: newID(),
 		name:    state.Label{Upstream: id.Upstream, Model: cell.Label().Model}.Name(),
 		replica: state.NewReplica(e.store, cell),
 	}

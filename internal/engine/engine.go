@@ -29,7 +29,7 @@ type Engine struct {
 	waits waits
 	done  chan struct{} // closed by Close
 
-	calls, errors, retries, trips, waited, waitedFor atomic.Uint64
+	calls, errors, retries, fallbacks, trips, waited, waitedFor atomic.Uint64
 
 	mu           sync.Mutex
 	dependencies map[ID][]*Dependency
@@ -50,7 +50,7 @@ func (e *Engine) Dependency(id ID, p *policy.Policy) *Dependency {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, d := range e.dependencies[id] {
-		if d.policy == p || reflect.DeepEqual(d.policy, p) {
+		if d.asked == p || reflect.DeepEqual(d.asked, p) {
 			return d
 		}
 	}
@@ -95,15 +95,35 @@ func (e *Engine) Close() error {
 // Activity is what one process has done.
 type Activity struct {
 	// Errors is the calls that got no answer but a refusal or a failure.
-	Calls, Errors, Retries, Trips, Waits uint64
-	Waited                               time.Duration
+	Calls, Errors, Retries, Fallbacks, Trips, Waits uint64
+	Waited                                          time.Duration
 }
 
 // Activity returns the totals of the calls that have gone through [Dependency.Run].
 func (e *Engine) Activity() Activity {
 	return Activity{
 		Calls: e.calls.Load(), Errors: e.errors.Load(), Retries: e.retries.Load(), Trips: e.trips.Load(),
-		Waits: e.waited.Load(), Waited: time.Duration(e.waitedFor.Load()),
+		Fallbacks: e.fallbacks.Load(),
+		Waits:     e.waited.Load(), Waited: time.Duration(e.waitedFor.Load()),
+	}
+}
+
+// tally adds to the Activity a call that cost report, and ended in the counter ending.
+func (e *Engine) tally(report Report, ending state.Counter) {
+	e.calls.Add(1)
+	switch ending {
+	case state.Calls(policy.OK), state.Calls(policy.CallersFault), ongoing:
+	case state.Fallbacks:
+		e.fallbacks.Add(1)
+	default:
+		e.errors.Add(1)
+	}
+	if report.Attempts > 1 {
+		e.retries.Add(uint64(report.Attempts - 1))
+	}
+	if report.Waited > 0 {
+		e.waited.Add(1)
+		e.waitedFor.Add(uint64(report.Waited))
 	}
 }
 

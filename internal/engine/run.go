@@ -24,6 +24,13 @@ type Call struct {
 	// OnWait, if set, is told each time that the call begins to wait. It must
 	// not block.
 	OnWait func(Wait)
+
+	// Pool, if set, owns the limits that the dependency shares with others. The
+	// call takes a turn there too, and its throttles go there.
+	Pool *Dependency
+	// Cap, if set, has configured limits that the call must also pass. It is
+	// told of nothing but usage.
+	Cap *Dependency
 }
 
 // Reply is what came of one attempt.
@@ -51,26 +58,33 @@ type Report struct {
 // call's answer. Any other is a [*Refusal], [ErrClosed] or the context's.
 func (d *Dependency) Run(ctx context.Context, c Call, send Sender) (Report, error) {
 	r := d.newRun(ctx, &c)
-	defer r.end()
 	err := r.loop(send)
+	r.end()
+	d.engine.tally(r.report, r.ending)
 	return r.report, err
 }
 
-// run is one call under way.
+// run is one call under way on one dependency.
 type run struct {
 	ctx    context.Context
 	dep    *Dependency
 	caller Caller
 	call   policy.Call
 	onWait func(Wait)
+	pool   *run
+	cap    *run
 	report Report
 
-	since     policy.Instant // its place in line
-	throttled bool           // whether the last attempt was, so that it keeps that place
-	spent     bool           // whether it is waiting for a quota's reset
+	last    Reply          // of the last attempt
+	resumes time.Time      // when its backoff is over
+	since   policy.Instant // the call's place in line
 
-	ending  state.Counter // the counter that the call ends in
-	ongoing bool          // an open attempt will count it instead
+	// leave says when the call would rather try another tier than wait, and
+	// stay is for how long in all it waits before that.
+	leave leave
+	stay  time.Duration
+
+	ending state.Counter // the counter that the call ends in
 
 	// mu guards the time spent waiting, which the queue reads.
 	mu        sync.Mutex
@@ -82,43 +96,91 @@ func (d *Dependency) newRun(ctx context.Context, c *Call) *run {
 	caller := CallerFrom(ctx)
 	caller.Agent = cmp.Or(caller.Agent, d.engine.agent)
 	caller.Priority = min(max(caller.Priority, policy.Low), policy.High)
-	return &run{
+	r := &run{
 		ctx: ctx, dep: d, caller: caller, onWait: c.OnWait,
 		call:   policy.Call{ID: newID(), Size: c.Size, Repeatable: c.Repeatable, Once: c.Once},
 		budget: d.policy.MaxWait - c.Waited,
-		ending: state.Calls(policy.CallersFault),
 	}
+	if c.Pool != nil {
+		r.pool = c.Pool.newRun(ctx, &Call{Size: c.Size, OnWait: c.OnWait})
+	}
+	if c.Cap != nil {
+		r.cap = c.Cap.newRun(ctx, &Call{Size: c.Size, OnWait: c.OnWait})
+	}
+	return r
 }
 
+// loop sends the call until it is answered or refused, or would rather leave.
 func (r *run) loop(send Sender) error {
 	for {
-		if err := context.Cause(r.ctx); err != nil {
-			return r.fail(err)
+		err := context.Cause(r.ctx)
+		if err == nil {
+			err = r.backOff()
 		}
-		ticket, err := r.dep.turn(r)
+		var a *Attempt
+		if err == nil {
+			a, err = r.admit()
+		}
 		if err != nil {
 			return r.fail(err)
 		}
 		r.report.Attempts++
-		a := &Attempt{run: r, ticket: ticket}
-		reply := a.send(send)
-		if done, err := r.conclude(a, &reply); done {
+		r.last = a.send(send)
+		if done, err := r.conclude(a); done {
 			return err
 		}
 	}
 }
 
-// conclude settles an attempt, and either ends the call or waits out its backoff.
-func (r *run) conclude(a *Attempt, reply *Reply) (done bool, err error) {
-	d := r.dep
+// admit returns the next attempt, once it has had its turn everywhere.
+func (r *run) admit() (*Attempt, error) {
+	for {
+		ticket, err := r.dep.turn(r)
+		if err != nil {
+			return nil, err
+		}
+		a, waited := &Attempt{run: r, ticket: ticket}, r.report.Waited
+		if a.pool, err = r.pass(r.pool); err == nil {
+			a.cap, err = r.pass(r.cap)
+		}
+		// The circuit may have opened while the call waited at a gate.
+		if err == nil && (r.report.Waited == waited || ticket.Canary() || !r.dep.shut()) {
+			return a, nil
+		}
+		if a.release(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// pass takes a turn at gate, if there is one, on r's time.
+func (r *run) pass(gate *run) (*Attempt, error) {
+	if gate == nil {
+		return nil, nil
+	}
+	gate.budget, gate.leave, gate.stay, gate.report = r.budget, r.leave, r.stay, r.report
+	gate.last.Outcome = r.last.Outcome
+	ticket, err := gate.dep.turn(gate)
+	r.budget, r.report = gate.budget, gate.report
+	if err != nil {
+		return nil, err
+	}
+	return &Attempt{run: gate, ticket: ticket}, nil
+}
+
+// conclude settles an attempt whose reply is r.last, and either ends the call or
+// sets its backoff.
+func (r *run) conclude(a *Attempt) (done bool, err error) {
+	d, reply := r.dep, &r.last
 	if reply.Outcome == policy.OK && reply.Open {
-		r.ongoing = true
+		r.ending = ongoing
 		a.open(reply)
 		return true, nil
 	}
 	if reply.Unreached && !d.everAnswered() {
 		// Most likely the URL is wrong, which says nothing about any circuit.
-		a.settle(&Reply{Result: policy.Result{Outcome: policy.CallersFault}})
+		a.release()
+		d.count(state.Attempts(reply.Outcome), 1)
 		return true, r.fail(&Refusal{Code: Unreachable, Dependency: d.name, Message: reply.Message})
 	}
 
@@ -131,87 +193,23 @@ func (r *run) conclude(a *Attempt, reply *Reply) (done bool, err error) {
 		return true, err
 	}
 	backoff, again := r.call.Retry(d.policy, &reply.Result, rand.Float64())
-	r.throttled, r.spent = reply.Outcome == policy.Throttled, reply.Outcome == policy.Spent
-	if !again || r.spent && reply.Hint > r.patience() {
+	spent := reply.Outcome == policy.Spent
+	if !again || spent && reply.Hint > r.patience() {
 		return true, nil
 	}
-	if shut {
-		// The cooldown is the backoff, and the queue knows what to do about it.
-		if backoff = reply.Hint; r.spent || d.policy.WhenOpen == policy.Fail {
-			backoff = 0
-		}
+	// With the circuit open its cooldown is the backoff, and the queue knows
+	// what to do about that.
+	if shut && (spent || d.policy.WhenOpen == policy.Fail) {
+		backoff = 0
+	} else if shut {
+		backoff = reply.Hint
 	}
-	if err := r.backOff(backoff, reply); err != nil {
-		return true, r.fail(err)
-	}
+	r.resumes = time.Now().Add(backoff)
 	return false, nil
 }
 
-// backOff waits for backoff after reply, if the call has the patience.
-func (r *run) backOff(backoff time.Duration, reply *Reply) error {
-	if backoff == 0 {
-		return nil
-	}
-	reason := policy.Backoff
-	if reply.Hint >= backoff {
-		reason = policy.Hinted
-	}
-	if backoff > r.patience() {
-		return &Refusal{
-			Code: WaitExceeded, Dependency: r.dep.name, Reason: reason,
-			RetryAfter: backoff, Status: reply.Status, Message: reply.Message,
-		}
-	}
-	defer r.wait(reason, time.Now().Add(backoff))()
-	timer := time.NewTimer(backoff)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-r.ctx.Done():
-		return context.Cause(r.ctx)
-	case <-r.dep.engine.done:
-		return ErrClosed
-	}
-}
-
-// patience returns how much longer the call may wait.
-func (r *run) patience() time.Duration {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	left := r.budget
-	if !r.waitBegan.IsZero() {
-		left -= time.Since(r.waitBegan)
-	}
-	if deadline, ok := r.ctx.Deadline(); ok {
-		// Just past the deadline, so that a wait which reaches it ends in the
-		// context's own error.
-		left = min(left, time.Until(deadline)+time.Millisecond)
-	}
-	return left
-}
-
-// wait marks the beginning of a wait, and returns the function that ends it. A
-// wait for a turn is for whatever holds the queue up at the time.
-func (r *run) wait(reason policy.Reason, until time.Time) (end func()) {
-	w := &pending{r.dep, Wait{r.caller.Agent, r.dep.name, reason, time.Now(), until}}
-	r.mu.Lock()
-	r.waitBegan = w.Since
-	r.mu.Unlock()
-	w.Since = w.Since.Add(-r.report.Waited)
-	r.dep.engine.waits.add(w)
-	if r.onWait != nil {
-		r.onWait(w.now())
-	}
-	return func() {
-		r.dep.engine.waits.remove(w)
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		waited := time.Since(r.waitBegan)
-		r.budget, r.waitBegan = r.budget-waited, time.Time{}
-		r.report.Waited += waited
-	}
-}
+// ongoing is the ending of a call that its open attempt will count.
+const ongoing = ^state.Counter(0)
 
 // fail notes how a call that err ends is to be counted.
 func (r *run) fail(err error) error {
@@ -222,28 +220,15 @@ func (r *run) fail(err error) error {
 	return err
 }
 
-// end counts the call.
+// end counts the call against its dependency.
 func (r *run) end() {
-	d, e := r.dep, r.dep.engine
-	e.calls.Add(1)
-	if !r.ongoing {
-		d.countCall(r.ending)
+	d := r.dep
+	if r.ending != ongoing {
+		d.count(r.ending, 1)
 	}
-	if retries := uint64(max(r.report.Attempts-1, 0)); retries > 0 {
-		d.count(state.Retries, retries)
-		e.retries.Add(retries)
-	}
+	d.count(state.Retries, uint64(max(r.report.Attempts-1, 0)))
 	if waited := r.report.Waited; waited > 0 {
 		d.count(state.Waits, 1)
 		d.count(state.WaitedMicroseconds, uint64(waited.Microseconds()))
-		e.waited.Add(1)
-		e.waitedFor.Add(uint64(waited))
-	}
-}
-
-func (d *Dependency) countCall(ending state.Counter) {
-	d.count(ending, 1)
-	if ending != state.Calls(policy.OK) && ending != state.Calls(policy.CallersFault) {
-		d.engine.errors.Add(1)
 	}
 }

@@ -33,7 +33,8 @@ type DependencyStatus struct {
 	RetryAt time.Time `json:"retry_at,omitzero"`
 
 	// Calls is those that have ended, and FailedCalls those among them that got
-	// no answer, through no fault of the caller's.
+	// no answer, through no fault of the caller's. Fallbacks is those among them
+	// that another tier answered.
 	Calls       uint64 `json:"calls"`
 	FailedCalls uint64 `json:"failed_calls"`
 	// Errors is the attempts that were throttled, unavailable, failed or spent,
@@ -107,7 +108,7 @@ func describe(c state.Cell, r *policy.Record, now policy.Instant) DependencyStat
 	view, bypassed := r.View(now), c.Count(state.Bypassed)
 	s := DependencyStatus{
 		Name: c.Label().Name(), Circuit: view.State.String(), RetryAt: after(view.Verdict.Wait),
-		Calls: bypassed + c.Count(state.Refused), FailedCalls: c.Count(state.Refused), Attempts: bypassed,
+		Calls: bypassed + c.Count(state.Refused) + c.Count(state.Fallbacks), FailedCalls: c.Count(state.Refused), Attempts: bypassed,
 		Throttles: c.Count(state.Attempts(policy.Throttled)),
 		Retries:   c.Count(state.Retries), Trips: view.Trips, Fallbacks: c.Count(state.Fallbacks),
 		InputTokens: c.Count(state.InputTokens), OutputTokens: c.Count(state.OutputTokens),

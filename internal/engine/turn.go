@@ -41,8 +41,8 @@ func (d *Dependency) turn(r *run) (policy.Ticket, error) {
 	default:
 	}
 
-	defer r.wait(policy.Turn, time.Time{})()
-	patience := time.NewTimer(r.patience())
+	defer r.wait(policy.Admitted, time.Time{})()
+	patience := time.NewTimer(min(r.patience(), r.stayLeft()))
 	defer patience.Stop()
 	select {
 	case err := <-w.ready:
@@ -54,8 +54,9 @@ func (d *Dependency) turn(r *run) (policy.Ticket, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if w.lane != nil {
-		err = context.Cause(r.ctx)
-		if err == nil {
+		if err = context.Cause(r.ctx); err == nil && r.patience() > 0 {
+			err = d.departure(w)
+		} else if err == nil {
 			err = d.refusal(WaitExceeded, &d.blocked.Verdict)
 		}
 		d.dismiss(w, err)
@@ -99,7 +100,7 @@ func (d *Dependency) arrive(r *run) (ticket policy.Ticket, _ *waiter, _ error) {
 	}
 
 	w := &waiter{run: r, tokens: tokens, ready: make(chan error, 1)}
-	who, keepsPlace := r.caller, r.throttled && r.since != 0
+	who, keepsPlace := r.caller, r.last.Outcome == policy.Throttled && r.since != 0
 	if !keepsPlace {
 		r.since = at
 	}
@@ -110,6 +111,9 @@ func (d *Dependency) arrive(r *run) (ticket policy.Ticket, _ *waiter, _ error) {
 	d.serve()
 	if w.lane != nil && d.blocked.Reason != policy.Turn {
 		d.review(w)
+	}
+	if w.lane != nil && d.expectedWait(w) > r.stayLeft() {
+		d.dismiss(w, d.departure(w))
 	}
 	return ticket, w, nil
 }
@@ -172,7 +176,7 @@ func (d *Dependency) block(w *waiter, v *policy.Verdict) {
 func (d *Dependency) review(w *waiter) {
 	v := &d.blocked.Verdict
 	switch {
-	case v.Reason.Open() && (v.Futile || d.policy.WhenOpen == policy.Fail && !w.run.spent):
+	case v.Reason.Open() && (v.Futile || d.policy.WhenOpen == policy.Fail && w.run.last.Outcome != policy.Spent):
 		d.dismiss(w, d.refusal(CircuitOpen, v))
 	case v.AtLeast > 0 && v.AtLeast > w.run.patience():
 		code := WaitExceeded
@@ -180,7 +184,41 @@ func (d *Dependency) review(w *waiter) {
 			code = CircuitOpen
 		}
 		d.dismiss(w, d.refusal(code, v))
+	case v.Reason.Open() && w.run.leave != never, v.AtLeast > 0 && v.AtLeast > w.run.stayLeft():
+		d.dismiss(w, d.departure(w))
 	}
+}
+
+// expectedWait guesses how long w, which has just arrived, will queue.
+func (d *Dependency) expectedWait(w *waiter) time.Duration {
+	v, ahead := &d.blocked.Verdict, 0
+	if w.lane.Priority < policy.High {
+		// Each other agent gets a turn for each of this one's.
+		local := min(d.queue.len, len(d.queue.lanes)*w.lane.waiters.Len())
+		ahead = local - 1 + v.Others
+	}
+	return v.Wait + min(v.Gap, time.Hour)*time.Duration(ahead)
+}
+
+// departure sends w to try another tier.
+func (d *Dependency) departure(w *waiter) *departure {
+	v := &d.blocked.Verdict
+	if v.Reason.Open() {
+		return &departure{Refusal: d.refusal(CircuitOpen, v)}
+	}
+	dep := &departure{Refusal: d.refusal(WaitExceeded, v)}
+	if v.Reason == policy.Turn && v.AtLeast <= max(w.run.stay, longestRound) {
+		dep.queue = max(d.expectedWait(w), 1)
+	}
+	return dep
+}
+
+// shut reports whether the circuit is open.
+func (d *Dependency) shut() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r, now := d.replica.Read()
+	return r.Circuit(now).Reason.Open()
 }
 
 // dismiss ends the wait of w, with a ticket if err is nil.

@@ -44,7 +44,7 @@ type pending struct {
 // now describes the wait as it stands.
 func (p *pending) now() Wait {
 	w := p.Wait
-	if w.Reason == policy.Turn {
+	if w.Reason == policy.Admitted {
 		p.dep.mu.Lock()
 		defer p.dep.mu.Unlock()
 		w.Reason, w.Until = p.dep.blocked.Reason, p.dep.blocked.until()

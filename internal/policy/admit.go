@@ -39,6 +39,8 @@ type Verdict struct {
 	AtLeast time.Duration
 	// Gap is the time from one turn to the next, where that is known.
 	Gap time.Duration
+	// Others is how many calls wait in other processes.
+	Others int
 	// Status is the HTTP status that opened the circuit, if one did.
 	Status int
 	// Futile says that the circuit is open for a spent quota whose reset is
@@ -110,6 +112,7 @@ func (r *Record) Admit(p *Policy, c *Call, me *Presence, clock Instant) (Ticket,
 		t.cost = cost{Requests: 1, usedTokens: t.cost[usedTokens]}
 	}
 	if v = r.pace(p, &t, &crowd, now); v.Reason != Admitted {
+		v.Others = crowd.waiting - int(me.Waiting)
 		return t, v
 	}
 

@@ -20,7 +20,9 @@ type Call struct {
 	attempts int // that count toward Retry.Attempts
 	setbacks int // attempts that came to nothing
 	failed   bool
-	timedOut bool
+
+	// A send that timed out may have been billed, so only one more may follow.
+	timedOut, sentAgain bool
 
 	refusals   int
 	acceptedAt uint64 // the record's accepted, at the last refusal
@@ -29,6 +31,13 @@ type Call struct {
 
 // Fresh reports whether no attempt of the call has come to nothing.
 func (c *Call) Fresh() bool { return c.setbacks == 0 }
+
+// Follow carries over what the same call has been through on another tier, and
+// reports whether it may be sent any more.
+func (c *Call) Follow(other *Call) bool {
+	c.timedOut, c.sentAgain = c.timedOut || other.timedOut, c.sentAgain || other.sentAgain
+	return !c.sentAgain
+}
 
 // Retry decides whether a call whose attempt ended in res is sent again, and
 // after what backoff. The hint is included in it. chance is uniform in [0, 1).
@@ -39,9 +48,9 @@ func (c *Call) Retry(p *Policy, res *Result, chance float64) (backoff time.Durat
 	if !refusal || p.WhenOpen != Wait {
 		c.attempts++
 	}
-	wasBilled := c.timedOut
+	c.sentAgain = c.sentAgain || c.timedOut && !refusal
 	c.timedOut = c.timedOut || res.Timeout
-	if c.Once || !refusal && !c.Repeatable || wasBilled && !refusal ||
+	if c.Once || !refusal && !c.Repeatable || c.sentAgain ||
 		c.attempts >= p.Retry.Attempts || !worthRetrying(p, res) {
 		return 0, false
 	}

@@ -97,7 +97,7 @@ func (m *meter) wait(need, before float64, now Instant) time.Duration {
 	case m.stepped:
 		return max(m.full.Sub(now), time.Millisecond)
 	}
-	return max(seconds(short/m.refill()), time.Microsecond)
+	return seconds(short/m.refill()) + time.Microsecond
 }
 
 func (m *meter) gap(need float64) time.Duration { return seconds(need / m.refill()) }

@@ -35,6 +35,10 @@ type Policy struct {
 	// MaxWait bounds all of a call's queueing and backoff. Zero means four
 	// minutes for a model API and 30 seconds for anything else.
 	MaxWait time.Duration
+
+	// FallbackAfter is the longest that a call expects to wait before it moves
+	// on to its next tier, if it has one. Zero means ten seconds.
+	FallbackAfter time.Duration
 }
 
 // Limits caps the use of a dependency, over all processes. The dependency's
@@ -46,6 +50,21 @@ type Limits struct {
 	Tokens Rate
 	// Concurrency caps the attempts in flight. Zero means no cap.
 	Concurrency int
+}
+
+// InForce returns l without the limits that are Off, which a policy sets to
+// lift one that it would inherit.
+func (l Limits) InForce() Limits {
+	if l.Requests.N == Off {
+		l.Requests = Rate{}
+	}
+	if l.Tokens.N == Off {
+		l.Tokens = Rate{}
+	}
+	if l.Concurrency == Off {
+		l.Concurrency = 0
+	}
+	return l
 }
 
 // Rate is a bucket that holds N and refills evenly, from empty to full, in Per.
@@ -144,8 +163,9 @@ func ForTools() Policy {
 			Failures: 5, Throttles: 3, Ratio: 0.5, Window: time.Minute,
 			Cooldown: time.Second, MaxCooldown: 30 * time.Second, Probes: 1,
 		},
-		WhenOpen: Fail,
-		MaxWait:  30 * time.Second,
+		WhenOpen:      Fail,
+		MaxWait:       30 * time.Second,
+		FallbackAfter: 10 * time.Second,
 	}
 }
 
@@ -183,6 +203,7 @@ func (p Policy) Or(base Policy) Policy {
 
 	p.WhenOpen = cmp.Or(p.WhenOpen, base.WhenOpen)
 	p.MaxWait = cmp.Or(p.MaxWait, base.MaxWait)
+	p.FallbackAfter = cmp.Or(p.FallbackAfter, base.FallbackAfter)
 	return p
 }
 
@@ -204,7 +225,7 @@ func (p Policy) Validate() error {
 		{b.Failures >= 0 && b.Throttles >= 0, "a Breaker threshold is negative"},
 		{b.Ratio >= 0 && b.Ratio <= 1 || b.Ratio == Off, "Breaker.Ratio is not between 0 and 1"},
 		{b.Probes >= 0 && b.Probes <= MaxProbes, fmt.Sprint("Breaker.Probes is not between 1 and ", MaxProbes)},
-		{min(r.Base, b.Window, b.Cooldown, b.MaxCooldown, p.MaxWait) >= 0, "a duration is negative"},
+		{min(r.Base, b.Window, b.Cooldown, b.MaxCooldown, p.MaxWait, p.FallbackAfter) >= 0, "a duration is negative"},
 		{b.MaxCooldown == 0 || b.Cooldown <= b.MaxCooldown, "Breaker.Cooldown is longer than Breaker.MaxCooldown"},
 		{p.WhenOpen <= Fail, "WhenOpen is neither Wait nor Fail"},
 	} {

@@ -128,12 +128,9 @@ func (t *table) find(key uint64) int {
 	}
 }
 
-// storedLabel is the fixed part of a label as stored. The names follow it.
-type storedLabel struct {
-	Key, Origin, Account uint64
-	UpstreamLen          uint8
-	Hold                 bool
-}
+// A label is stored as three words (the cell's key, Origin and Account), a byte
+// for Hold and one for the length of Upstream, and then the two names.
+const labelNames = 3*8 + 2
 
 // setLabel names a cell. Every process that opens the cell does, so a label
 // left half-written is soon mended.
@@ -141,21 +138,23 @@ func (t *table) setLabel(index int, key uint64, l Label) {
 	if old, ok := t.label(index, key); ok && old == l {
 		return
 	}
-	data, _ := binary.Append(nil, binary.LittleEndian, storedLabel{key, l.Origin, l.Account, uint8(len(l.Upstream)), l.Hold})
+	data, _ := binary.Append(nil, binary.LittleEndian, []uint64{key, l.Origin, l.Account})
+	data, _ = binary.Append(data, binary.LittleEndian, l.Hold)
 	stored := &t.cells[index].label
-	stored.put(stored.data[:], append(data, l.Upstream+l.Model...))
+	stored.put(stored.data[:], append(append(data, byte(len(l.Upstream))), l.Upstream+l.Model...))
 }
 
 func (t *table) label(index int, key uint64) (Label, bool) {
-	stored := t.cells[index].label
-	data := stored.of(stored.data[:])
-	var fixed storedLabel
-	n, err := binary.Decode(data, binary.LittleEndian, &fixed)
-	if err != nil || !stored.matches(data) || fixed.Key != key || int(fixed.UpstreamLen) > len(data)-n {
+	stored := &t.cells[index].label
+	s := stored.seal
+	data := bytes.Clone(s.of(stored.data[:]))
+	word := func(i int) uint64 { return binary.LittleEndian.Uint64(data[8*i:]) }
+	if !s.matches(data) || len(data) < labelNames || word(0) != key {
 		return Label{}, false
 	}
-	names := string(data[n:])
-	return Label{names[:fixed.UpstreamLen], names[fixed.UpstreamLen:], fixed.Origin, fixed.Account, fixed.Hold}, true
+	names := string(data[labelNames:])
+	split := min(int(data[labelNames-1]), len(names))
+	return Label{names[:split], names[split:], word(1), word(2), data[labelNames-2] != 0}, true
 }
 
 func (t *table) post(data []byte) {

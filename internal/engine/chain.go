@@ -1,0 +1,260 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+// A call that every tier has sent away looks at them all again within these bounds.
+const (
+	shortestRound = 50 * time.Millisecond
+	longestRound  = time.Second
+)
+
+// Tier is one of the places that a call can go.
+type Tier struct {
+	Name string
+	// Prepare is called at most once, when the tier's turn comes. An error
+	// skips the tier.
+	Prepare func() (Target, error)
+}
+
+// Target is a Tier made ready for one call.
+type Target struct {
+	// Dep is nil for a local source such as a cache. Send is then called once,
+	// with no Attempt, and any outcome but OK is a miss.
+	Dep  *Dependency
+	Call Call
+	Send Sender
+}
+
+// Passage is a call's way down its tiers.
+type Passage struct {
+	Report
+	// Tier is the index of the tier whose last reply is the answer.
+	Tier int
+	// Setbacks says why each other tier that was tried did not answer.
+	Setbacks []Setback
+}
+
+// Setback is why a tier did not answer.
+type Setback struct {
+	Tier string
+	Err  error
+}
+
+// Chain makes a call on the first of tiers that will have it. The first tier
+// must have a dependency, whose policy bounds the whole call's waiting.
+//
+// An open circuit moves the call on at once, as does a wait past FallbackAfter.
+// When no tier will have it now, it waits for whichever does first. A bad request
+// on the first tier is final. If no tier succeeds, the outcome is what
+// [Dependency.Run] would give for the first, so a fallback's error masks nothing.
+func Chain(ctx context.Context, tiers []Tier) (Passage, error) {
+	c := chain{ctx: ctx, stops: make([]stop, len(tiers))}
+	for i := range tiers {
+		c.stops[i].Tier = tiers[i]
+	}
+	if c.prepare(&c.stops[0]); c.stops[0].run == nil {
+		return Passage{}, cmp.Or(c.stops[0].err, errors.New("weir: the first tier has no dependency"))
+	}
+	answered, err := c.travel()
+	return c.end(answered), err
+}
+
+// chain is one call under way on several tiers.
+type chain struct {
+	ctx    context.Context
+	stops  []stop
+	budget time.Duration
+	last   *run // the last to have been tried
+}
+
+// stop is a tier, and how the call has fared there.
+type stop struct {
+	Tier
+	Target
+	run *run
+
+	prepared bool
+	closed   bool  // there is no point in trying it again
+	err      error // what ended the last try, if not a reply
+}
+
+func (c *chain) prepare(s *stop) {
+	if s.prepared {
+		return
+	}
+	s.prepared = true
+	if s.Target, s.err = s.Prepare(); s.err != nil {
+		s.closed = true
+	} else if s.Dep != nil {
+		s.run = s.Dep.newRun(c.ctx, &s.Call)
+	}
+}
+
+// travel returns the index of the tier that answers.
+func (c *chain) travel() (int, error) {
+	first := &c.stops[0]
+	c.budget = first.run.budget
+	for {
+		for i := range c.stops {
+			if done, err := c.try(i, ifOpenOrSlow); done {
+				return i, err
+			}
+		}
+		queue, soonest := c.survey()
+		switch {
+		case queue >= 0:
+			if done, err := c.try(queue, ifOpen); done {
+				return queue, err
+			}
+		case c.open() == 1:
+			// It was sent away while there were others, and now has no reason to leave.
+		case soonest == nil || c.left() <= 0:
+			return 0, refusalIn(first.err)
+		default:
+			first.run.budget = c.left()
+			nap := min(max(soonest.RetryAfter, shortestRound), longestRound, c.left())
+			if err := first.run.sleep(nap, soonest.Reason, after(soonest.RetryAfter)); err != nil {
+				return 0, first.run.fail(err)
+			}
+		}
+	}
+}
+
+// try takes the call to one tier, and reports whether that ends it.
+func (c *chain) try(i int, when leave) (done bool, _ error) {
+	s := &c.stops[i]
+	if c.prepare(s); s.closed {
+		return false, nil
+	}
+	if s.run == nil {
+		s.closed = true
+		reply := s.Send(c.ctx, nil)
+		s.err = replyError(&reply)
+		return reply.Outcome == policy.OK, nil
+	}
+
+	r := s.run
+	if c.last != nil && !r.call.Follow(&c.last.call) {
+		s.closed = true
+		if r.report.Attempts == 0 {
+			s.err = errors.New("the call has timed out, and has been sent once more already")
+		} else {
+			s.err, r.ending = nil, state.Calls(r.last.Outcome)
+		}
+		return false, nil
+	}
+	if c.open() == 1 {
+		when = never
+	}
+	r.leave, r.stay, r.budget, c.last = when, c.stops[0].Dep.policy.FallbackAfter, c.left(), r
+	s.err = r.loop(s.Send)
+
+	_, departed := errors.AsType[*departure](s.err)
+	_, refused := errors.AsType[*Refusal](s.err)
+	s.closed = !departed
+	switch {
+	case s.err == nil:
+		return r.last.Outcome == policy.OK || r.last.Outcome == policy.CallersFault && i == 0, nil
+	case departed || refused:
+		return false, nil
+	}
+	return true, s.err
+}
+
+// survey returns the tier with the shortest queue, or -1 if queueing gets
+// nowhere, and the soonest that any tier could have the call.
+func (c *chain) survey() (queue int, soonest *Refusal) {
+	queue = -1
+	var shortest time.Duration
+	for i := range c.stops {
+		d, ok := errors.AsType[*departure](c.stops[i].err)
+		if !ok || c.stops[i].closed {
+			continue
+		}
+		if d.queue > 0 && (queue < 0 || d.queue < shortest) {
+			queue, shortest = i, d.queue
+		}
+		if soonest == nil || d.RetryAfter < soonest.RetryAfter {
+			soonest = d.Refusal
+		}
+	}
+	return queue, soonest
+}
+
+// open returns how many tiers may yet answer.
+func (c *chain) open() (n int) {
+	for i := range c.stops {
+		if !c.stops[i].closed {
+			n++
+		}
+	}
+	return n
+}
+
+// left returns how much longer the call may wait.
+func (c *chain) left() time.Duration { return c.budget - c.total().Waited }
+
+func (c *chain) total() (sum Report) {
+	for i := range c.stops {
+		if r := c.stops[i].run; r != nil {
+			sum.Attempts, sum.Waited = sum.Attempts+r.report.Attempts, sum.Waited+r.report.Waited
+		}
+	}
+	return sum
+}
+
+// end counts the call on each tier that it was sent to.
+func (c *chain) end(answered int) Passage {
+	p, first := Passage{Report: c.total(), Tier: answered}, c.stops[0].run
+	if s := &c.stops[answered]; answered > 0 && (s.run == nil || s.err == nil) {
+		first.ending = state.Fallbacks
+	} else if answered > 0 { // The call was cut short there.
+		p.Tier, first.ending = 0, s.run.ending
+	}
+	for i := range c.stops {
+		s := &c.stops[i]
+		if s.run != nil && (i == 0 || s.run.report.Attempts > 0) {
+			s.run.end()
+		}
+		if i == answered && s.err == nil && (s.run == nil || s.run.last.Outcome == policy.OK) || !s.prepared {
+			continue
+		}
+		if err := refusalIn(s.err); err != nil {
+			p.Setbacks = append(p.Setbacks, Setback{s.Name, err})
+		} else {
+			p.Setbacks = append(p.Setbacks, Setback{s.Name, replyError(&s.run.last)})
+		}
+	}
+	first.dep.engine.tally(p.Report, first.ending)
+	return p
+}
+
+// refusalIn returns err, or the refusal that it stands for if it is a departure.
+func refusalIn(err error) error {
+	if d, ok := errors.AsType[*departure](err); ok {
+		return d.Refusal
+	}
+	return err
+}
+
+// replyError describes a reply, or returns nil for a success.
+func replyError(r *Reply) error {
+	switch {
+	case r.Outcome == policy.OK:
+		return nil
+	case r.Message != "":
+		return errors.New(r.Message)
+	case r.Status != 0:
+		return fmt.Errorf("%v (status %d)", r.Outcome, r.Status)
+	}
+	return errors.New(r.Outcome.String())
+}

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+)
+
+// attemptsBeforeNextTier is how many sends a tier gets while another is waiting.
+const attemptsBeforeNextTier = 3
+
+// leave says what makes a call give up waiting for one tier, to try another.
+type leave uint8
+
+const (
+	never leave = iota
+	ifOpen
+	ifOpenOrSlow
+)
+
+// departure ends a wait that a call would rather not sit out. The call may come
+// back to the tier.
+type departure struct {
+	*Refusal
+	// queue is how long the call would expect to queue for its turn, or zero if
+	// queueing would not get it one.
+	queue time.Duration
+}
+
+// patience returns how much longer the call may wait.
+func (r *run) patience() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	left := r.budget
+	if !r.waitBegan.IsZero() {
+		left -= time.Since(r.waitBegan)
+	}
+	if deadline, ok := r.ctx.Deadline(); ok {
+		// Just past the deadline, so that a wait which reaches it ends in the
+		// context's own error.
+		left = min(left, time.Until(deadline)+time.Millisecond)
+	}
+	return left
+}
+
+// stayLeft returns how much longer the call waits before it tries another tier.
+func (r *run) stayLeft() time.Duration {
+	if r.leave != ifOpenOrSlow {
+		return policy.Forever
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.waitBegan.IsZero() {
+		return r.stay - r.report.Waited
+	}
+	return r.stay - r.report.Waited - time.Since(r.waitBegan)
+}
+
+// backOff waits out what is left of the last attempt's backoff.
+func (r *run) backOff() error {
+	if r.resumes.IsZero() {
+		return nil
+	}
+	left := time.Until(r.resumes)
+	if left <= 0 {
+		return nil
+	}
+	refusal := &Refusal{
+		Code: WaitExceeded, Dependency: r.dep.name, Reason: policy.Backoff,
+		RetryAfter: left, Status: r.last.Status, Message: r.last.Message,
+	}
+	if r.last.Hint >= left {
+		refusal.Reason = policy.Hinted
+	}
+	switch {
+	case left > r.patience():
+		return refusal
+	case left > r.stayLeft(), r.leave == ifOpenOrSlow && (r.report.Attempts >= attemptsBeforeNextTier || r.last.Timeout):
+		return &departure{Refusal: refusal}
+	}
+	return r.sleep(left, refusal.Reason, r.resumes)
+}
+
+// sleep waits for d, as part of a wait for reason that lasts until until.
+func (r *run) sleep(d time.Duration, reason policy.Reason, until time.Time) error {
+	defer r.wait(reason, until)()
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-r.ctx.Done():
+		return context.Cause(r.ctx)
+	case <-r.dep.engine.done:
+		return ErrClosed
+	}
+}
+
+// wait marks the beginning of a wait, and returns the function that ends it. A
+// wait for no given reason is for whatever holds the queue up at the time.
+func (r *run) wait(reason policy.Reason, until time.Time) (end func()) {
+	began := time.Now()
+	w := &pending{r.dep, Wait{r.caller.Agent, r.dep.name, reason, began.Add(-r.report.Waited), until}}
+	r.mu.Lock()
+	r.waitBegan = began
+	r.mu.Unlock()
+	r.dep.engine.waits.add(w)
+	if r.onWait != nil {
+		r.onWait(w.now())
+	}
+	return func() {
+		r.dep.engine.waits.remove(w)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		waited := time.Since(began)
+		r.budget, r.waitBegan = r.budget-waited, time.Time{}
+		r.report.Waited += waited
+	}
+}

@@ -1,0 +1,66 @@
+package state
+
+import (
+	"log/slog"
+	"testing"
+
+	"github.com/weir/weir/internal/policy"
+)
+
+// CheckOwnership fails the test unless every buffer of f has exactly one owner,
+// once each slot's last owner has been cleared up after. No process may be writing.
+func CheckOwnership(t *testing.T, f *File) {
+	t.Helper()
+	tab := f.table.Load()
+	var owners [buffers]int
+	for slot := range tab.slots {
+		(&table{layout: tab.layout, slot: slot}).inherit()
+		owners[claim(tab.slots[slot].claim.Load()).spare(slot)]++
+	}
+	for i := range tab.cells {
+		owners[head(tab.cells[i].head.Load()).buffer(i)]++
+	}
+	for buffer, n := range owners {
+		if n != 1 {
+			t.Errorf("buffer %d has %d owners", buffer, n)
+		}
+	}
+}
+
+func TestWriterThatDiesMidSwapLosesNoBuffer(t *testing.T) {
+	bump := func(r *policy.Record, now policy.Instant) { r.Hold(1, now); r.Reset(now) }
+	for _, test := range []struct {
+		name    string
+		swapped bool
+		later   int
+	}{
+		{"before the swap", false, 0},
+		{"before the swap, and others go on", false, 3},
+		{"after the swap", true, 0},
+		{"after the swap, and others go on", true, 3},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			dir := t.TempDir()
+			dying, other := OpenFile(dir, slog.Default()), OpenFile(dir, slog.Default())
+			defer other.Close()
+			c := dying.Cell(ID{Upstream: "up"}).(*fileCell)
+			NewReplica(dying, c).Update(bump)
+
+			p := c.place.Load()
+			word, from := &p.table.slots[p.table.slot].claim, head(p.cell.head.Load())
+			spare := claim(word.Load()).spare(p.table.slot)
+			p.table.buffers[spare] = p.table.buffers[from.buffer(p.index)]
+			word.Store(uint64(claim(word.Load()).begin(p.index, from.buffer(p.index), spare)))
+			if test.swapped {
+				p.cell.head.Store(uint64(from.next(p.table.slot, spare)))
+			}
+			dying.Close()
+
+			r := NewReplica(other, other.Cell(ID{Upstream: "up"}))
+			for range test.later {
+				r.Update(bump)
+			}
+			CheckOwnership(t, other)
+		})
+	}
+}
