@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
@@ -174,14 +175,15 @@ func (c *chain) try(i int, when leave) (done bool, _ error) {
 // nowhere, and the soonest that any tier could have the call.
 func (c *chain) survey() (queue int, soonest *Refusal) {
 	queue = -1
-	var shortest time.Duration
+	var shortest float64
 	for i := range c.stops {
 		d, ok := errors.AsType[*departure](c.stops[i].err)
 		if !ok || c.stops[i].closed {
 			continue
 		}
-		if d.queue > 0 && (queue < 0 || d.queue < shortest) {
-			queue, shortest = i, d.queue
+		// Calls that arrive together see the same queues, and must not all pick one.
+		if guess := d.queue.Seconds() * (1 + rand.Float64()); guess > 0 && (queue < 0 || guess < shortest) {
+			queue, shortest = i, guess
 		}
 		if soonest == nil || d.RetryAfter < soonest.RetryAfter {
 			soonest = d.Refusal

@@ -307,7 +307,9 @@ func TestTripByHandHoldsUntilResetEvenWhatIsNotSeenYet(t *testing.T) {
 		time.Sleep(time.Hour)
 		for _, model := range []string{"seen", "unseen"} {
 			_, _, err := v.call(bg, s.model(model, policy.Policy{}))
-			s.refusedWith(err, CircuitOpen)
+			if r := s.refusedWith(err, CircuitOpen); r.Reason != policy.Held {
+				s.Errorf("refused for %v", r.Reason)
+			}
 		}
 		if names := e.Reset("up/*"); !slices.Equal(names, []string{"up/seen", "up/unseen"}) || len(e.Status().Holds) != 1 {
 			s.Errorf("reset %v, leaving holds %v", names, e.Status().Holds)

@@ -141,9 +141,7 @@ func (r *Record) pace(p *Policy, t *Ticket, crowd *crowd, now Instant) Verdict {
 			continue
 		}
 		need, before := own[m.counts()], crowd.tokens
-		if m.unit == Requests {
-			before = float64(crowd.ahead)
-		} else if m.unit == OutputTokens {
+		if m.unit == Requests || m.unit == OutputTokens {
 			before = float64(crowd.ahead) * need
 		}
 		alone := m.wait(need, 0, now)

@@ -38,8 +38,8 @@ type circuit struct {
 	openFor time.Duration // in total, up to then
 	trips   uint64
 
-	leases [MaxProbes]lease
-	breaker
+	leases  [MaxProbes]lease
+	breaker breaker
 }
 
 // lease is a canary's claim on a half-open circuit.
@@ -171,7 +171,7 @@ func (c *circuit) trip(sent uint64, cause Outcome, status int, now Instant) {
 // cool sets the time of the next canary, after e has tripped the circuit.
 func (c *circuit) cool(p *Policy, e *evidence, wasOpen bool, chance float64, now Instant) {
 	if !wasOpen && c.cause == Throttled && p.Breaker.On.IsZero() {
-		c.culprit = c.throttles.only
+		c.culprit = c.breaker.throttles.only
 	}
 	if c.culprit != e.call.ID || c.cause != Throttled {
 		c.culprit = 0

@@ -109,7 +109,7 @@ func (r *Record) Calm(p *Policy, clock Instant) (Ticket, bool) {
 // about once a second.
 func (r *Record) Absorb(p *Policy, total uint64, clock Instant) {
 	if total > r.absorbed {
-		r.circuit.results.add(r.touched, p.Breaker.Window, uint32(min(total-r.absorbed, Off)), 0)
+		r.circuit.breaker.results.add(r.touched, p.Breaker.Window, uint32(min(total-r.absorbed, Off)), 0)
 		r.interrupted = true
 	}
 	if total != r.absorbed {

@@ -81,7 +81,7 @@ func (r *Record) Settle(p *Policy, c *Call, t *Ticket, res *Result, me *Presence
 		}
 		change := r.Pass(p, t, clock)
 		if !t.stalled && r.circuit.current(t) {
-			r.circuit.results.add(now, p.Breaker.Window, 1, 0)
+			r.circuit.breaker.results.add(now, p.Breaker.Window, 1, 0)
 		}
 		return change
 	}

@@ -67,7 +67,7 @@ func (t *table) guard(use func() error) (err error) {
 // rescue, deferred, ends a stretch of touching the mapping.
 func (t *table) rescue(panicOnFault bool, err *error) {
 	debug.SetPanicOnFault(panicOnFault)
-	if p := recover(); p != nil { //nolint:revive // It is the deferred function.
+	if p := recover(); p != nil {
 		if _, fault := p.(interface{ Addr() uintptr }); !fault {
 			panic(p)
 		}
