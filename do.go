@@ -11,6 +11,7 @@ import (
 
 // Dependency is something that [Do] calls. It is safe for concurrent use.
 type Dependency struct {
+	name    string
 	dep     *engine.Dependency
 	invalid error
 }
@@ -27,10 +28,10 @@ func (w *Weir) Dependency(name string, p Policy) *Dependency {
 		err = errors.New("tokens are counted only by weirhttp, so Limits.Tokens would have no effect")
 	}
 	if err != nil {
-		return &Dependency{invalid: fmt.Errorf("weir: dependency %q: %w", name, err)}
+		return &Dependency{name: name, invalid: fmt.Errorf("weir: dependency %q: %w", name, err)}
 	}
 	p = p.Or(policy.ForTools())
-	return &Dependency{dep: w.engine().Dependency(engine.ID{Upstream: name}, &p)}
+	return &Dependency{name: name, dep: w.engine().Dependency(engine.ID{Upstream: name}, &p)}
 }
 
 // Do runs fn when d's circuit and limits allow, and again as its policy says.
@@ -76,11 +77,17 @@ func guard[T any](ctx context.Context, d *Dependency, fn func(context.Context) (
 	} else {
 		_, ended = d.dep.Resume(ctx, engine.Call{}, send, pass, read(ctx, last))
 	}
+	return value, endedAfter(ended, last)
+}
+
+// endedAfter returns the error of a call that weir or its context ended with
+// ended, and whose function last returned last. Either may be nil.
+func endedAfter(ended, last error) error {
 	switch {
 	case ended == nil || errors.Is(last, ended):
-		return value, last
+		return last
 	case last == nil:
-		return value, ended
+		return ended
 	}
-	return value, fmt.Errorf("%w: %w", ended, last)
+	return fmt.Errorf("%w: %w", ended, last)
 }

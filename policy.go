@@ -6,7 +6,8 @@ import "github.com/weir/weir/internal/policy"
 type (
 	// Policy is how one process treats a dependency: its Limits, Retry and
 	// Breaker, what a call does WhenOpen, and the MaxWait that bounds all of a
-	// call's queueing and backoff.
+	// call's queueing and backoff. In [First], a call that would wait longer than
+	// FallbackAfter (10 s) moves on to its next source.
 	Policy = policy.Policy
 
 	// Limits caps Requests, Tokens and Concurrency over all processes. The

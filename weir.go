@@ -20,6 +20,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/state"
 )
@@ -55,8 +56,10 @@ func Open(o Options) (*Weir, error) {
 	if o.Agent == "" && len(os.Args) > 0 {
 		o.Agent = fmt.Sprintf("%s[%d]", filepath.Base(os.Args[0]), os.Getpid())
 	}
-	store := state.OpenFile(o.State, cmp.Or(o.Logger, slog.Default()))
-	return (*Weir)(engine.New(store, o.Agent)), nil
+	log := cmp.Or(o.Logger, slog.Default())
+	return (*Weir)(engine.New(engine.Options{
+		Store: state.OpenFile(o.State, log), Cache: cache.OpenFiles(o.State), Agent: o.Agent, Logger: log,
+	})), nil
 }
 
 // Close leaves the swarm. Calls that are waiting end in [ErrClosed], as do later ones.

@@ -119,6 +119,7 @@ func TestLongQueueOverflowsToTheNextTierAndNoCallIsLost(t *testing.T) {
 					s.Error(err)
 				}
 			})
+			time.Sleep(ms)
 		}
 		s.calls.Wait()
 		if a.sent()+b.sent() != 60 || min(a.sent(), b.sent()) < 16 {

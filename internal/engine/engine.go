@@ -6,12 +6,16 @@ package engine
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
 )
@@ -24,10 +28,13 @@ type ID = state.ID
 
 // Engine is one process's share of a swarm. It is safe for concurrent use.
 type Engine struct {
-	store state.Store
-	agent string
-	waits waits
-	done  chan struct{} // closed by Close
+	store  state.Store
+	cache  cache.Store
+	log    *slog.Logger
+	agent  string
+	chores errgroup.Group
+	waits  waits
+	done   chan struct{} // closed by Close
 
 	calls, errors, retries, fallbacks, trips, waited, waitedFor atomic.Uint64
 
@@ -36,12 +43,41 @@ type Engine struct {
 	closed       atomic.Bool
 }
 
-// New returns an Engine on store, which it takes over. agent names the caller
-// of calls that do not say.
-func New(store state.Store, agent string) *Engine {
-	e := &Engine{store: store, agent: agent, done: make(chan struct{}), dependencies: map[ID][]*Dependency{}}
-	e.waits.store = store
+// Options is what an Engine is made of.
+type Options struct {
+	// Store is the Engine's from then on, and is closed with it.
+	Store state.Store
+	Cache cache.Store
+	// Agent names the caller of calls that do not say.
+	Agent  string
+	Logger *slog.Logger
+}
+
+// New returns an Engine.
+func New(o Options) *Engine {
+	e := &Engine{store: o.Store, cache: o.Cache, log: o.Logger, agent: o.Agent, done: make(chan struct{}), dependencies: map[ID][]*Dependency{}}
+	e.waits.store = o.Store
+	e.chores.SetLimit(maxChores)
 	return e
+}
+
+// Cache returns the swarm's last-known-good answers.
+func (e *Engine) Cache() cache.Store { return e.cache }
+
+// Logger returns where warnings go.
+func (e *Engine) Logger() *slog.Logger { return e.log }
+
+// maxChores bounds the work that [Engine.Later] has under way.
+const maxChores = 64
+
+// Later does a chore that must neither delay a call nor be lost at exit: Close
+// waits for it. It is dropped if too many are under way already.
+func (e *Engine) Later(chore func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.closed.Load() {
+		e.chores.TryGo(func() error { chore(); return nil })
+	}
 }
 
 // Dependency returns the dependency id as treated by p, which must be complete
@@ -78,8 +114,8 @@ func (e *Engine) forgetIdle() {
 // Close ends the calls that wait, and leaves the swarm.
 func (e *Engine) Close() error {
 	e.mu.Lock()
-	defer e.mu.Unlock()
 	if e.closed.Swap(true) {
+		e.mu.Unlock()
 		return nil
 	}
 	close(e.done)
@@ -88,8 +124,9 @@ func (e *Engine) Close() error {
 			d.close()
 		}
 	}
+	e.mu.Unlock()
 	e.waits.close()
-	return e.store.Close()
+	return errors.Join(e.chores.Wait(), e.store.Close())
 }
 
 // Activity is what one process has done.

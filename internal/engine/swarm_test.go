@@ -33,7 +33,7 @@ func inSwarm(t *testing.T, test func(s *swarm)) {
 func (s *swarm) now() time.Duration { return time.Since(s.began) }
 
 func (s *swarm) engine() *Engine {
-	e := New(state.OpenFile(s.dir, slog.Default()), "agent")
+	e := New(Options{Store: state.OpenFile(s.dir, slog.Default()), Agent: "agent", Logger: slog.Default()})
 	s.Cleanup(func() { e.Close() })
 	return e
 }
