@@ -1,0 +1,84 @@
+// Package similar finds an earlier question that asks the same in other words.
+//
+// A wrong match is a wrong answer, and no measure of distance can tell "USD to
+// EUR" from "EUR to USD", or one name from another. So two questions match only
+// if every word that may carry meaning is the same, in the same order. Those
+// words make the key, and a search is one read however much is stored.
+package similar
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/cache"
+)
+
+const (
+	// Threshold is the share of their words that two questions must have in
+	// common, courtesies included.
+	Threshold = 0.5
+	// MaxQuestion is the length in bytes of the longest question that is matched.
+	MaxQuestion = 8 << 10
+	// maxWordings is how many ways of asking one thing are remembered.
+	maxWordings = 8
+)
+
+// Match is an earlier question, and the entry that holds its answer.
+type Match struct {
+	Question string
+	cache.Entry
+}
+
+// wording is one way in which a question was put.
+type wording struct {
+	Question string
+	Answer   cache.Key
+}
+
+// Remember notes that the entry under answer is the answer to question. Only a
+// Find with the same scope will see it. Of two processes that remember one
+// question at once, one may be forgotten.
+func Remember(s cache.Store, scope cache.Key, question string, answer cache.Key, keep time.Duration) error {
+	g, ok := readGist(question)
+	if !ok {
+		return nil
+	}
+	key := g.key(scope)
+	known := slices.DeleteFunc(load(s, key, keep), func(w wording) bool { return w.Question == question })
+	known = slices.Insert(known, 0, wording{question, answer})
+	data, err := json.Marshal(known[:min(len(known), maxWordings)])
+	if err != nil {
+		return err
+	}
+	return s.Put(key, data, keep)
+}
+
+// Find returns the nearest question in scope whose answer is at most maxAge old.
+// Of two as near, it returns the later.
+func Find(s cache.Store, scope cache.Key, question string, maxAge time.Duration) (best Match, found bool) {
+	asked, ok := readGist(question)
+	if !ok {
+		return Match{}, false
+	}
+	nearest := 0.0
+	for _, w := range load(s, asked.key(scope), maxAge) {
+		earlier, _ := readGist(w.Question)
+		nearness := asked.nearness(earlier)
+		if nearness < Threshold || nearness <= nearest {
+			continue
+		}
+		if e, ok := s.Get(w.Answer, maxAge); ok {
+			best, found, nearest = Match{w.Question, e}, true, nearness
+		}
+	}
+	return best, found
+}
+
+// load returns the wordings under key, the latest first.
+func load(s cache.Store, key cache.Key, maxAge time.Duration) (known []wording) {
+	if e, ok := s.Get(key, maxAge); !ok || json.Unmarshal(e.Value, &known) != nil {
+		return nil
+	}
+	return known
+}
