@@ -119,7 +119,12 @@ func (a *attempt) problem() dialect.Problem {
 		p.Status, p.Code = http.StatusGatewayTimeout, codeTimeout
 	}
 	p.Message = fmt.Sprintf("weir: the call to %s failed: %s.", name, redact(a.err.Error(), a.target.req))
-	if !a.Unreached && !a.target.repeatable {
+	switch {
+	case a.Unreached:
+	case a.target.repeatable:
+		// Inside a stream there is no status, and opencode goes by these words.
+		p.Message += " Try again later."
+	default:
 		p.Message += " It may have been carried out, so it was not sent again."
 	}
 	return p

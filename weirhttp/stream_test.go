@@ -84,6 +84,15 @@ func TestBreakInTheSameReadAsContentIsStillAfterIt(t *testing.T) {
 	}
 }
 
+func TestBreakIsWordedSoThatOpencodeAsksAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, play(respond(200, "content-type: text/event-stream", chatText)), weirhttp.Options{})
+		if got := r.post(chatURL, "", askStreamed); !strings.Contains(got.body, "Try again later") {
+			t.Error(got.body)
+		}
+	})
+}
+
 func TestWholeRescuesABreakAfterContent(t *testing.T) {
 	eachBreak(t, weirtest.AfterContent, func(t *testing.T, f format, p *weirtest.Provider) {
 		r := newRig(t, p, with(weirhttp.Upstream{Stream: weirhttp.Whole}))
