@@ -23,7 +23,7 @@ func supervise(cmd *exec.Cmd) (Ending, error) {
 		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP,
 	}, signal.Ignored)
 	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, append(passed, unix.SIGCONT)...)
+	signal.Notify(signals, passed...)
 	// A closed standard error must not end the gateway under the program.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 
@@ -32,30 +32,45 @@ func supervise(cmd *exec.Cmd) (Ending, error) {
 	defer runtime.UnlockOSThread()
 	cmd.SysProcAttr = tiedToParent()
 
-	var group witness
-	group.start()
-	defer group.stop()
 	if err := cmd.Start(); err != nil {
 		return Ending{}, err
 	}
 	defer cmd.Process.Release() //nolint:errcheck // the program has ended, so there is nothing to undo
+
+	// The witness comes second, or it could hear a signal that the program missed.
+	group := witness{signals: passed}
+	group.start()
+	defer group.stop()
 	return relay(cmd.Process, signals, &group), nil
 }
+
+// settle is ample time for a signal that has been sent to take effect.
+const settle = 250 * time.Millisecond
 
 // relay passes signals down to the program, and its stops up to the shell.
 func relay(program *os.Process, signals <-chan os.Signal, group *witness) Ending {
 	states := make(chan unix.WaitStatus)
 	go watch(program.Pid, states)
 
-	var stopped, askedToStop bool
+	var (
+		stopped, askedToStop bool
+		resumed              time.Time        // when this process last came out of a stop
+		leftBehind           <-chan time.Time // fires if the program did not come out with it
+	)
 	for {
 		select {
 		case s := <-signals:
+			heard := group.heard(s)
+			if s == unix.SIGTSTP && time.Since(resumed) < settle {
+				continue // late news of the stop that has just ended
+			}
 			// A second Ctrl-C makes most agents quit, so none may be doubled.
-			if s == unix.SIGCONT || !group.heard() {
+			if !heard {
 				_ = program.Signal(s) // it fails only if the program has just ended
 			}
 			askedToStop = s == unix.SIGTSTP
+		case <-leftBehind:
+			_ = program.Signal(unix.SIGCONT)
 		case state := <-states:
 			switch {
 			case state.Exited():
@@ -63,16 +78,23 @@ func relay(program *os.Process, signals <-chan os.Signal, group *witness) Ending
 			case state.Signaled():
 				return Ending{Status: 128 + int(state.Signal()), signal: state.Signal()}
 			}
-			stopped = !state.Continued()
+			stopped, leftBehind = !state.Continued(), nil
 		}
 		// A shell takes the terminal back only when its own child stops. Any
 		// other stop is left alone: whoever continues the program would not know
 		// to continue weir.
 		if stopped && (askedToStop || inForeground()) {
-			stopped, askedToStop = false, false
-			_ = unix.Kill(os.Getpid(), unix.SIGSTOP) // a process may always signal itself
+			raise(unix.SIGSTOP)
+			stopped, askedToStop, resumed, leftBehind = false, false, time.Now(), time.After(settle)
 		}
 	}
+}
+
+// raise signals this process, and waits, as another thread may be the one to
+// take the signal.
+func raise(s syscall.Signal) {
+	_ = unix.Kill(os.Getpid(), s) // a process may always signal itself
+	time.Sleep(settle)
 }
 
 // watch reports each change in a child's state, up to its end.
@@ -108,9 +130,7 @@ func (e Ending) Repeat() {
 	switch e.signal {
 	case unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGKILL:
 		signal.Reset(e.signal)
-		if !signal.Ignored(e.signal) && unix.Kill(os.Getpid(), e.signal.(syscall.Signal)) == nil {
-			time.Sleep(time.Second) // another thread may be the one to take it
-		}
+		raise(e.signal.(syscall.Signal))
 	}
 }
 

@@ -112,6 +112,10 @@ func onTerminal(t *testing.T, args ...string) (*session, *os.File) {
 func detached(t *testing.T, args ...string) *session {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return start(t, cmd)
+}
+
+func start(t *testing.T, cmd *exec.Cmd) *session {
 	input, _ := cmd.StdinPipe()
 	output, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
@@ -149,6 +153,14 @@ func (s *session) kill(pid int, signal syscall.Signal) {
 	}
 }
 
+// settle waits until the agent runs and weir is passing signals to it.
+func (s *session) settle() {
+	s.t.Helper()
+	s.expect("ready")
+	s.kill(s.Process.Pid, unix.SIGUSR1)
+	s.expect("<SIGUSR1>")
+}
+
 // expectOnce waits for the agent to report a signal, and then sends another
 // through weir, which would arrive after any copy of the first.
 func (s *session) expectOnce(signal syscall.Signal) {
@@ -162,7 +174,7 @@ func (s *session) expectOnce(signal syscall.Signal) {
 
 func TestTerminalKeysReachAgentOnce(t *testing.T) {
 	s, _ := onTerminal(t, self(t), "weir", self(t), "agent")
-	s.expect("ready")
+	s.settle()
 	for range 5 {
 		s.send("\x03")
 		s.expectOnce(unix.SIGINT)
@@ -173,7 +185,7 @@ func TestTerminalKeysReachAgentOnce(t *testing.T) {
 
 func TestSignalToWeirAloneReachesAgentOnce(t *testing.T) {
 	s, _ := onTerminal(t, self(t), "weir", self(t), "agent")
-	s.expect("ready")
+	s.settle()
 	for _, sig := range []syscall.Signal{unix.SIGTERM, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT} {
 		if !signal.Ignored(sig) { // as it may be by whatever started the tests
 			s.kill(s.Process.Pid, sig)
@@ -184,16 +196,26 @@ func TestSignalToWeirAloneReachesAgentOnce(t *testing.T) {
 
 func TestSignalToWholeGroupReachesAgentOnce(t *testing.T) {
 	s := detached(t, self(t), "weir", self(t), "agent")
-	s.expect("ready")
+	s.settle()
 	for range 5 {
 		s.kill(-s.Process.Pid, unix.SIGTERM)
 		s.expectOnce(unix.SIGTERM)
 	}
 }
 
+func TestSignalToGroupDoesNotHideAnotherToWeir(t *testing.T) {
+	s := detached(t, self(t), "weir", self(t), "agent")
+	s.settle()
+	for range 50 {
+		s.kill(s.Process.Pid, unix.SIGUSR1)
+		s.kill(-s.Process.Pid, unix.SIGTERM)
+		s.expect("<SIGUSR1>")
+	}
+}
+
 func TestAgentSeesTerminalResized(t *testing.T) {
 	s, terminal := onTerminal(t, self(t), "weir", self(t), "agent")
-	s.expect("ready")
+	s.settle()
 	if err := pty.Setsize(terminal, &pty.Winsize{Cols: 123, Rows: 45}); err != nil {
 		t.Fatal(err)
 	}
@@ -236,6 +258,23 @@ func TestAgentStoppedAndContinuedFromOutsideCarriesOn(t *testing.T) {
 	s.kill(pid, unix.SIGSTOP)
 	s.kill(pid, unix.SIGCONT)
 	s.send("\n")
+	s.expect("weir is done")
+}
+
+func TestStopAndContinueSentToWeirAloneReachAgent(t *testing.T) {
+	cmd := exec.Command(self(t), "weir", self(t), "agent")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // a group without a parent in its session cannot be stopped
+	s := start(t, cmd)
+	s.settle()
+	s.kill(s.Process.Pid, unix.SIGTSTP)
+	var state unix.WaitStatus
+	for state == 0 { // as weir does only once the agent has
+		if _, err := unix.Wait4(s.Process.Pid, &state, unix.WUNTRACED, nil); err != nil && err != unix.EINTR {
+			t.Fatal(err)
+		}
+	}
+	s.kill(s.Process.Pid, unix.SIGCONT)
+	s.send("quit\n")
 	s.expect("weir is done")
 }
 
