@@ -133,7 +133,7 @@ func (r *runner) run(args []string) (child.Ending, error) {
 	if summary := console.Summary(e.Activity()); summary != "" {
 		log.Info(summary)
 	}
-	if err == nil && gw.Calls() == 0 && len(plan.Upstreams) > 0 && !plan.Shared {
+	if err == nil && gw.Calls() == 0 && plan.ExpectsCalls() {
 		log.Warn(plan.Name + " never called weir, so any model calls that it made were not paced or retried")
 	}
 	return ending, err

@@ -18,7 +18,7 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"weir": main}) }
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"weir": main, "agent": playAgent}) }
 
 // TestScripts runs testdata/script. Each script has a home, a state and a
 // simulated provider at $PROVIDER, which is the upstream sim in $WEIR_CONFIG.

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -14,15 +16,13 @@ var codeAssist = service{name: "codeassist", api: weirhttp.Gemini, url: "https:/
 
 // routeGemini routes Gemini CLI, for an API key and for a Google login.
 func routeGemini(p *Plan) {
-	home := p.env.folder("GEMINI_CLI_HOME")
-	settings := parseJSON(read(filepath.Join(home, ".gemini", "settings.json")))
-	if p.geminiUsesContainer(settings.Get("tools.sandbox").String()) {
+	if p.geminiUsesContainer(p.geminiSettings().Get("tools.sandbox").String()) {
 		p.standAside("gemini", "Gemini CLI's sandbox is a container, which cannot reach this machine's loopback")
 		return
 	}
 
 	// Its .env file fills in the variables that are not set.
-	file, fromProject := geminiDotenv(p.dir, home)
+	file, fromProject := geminiDotenv(p.dir, p.geminiHome())
 	dotenv := readDotenv(file)
 	lookup := func(name string) string { return cmp.Or(p.env.get(name), dotenv[name]) }
 
@@ -35,12 +35,25 @@ func routeGemini(p *Plan) {
 			p.routeVariable(f.service, name, own)
 		}
 	}
+	if p.Headless || p.piped {
+		p.keepGeminiSignIn(lookup)
+	}
+}
 
-	// With no saved way to sign in, a run that cannot ask takes one from the
-	// environment, and a base URL there makes it take one that it then refuses.
-	saved := cmp.Or(settings.Get("security.auth.selectedType").String(), lookup("GEMINI_CLI_AUTH_OVERRIDE"))
-	if auth := geminiAuth(lookup); auth != "" && saved == "" && (p.Headless || p.piped) {
-		p.env.set("GEMINI_CLI_AUTH_OVERRIDE", auth)
+func (p *Plan) geminiHome() string { return p.env.folder("GEMINI_CLI_HOME") }
+
+func (p *Plan) geminiSettings() gjson.Result {
+	return parseJSON(read(filepath.Join(p.geminiHome(), ".gemini", "settings.json")))
+}
+
+// keepGeminiSignIn undoes a side effect of the base URL. With no saved way to
+// sign in, a Gemini CLI that cannot ask takes one from the environment, and a
+// base URL there makes it take one that it then refuses.
+func (p *Plan) keepGeminiSignIn(lookup func(string) string) {
+	const override = "GEMINI_CLI_AUTH_OVERRIDE"
+	saved := cmp.Or(p.geminiSettings().Get("security.auth.selectedType").String(), lookup(override))
+	if auth := geminiAuth(lookup); auth != "" && saved == "" {
+		p.env.set(override, auth)
 	}
 }
 

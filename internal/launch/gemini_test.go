@@ -15,6 +15,7 @@ func TestGeminiSignsInAsItWouldWithoutWeir(t *testing.T) {
 	world{env: key}.launch(t, "gemini", "-p", "hi").wantEnv(override + "gemini-api-key")
 	world{env: key, piped: true}.launch(t, "gemini").wantEnv(override + "gemini-api-key")
 	world{env: key}.launch(t, "gemini").wantEnv(override) // it asks
+	world{env: key}.launch(t, "./script").wantEnv(override + "gemini-api-key")
 	world{env: key, files: saved}.launch(t, "gemini", "-p", "hi").wantEnv(override)
 	world{env: []string{"GOOGLE_GENAI_USE_GCA=true"}}.launch(t, "gemini", "-p", "hi").wantEnv(override)
 	world{env: []string{"CLOUD_SHELL=true"}}.launch(t, "gemini", "-p", "hi").wantEnv(override + "compute-default-credentials")

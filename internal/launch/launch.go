@@ -116,6 +116,12 @@ func (p *Plan) Outer() string {
 	return p.env.outer[0]
 }
 
+// ExpectsCalls reports whether it would be news to the user that the program
+// never called the gateway.
+func (p *Plan) ExpectsCalls() bool {
+	return !p.Shared && (len(p.Upstreams) > 0 || len(p.Notes) == 0)
+}
+
 // Close removes the files that Apply made.
 func (p *Plan) Close() {
 	for _, name := range p.scratch {

@@ -254,3 +254,11 @@ func TestTokenStaysOffEveryCommandLine(t *testing.T) {
 		}
 	}
 }
+
+func TestSilenceIsNewsUnlessAlreadyExplained(t *testing.T) {
+	for command, want := range map[string]bool{"python": true, "opencode": true, "codex --oss": false} {
+		if got := (world{}).launch(t, strings.Fields(command)...).ExpectsCalls(); got != want {
+			t.Errorf("%s: ExpectsCalls is %v", command, got)
+		}
+	}
+}

@@ -28,7 +28,7 @@ func profiles() []profile {
 			command: "claude", pkg: "@anthropic-ai/claude-code",
 			headless: []string{"-p", "--print"},
 			timeouts: []string{"API_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"},
-			patience: 30 * time.Minute, // it takes no longer value for the last two
+			patience: raisedTimeout,
 			route:    routeClaude,
 		},
 		{

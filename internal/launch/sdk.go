@@ -47,6 +47,9 @@ func routeSDKs(p *Plan) {
 	for _, f := range sdkFamilies() {
 		p.routeFamily(f, f.variables...)
 	}
+	if p.env.get("GEMINI_API_KEY") != "" {
+		p.keepGeminiSignIn(p.env.get) // it may be a script that runs Gemini CLI
+	}
 }
 
 // routeFamily routes each of f's variables that the user has set, to its own
