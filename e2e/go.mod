@@ -6,8 +6,10 @@ replace github.com/weir/weir => ../
 
 require (
 	github.com/anthropics/anthropic-sdk-go/v2 v2.19.0
+	github.com/creack/pty v1.1.24
 	github.com/openai/openai-go/v3 v3.105.0
 	github.com/weir/weir v0.0.0
+	golang.org/x/sys v0.51.0
 	google.golang.org/genai v1.79.1
 )
 
@@ -49,7 +51,6 @@ require (
 	golang.org/x/crypto v0.58.0 // indirect
 	golang.org/x/net v0.62.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
-	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/text v0.43.0 // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260414002931-afd174a4e478 // indirect
 	google.golang.org/grpc v1.82.1 // indirect
