@@ -12,6 +12,9 @@ type Options struct {
 	// takes its place.
 	Upstreams []Upstream
 
+	// Fallbacks lists the tiers behind upstreams and models. Nil means none.
+	Fallbacks Fallbacks
+
 	// Patience is how long callers wait for a reply's headers before they give
 	// up. Shortly before that, a stream is opened and kept alive with pings,
 	// and any other call that still waits is refused in a way that invites a

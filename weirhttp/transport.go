@@ -21,6 +21,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/dialect/plain"
 	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/fallback"
 )
 
 // Transport is an http.RoundTripper that sends each request to the upstream that
@@ -32,6 +33,8 @@ type Transport struct {
 
 	routes  []*Route // longest URL first, so that the first match is the best
 	unknown Upstream // the settings of an origin that no upstream covers
+
+	chains fallback.Chains
 
 	memory    budget
 	exhausted exhausted
@@ -63,6 +66,11 @@ func New(w *weir.Weir, o Options) (*Transport, error) {
 		}
 	}
 	slices.SortStableFunc(t.routes, func(a, b *Route) int { return len(b.address.root) - len(a.address.root) })
+	chains, err := o.Fallbacks.chains(t)
+	if err != nil {
+		return nil, err
+	}
+	t.chains = chains
 	return t, nil
 }
 

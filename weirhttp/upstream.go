@@ -64,6 +64,9 @@ type Upstream struct {
 	// Key is sent with calls that carry no credential of their own. Empty
 	// means that they go without.
 	Key string
+	// FallbackKey is sent only with calls that come here from another upstream,
+	// and only if there is no Key.
+	FallbackKey string
 
 	// Policy is how the upstream's dependencies are paced, retried and tripped.
 	// Zero fields take the defaults for its API.
@@ -76,6 +79,15 @@ type Upstream struct {
 	Timeouts Timeouts
 	// Stream says when streamed answers are passed on. Empty means Live.
 	Stream Stream
+
+	// StaleFor is how old a stored answer of this upstream's may be. Zero means
+	// a day.
+	StaleFor time.Duration
+	// FallbackLimit caps what this upstream is sent as a fallback, over all its
+	// models. Zero means no cap.
+	FallbackLimit weir.Limits
+	// Capacities says what single models can take as fallbacks.
+	Capacities map[string]Capacity
 }
 
 // Builtin is an upstream that needs no configuration.
@@ -115,6 +127,7 @@ func (u Upstream) WithDefaults() Upstream {
 	}
 	u.Timeouts.FirstByte = cmp.Or(u.Timeouts.FirstByte, timeouts.FirstByte)
 	u.Timeouts.Idle = cmp.Or(u.Timeouts.Idle, timeouts.Idle)
+	u.StaleFor = cmp.Or(u.StaleFor, 24*time.Hour)
 	u.Policy = u.Policy.Or(base)
 	u.Models = maps.Clone(u.Models)
 	for model, p := range u.Models {
@@ -139,11 +152,21 @@ func (u Upstream) Validate() error {
 		return fmt.Errorf("%q is not a way to stream; write live or whole", u.Stream)
 	case u.Timeouts.FirstByte < 0 || u.Timeouts.Idle < 0:
 		return errors.New("a timeout is negative")
-	case strings.ContainsFunc(u.Key, unicode.IsControl):
+	case u.StaleFor < 0:
+		return errors.New("StaleFor is negative")
+	case strings.ContainsFunc(u.Key+u.FallbackKey, unicode.IsControl):
 		return errors.New("its key holds a line break or another control character")
 	}
 	if err := u.Policy.Validate(); err != nil {
 		return err
+	}
+	if err := (weir.Policy{Limits: u.FallbackLimit}).Validate(); err != nil {
+		return fmt.Errorf("FallbackLimit: %w", err)
+	}
+	for model, c := range u.Capacities {
+		if c.Context < 0 || c.MaxOutput < 0 {
+			return fmt.Errorf("model %q: its capacity is negative", model)
+		}
 	}
 	for model, p := range u.Models {
 		if err := p.Validate(); err != nil {

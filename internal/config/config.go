@@ -31,6 +31,7 @@ type Config struct {
 	File string
 
 	upstreams []*upstream // the file's, in its order, and then the other built-ins
+	chains    []chain
 }
 
 // upstream holds only what was set, so that an override can tell a choice from
@@ -75,10 +76,14 @@ func Parse(file string, data []byte) (*Config, error) {
 	if err := read(file, data, c.schema()); err != nil {
 		return nil, err
 	}
+	c.addBuiltins()
+	return c, nil
+}
+
+func (c *Config) addBuiltins() {
 	for _, builtin := range weirhttp.Builtins() {
 		c.upstream(builtin.Name)
 	}
-	return c, nil
 }
 
 // Upstreams returns every upstream, with its defaults filled in.
@@ -93,7 +98,7 @@ func (c *Config) Upstreams() []weirhttp.Upstream {
 // WriteYAML writes all that is in effect as a file that loads again. Keys are
 // left out, and the user info and queries of URLs are blanked.
 func (c *Config) WriteYAML(w io.Writer) error {
-	var full Config
+	full := Config{chains: c.chains}
 	for _, u := range c.upstreams {
 		full.upstreams = append(full.upstreams, &upstream{Upstream: u.WithDefaults(), keyEnv: u.keyEnv})
 	}
@@ -104,12 +109,18 @@ func (c *Config) WriteYAML(w io.Writer) error {
 
 // upstream returns the upstream with that name, adding it if it is new.
 func (c *Config) upstream(name string) *upstream {
-	i := slices.IndexFunc(c.upstreams, func(u *upstream) bool { return u.Name == name })
-	if i < 0 {
-		i = len(c.upstreams)
+	if c.find(name) == nil {
 		c.upstreams = append(c.upstreams, &upstream{Upstream: weirhttp.Upstream{Name: name}})
 	}
-	return c.upstreams[i]
+	return c.find(name)
+}
+
+// find returns the upstream with that name, or nil.
+func (c *Config) find(name string) *upstream {
+	if i := slices.IndexFunc(c.upstreams, func(u *upstream) bool { return u.Name == name }); i >= 0 {
+		return c.upstreams[i]
+	}
+	return nil
 }
 
 // SetURL points an upstream at rawURL, adding the upstream if it is new. A key
@@ -121,7 +132,7 @@ func (c *Config) SetURL(name, rawURL string) error {
 	}
 	u := c.upstream(name)
 	if origin(rawURL) != origin(u.WithDefaults().URL) {
-		u.Key, u.keyEnv = "", ""
+		u.Key, u.keyEnv, u.hasURL = "", "", false
 	}
 	u.URL = rawURL
 	return nil
@@ -173,4 +184,6 @@ func (c *Config) SetStream(text string) error {
 	return nil
 }
 
-func (u *upstream) isModel() bool { return u.WithDefaults().API.IsModel() }
+func (u *upstream) api() weirhttp.API { return u.WithDefaults().API }
+
+func (u *upstream) isModel() bool { return u.api().IsModel() }

@@ -65,6 +65,8 @@ const everyKey = `upstreams:
     max_wait: 2 minutes
     timeouts: {first_byte: 20s, idle: 40s}
     stream: whole
+    stale_for: 1h
+    fallback_limit: {requests: 1/s}
     models:
       "llama3:8b": {limits: {tokens: 5M/day}, breaker: {on: [5xx, 429]}}
 `
@@ -73,9 +75,10 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	t.Setenv("MY_KEY", "secret\n")
 	got := find(t, parse(t, everyKey), "mine")
 	model := got.Models["llama3:8b"]
-	got.Models = nil
+	got.Models, got.Capacities = nil, nil
 	equal(t, "upstream", got, weirhttp.Upstream{
 		Name: "mine", URL: "https://llm.example/v1", API: weirhttp.Anthropic, Key: "secret", Stream: weirhttp.Whole,
+		StaleFor: time.Hour, FallbackLimit: policy.Limits{Requests: policy.Rate{N: 1, Per: time.Second}},
 		Timeouts: weirhttp.Timeouts{FirstByte: 20 * time.Second, Idle: 40 * time.Second},
 		Policy: policy.Policy{
 			Limits: policy.Limits{

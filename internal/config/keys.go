@@ -24,6 +24,7 @@ func (c *Config) schema() setting {
 			},
 			entry: func(name string) setting { return c.upstream(name).schema() },
 		}},
+		{"fallbacks", chains{c}},
 	}
 }
 
@@ -33,6 +34,8 @@ func (u *upstream) schema() setting {
 		{"api", bind(&u.API, oneOf("an API", weirhttp.OpenAI, weirhttp.Anthropic, weirhttp.Gemini, weirhttp.HTTP))},
 		{"key_env", bind(&u.keyEnv, form[string]{u.readKey, strings.Clone})},
 	}, policyKeys(&u.Policy), section{
+		{"stale_for", bind(&u.StaleFor, window())},
+		{"fallback_limit", limitKeys(&u.FallbackLimit)},
 		{"timeouts", section{
 			{"first_byte", bind(&u.Timeouts.FirstByte, timeout())},
 			{"idle", bind(&u.Timeouts.Idle, timeout())},
@@ -47,14 +50,36 @@ func (u *upstream) schema() setting {
 	return then{keys, u.check}
 }
 
-func policyKeys(p *policy.Policy) section {
-	l, r, b := &p.Limits, &p.Retry, &p.Breaker
+func limitKeys(l *policy.Limits) section {
 	return section{
-		{"limits", section{
-			{"requests", bind(&l.Requests, rates())},
-			{"tokens", bind(&l.Tokens, rates())},
-			{"concurrency", bind(&l.Concurrency, threshold())},
-		}},
+		{"requests", bind(&l.Requests, rates())},
+		{"tokens", bind(&l.Tokens, rates())},
+		{"concurrency", bind(&l.Concurrency, threshold())},
+	}
+}
+
+func capacityKeys(c *weirhttp.Capacity) section {
+	return section{
+		{"context", bind(&c.Context, tokens())},
+		{"max_output", bind(&c.MaxOutput, tokens())},
+		{"tools", bind(&c.NoTools, lack())},
+		{"images", bind(&c.NoImages, lack())},
+	}
+}
+
+// lack is the form of true or false, for a field that says the opposite.
+func lack() form[bool] {
+	has := oneOf("a choice", true, false)
+	return form[bool]{
+		parse:  func(s string) (bool, error) { yes, err := has.parse(s); return !yes, err },
+		format: func(no bool) string { return has.format(!no) },
+	}
+}
+
+func policyKeys(p *policy.Policy) section {
+	r, b := &p.Retry, &p.Breaker
+	return section{
+		{"limits", limitKeys(&p.Limits)},
 		{"retry", section{
 			{"attempts", bind(&r.Attempts, attempts())},
 			{"base", bind(&r.Base, delay())},
@@ -73,21 +98,22 @@ func policyKeys(p *policy.Policy) section {
 		}, func() error { return checkCooldowns(b) }}},
 		{"when_open", bind(&p.WhenOpen, oneOf("a choice", policy.Wait, policy.Fail))},
 		{"max_wait", bind(&p.MaxWait, bound())},
+		{"fallback_after", bind(&p.FallbackAfter, bound())},
 	}
 }
 
 func streams() form[weirhttp.Stream] { return oneOf("a way to stream", weirhttp.Live, weirhttp.Whole) }
 
 func (u *upstream) modelSchema(model string) setting {
-	p := u.Models[model]
-	return then{policyKeys(&p), func() error {
+	p, capacity := u.Models[model], u.Capacities[model]
+	return then{append(capacityKeys(&capacity), policyKeys(&p)...), func() error {
 		if strings.Contains(model, "*") {
 			return errors.New("a model's name is matched exactly; write it as requests do, without *")
 		}
 		if u.Models == nil {
-			u.Models = make(map[string]policy.Policy)
+			u.Models, u.Capacities = map[string]policy.Policy{}, map[string]weirhttp.Capacity{}
 		}
-		u.Models[model] = p
+		u.Models[model], u.Capacities[model] = p, capacity
 		return nil
 	}}
 }
@@ -125,6 +151,9 @@ func (u *upstream) check() error {
 func checkName(name string) error {
 	if name == "healthz" || name == "metrics" {
 		return errors.New("the gateway keeps this name for itself; choose another")
+	}
+	if (Tier{Upstream: name}).IsStored() {
+		return errors.New("this is the name of a tier; choose another")
 	}
 	if name == "" || strings.Trim(name, wordCharacters+".-") != "" || name[0] == '.' {
 		return errors.New("an upstream's name is letters, digits, dots, dashes and underscores, like my-api")

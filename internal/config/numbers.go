@@ -85,6 +85,15 @@ func probes() form[int] {
 	}}
 }
 
+func tokens() form[int] {
+	return form[int]{format: strconv.Itoa, parse: func(s string) (int, error) {
+		if n, ok := parseCount(s, policy.Off); ok {
+			return n, nil
+		}
+		return 0, notA(s, "a number of tokens", "it like 8192 or 128k")
+	}}
+}
+
 func formatCount(never string) func(int) string {
 	return func(n int) string {
 		if n == policy.Off {

@@ -1,0 +1,190 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/weir/weir/internal/fallback"
+	"github.com/weir/weir/weirhttp"
+)
+
+// Tier is one of the places that a call may fall back to.
+type Tier = fallback.Tier
+
+// chain is one key of fallbacks, or what a flag has put in its place.
+type chain struct {
+	fallback.Chain
+	// where holds the place of each tier, for problems that show only at start-up.
+	where []problem
+}
+
+// chains is the setting of all the fallbacks.
+type chains struct{ *Config }
+
+func (c chains) read(p place) {
+	c.addBuiltins()
+	for _, e := range p.entries("a model such as openai/gpt-4o, and then its tiers") {
+		ch := chain{Chain: fallback.Chain{Key: fallback.Key(e.name)}}
+		if err := c.checkKey(ch.Key); err != nil {
+			e.report(err)
+			continue
+		}
+		for _, item := range items(e.value) {
+			e.value, e.line = item, item.Line
+			for _, tier := range readTiers(e) {
+				e.report(c.checkTier(ch.Chain, tier))
+				ch.Tiers, ch.where = append(ch.Tiers, tier), append(ch.where, problem{line: e.line, path: e.path})
+			}
+		}
+		c.chains = append(c.chains, ch)
+	}
+}
+
+// readTiers reads one item of a chain: names with commas between, or an MCP tool
+// with its renamed arguments.
+func readTiers(p place) (tiers []Tier) {
+	if p.value.Kind != yaml.MappingNode {
+		return parseTiers(p.text())
+	}
+	var name string
+	args := map[string]string{}
+	word := form[string]{parse: func(s string) (string, error) {
+		if s == "" {
+			return "", errors.New("needs a name")
+		}
+		return s, nil
+	}}
+	section{
+		{"tool", bind(&name, word)},
+		{"args", table{example: "query", entry: func(from string) setting {
+			var to string
+			return then{bind(&to, word), func() error { args[from] = to; return nil }}
+		}}},
+	}.read(p)
+	tier := fallback.ParseTier(name)
+	if len(args) > 0 {
+		tier.Args = args
+	}
+	return []Tier{tier}
+}
+
+func parseTiers(list string) (tiers []Tier) {
+	for name := range strings.SplitSeq(list, ",") {
+		tiers = append(tiers, fallback.ParseTier(strings.TrimSpace(name)))
+	}
+	return tiers
+}
+
+func (c chains) write() *yaml.Node {
+	if len(c.chains) == 0 {
+		return nil
+	}
+	n := &yaml.Node{Kind: yaml.MappingNode}
+	for _, ch := range c.chains {
+		list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
+		for _, tier := range ch.Tiers {
+			list.Content = append(list.Content, writeTier(tier))
+		}
+		n.Content = append(n.Content, text(string(ch.Key)), list)
+	}
+	return n
+}
+
+func writeTier(t Tier) *yaml.Node {
+	if t.Args == nil {
+		return text(t.String())
+	}
+	args := &yaml.Node{Kind: yaml.MappingNode}
+	for _, from := range slices.Sorted(maps.Keys(t.Args)) {
+		args.Content = append(args.Content, text(from), text(t.Args[from]))
+	}
+	return &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{text("tool"), text(t.String()), text("args"), args}}
+}
+
+// covered returns the upstreams that key is for.
+func (c *Config) covered(key fallback.Key) []*upstream {
+	return slices.DeleteFunc(slices.Clone(c.upstreams), func(u *upstream) bool { return !key.Covers(u.Name) })
+}
+
+func (c *Config) checkKey(key fallback.Key) error {
+	name, _, _ := strings.Cut(string(key), "/")
+	switch {
+	case strings.Contains(strings.TrimSuffix(string(key), "*"), "*"):
+		return errors.New("a * may only end the key, as in openai/gpt-4*")
+	case strings.HasSuffix(string(key), "/"):
+		return errors.New("needs a name or a * after the slash")
+	case len(c.covered(key)) == 0:
+		return c.notAnUpstream(name)
+	}
+	return nil
+}
+
+func (c *Config) notAnUpstream(name string, others ...string) error {
+	for _, u := range c.upstreams {
+		others = append(others, u.Name)
+	}
+	if near, ok := nearest(name, others); ok {
+		return notA(name, "an upstream", near+" if that is what you meant")
+	}
+	return notA(name, "an upstream", "upstream/model, where upstream is "+alternatives(others[len(others)-len(c.upstreams):]))
+}
+
+// checkTier reports what is wrong with adding t to ch.
+func (c *Config) checkTier(ch fallback.Chain, t Tier) error {
+	to := c.find(t.Upstream)
+	switch {
+	case t.Upstream == "":
+		return errors.New("needs tiers; write them like [openai/gpt-4o-mini, cache], or [] for none")
+	case to == nil && !t.IsStored():
+		return c.notAnUpstream(t.Upstream, fallback.Cache, fallback.Similar)
+	case strings.ContainsAny(t.Name, "* \t\r\n"):
+		return notA(t.String(), "a tier", "one model's exact name, with commas between tiers")
+	case t.IsStored() && (t.Name != "" || t.Args != nil):
+		return fmt.Errorf("write %s alone", t.Upstream)
+	case slices.ContainsFunc(ch.Tiers, func(earlier Tier) bool { return earlier.String() == t.String() }):
+		return fmt.Errorf("%s is in the list twice", t)
+	case t.String() == string(ch.Key):
+		return fmt.Errorf("%s cannot be its own fallback", t)
+	}
+	var err error
+	for _, u := range c.covered(ch.Key) {
+		if err = u.checkTier(t, to); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// checkTier reports why t, whose upstream is to, cannot answer u's calls.
+func (u *upstream) checkTier(t Tier, to *upstream) error {
+	switch {
+	case t.Upstream == fallback.Similar && !u.isModel():
+		return errors.New("similar is only for model APIs; a tool can have cache")
+	case t.IsStored():
+		return nil
+	case u.isModel() != to.isModel() || !u.isModel() && u.api() != to.api():
+		return fmt.Errorf("%s (api: %s) cannot answer calls to %s (api: %s)", to.Name, to.api(), u.Name, u.api())
+	case to.api() == weirhttp.HTTP && t.Name != "":
+		return fmt.Errorf("an HTTP tool is called at the same path; write %s alone, and put any prefix in its url", to.Name)
+	case t.Args != nil && (to.isModel() || to.api() == weirhttp.HTTP):
+		return errors.New("only an MCP tool has args")
+	}
+	return nil
+}
+
+// Chain returns the tiers behind an upstream's model or MCP tool.
+func (c *Config) Chain(upstream, name string) []Tier {
+	all := make(fallback.Chains, len(c.chains))
+	for i, ch := range c.chains {
+		all[i] = ch.Chain
+	}
+	from := c.find(upstream)
+	return slices.DeleteFunc(slices.Clone(all.For(upstream, name)), func(t Tier) bool {
+		return from == nil || from.checkTier(t, c.find(t.Upstream)) != nil
+	})
+}
