@@ -228,7 +228,6 @@ func (r *run) end() {
 	}
 	d.count(state.Retries, uint64(max(r.report.Attempts-1, 0)))
 	if waited := r.report.Waited; waited > 0 {
-		d.count(state.Waits, 1)
 		d.count(state.WaitedMicroseconds, uint64(waited.Microseconds()))
 	}
 }

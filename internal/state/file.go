@@ -150,17 +150,26 @@ func (f *File) use(fn func(*table) error) {
 }
 
 // Cell implements [Store].
-func (f *File) Cell(id ID) Cell {
-	c := &fileCell{file: f, id: &id}
+func (f *File) Cell(id ID) Cell { return f.open(dependencies, id) }
+
+// Cells implements [Store].
+func (f *File) Cells() (cells []Cell) {
+	for _, c := range f.list(dependencies) {
+		cells = append(cells, c)
+	}
+	return cells
+}
+
+func (f *File) open(s shelf, id ID) *fileCell {
+	c := &fileCell{file: f, shelf: s, id: &id}
 	f.use(func(t *table) error { c.bind(t); return nil })
 	return c
 }
 
-// Cells implements [Store].
-func (f *File) Cells() (cells []Cell) {
+func (f *File) list(s shelf) (cells []*fileCell) {
 	f.use(func(t *table) error {
 		cells = nil
-		for i := range t.cells {
+		for i := s.first; i < s.first+s.size; i++ {
 			key := t.cells[i].key.Load()
 			if key == 0 {
 				continue

@@ -13,6 +13,7 @@ import (
 // the file is replaced or the cell is evicted.
 type fileCell struct {
 	file  *File
+	shelf shelf
 	id    *ID // nil for a cell that was listed, which cannot follow
 	place atomic.Pointer[place]
 }
@@ -39,8 +40,8 @@ func (c *fileCell) bind(t *table) *place {
 	if c.id == nil {
 		return nil
 	}
-	key, label := t.identify(*c.id)
-	p := newPlace(t, t.find(key), key, label)
+	key, label := t.identify(c.shelf, *c.id)
+	p := newPlace(t, t.find(c.shelf, key), key, label)
 	t.setLabel(p.index, key, label)
 	c.place.Store(p)
 	return p

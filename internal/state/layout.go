@@ -34,10 +34,12 @@ type layout struct {
 	magic [16]byte
 	salt  [48]byte // keys the hashes of URLs and credentials
 
-	slots   [MaxProcesses]slot
-	cells   [MaxCells]cell
-	notes   [MaxProcesses]note
-	buffers [buffers]buffer
+	slots     [MaxProcesses]slot
+	cells     [MaxCells + maxAgents + maxTiers + maxDuties]cell
+	ringHeads [logs]ringHead
+	notes     [MaxProcesses]note
+	buffers   [buffers]buffer
+	rings     [allLogsSize]byte
 }
 
 // There is a buffer for each cell's record, and a spare for each process.
@@ -55,7 +57,9 @@ type cell struct {
 	used atomic.Int64  // to the second
 	_    [40]byte      // Every call reads head and writes a counter.
 
-	counters [24]atomic.Uint64
+	counters [64]atomic.Uint64
+	words    [Words]atomic.Uint64
+	marks    [8]atomic.Int64 // for each log, the step in which it was last marked
 
 	label struct {
 		seal
@@ -63,7 +67,24 @@ type cell struct {
 	}
 }
 
-var _ [len(cell{}.counters) - int(counters)]struct{} // There is room for them all.
+// There is room for them all.
+var (
+	_ [len(cell{}.counters) - int(Counters)]struct{}
+	_ [len(cell{}.marks) - logs]struct{}
+)
+
+// wipe clears what an evicted ledger left.
+func (c *cell) wipe() {
+	for i := range c.counters {
+		c.counters[i].Store(0)
+	}
+	for i := range c.words {
+		c.words[i].Store(0)
+	}
+	for i := range c.marks {
+		c.marks[i].Store(0)
+	}
+}
 
 type note struct {
 	at atomic.Int64

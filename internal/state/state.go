@@ -1,7 +1,8 @@
 // Package state keeps what the processes of a swarm know in common.
 //
 // A [Store] holds a [Cell] for each dependency. It runs no policy: callers load
-// a record, change it, and swap it back if nobody else has.
+// a record, change it, and swap it back if nobody else has. Figures are kept in
+// a [Ledger], and whatever has a history in a [Log].
 package state
 
 import "github.com/weir/weir/internal/policy"
@@ -15,6 +16,19 @@ type Store interface {
 	Cell(id ID) Cell
 	// Cells returns every cell.
 	Cells() []Cell
+
+	// Ledger returns the ledger of that name in b, and makes it if need be.
+	Ledger(b Book, name string) Ledger
+	// Ledgers returns every ledger in b.
+	Ledgers(b Book) []Ledger
+
+	// Append adds an entry to l, which other processes may see a moment later.
+	Append(l Log, entry []byte)
+	// Seek returns the place in l before the entries appended from at on.
+	Seek(l Log, at policy.Instant) Cursor
+	// Entries returns what l holds from a place on, oldest first. Reading on from
+	// the last entry's Next repeats nothing, and misses only what has given way.
+	Entries(l Log, from Cursor) []Entry
 
 	// Post publishes this process's note, of at most MaxNote bytes, in place of
 	// its last. A note lapses after NoteLife.
@@ -32,6 +46,7 @@ type Store interface {
 // Cell is the record and the counters of one dependency. It is safe for
 // concurrent use.
 type Cell interface {
+	Ledger
 	Label() Label
 
 	// Version is the record's present version. It is cheap.
@@ -43,9 +58,6 @@ type Cell interface {
 	// Swap stores r if the record is still at version from. Storing a record
 	// that has not changed does not change its version.
 	Swap(r *policy.Record, from Version) (to Version, ok bool)
-
-	Add(c Counter, n uint64)
-	Count(c Counter) uint64
 }
 
 // Version tells apart the values that a record has held. Zero is none of them.
@@ -77,31 +89,3 @@ func (l Label) Name() string {
 	}
 	return l.Upstream + "/" + l.Model
 }
-
-// Counter names one of a cell's running totals.
-type Counter uint8
-
-// The counters.
-const (
-	// Bypassed is the calls that succeeded at once while the record was calm.
-	// They are in no other counter.
-	Bypassed Counter = iota
-	// Refused is the calls that weir itself ended.
-	Refused
-	Retries
-	Fallbacks
-	Waits
-	WaitedMicroseconds
-	InputTokens
-	OutputTokens
-
-	firstCalls
-	firstAttempts = firstCalls + policy.Outcomes
-	counters      = firstAttempts + policy.Outcomes
-)
-
-// Calls is the counter of calls that ended in o.
-func Calls(o policy.Outcome) Counter { return firstCalls + Counter(o) }
-
-// Attempts is the counter of attempts that ended in o.
-func Attempts(o policy.Outcome) Counter { return firstAttempts + Counter(o) }

@@ -17,7 +17,7 @@ func CheckOwnership(t *testing.T, f *File) {
 		(&table{layout: tab.layout, slot: slot}).inherit()
 		owners[claim(tab.slots[slot].claim.Load()).spare(slot)]++
 	}
-	for i := range tab.cells {
+	for i := range MaxCells {
 		owners[head(tab.cells[i].head.Load()).buffer(i)]++
 	}
 	for buffer, n := range owners {

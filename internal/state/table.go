@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -87,9 +88,11 @@ func (t *table) hash(parts ...string) uint64 {
 }
 
 // identify returns the key and the label of id.
-func (t *table) identify(id ID) (uint64, Label) {
+func (t *table) identify(s shelf, id ID) (uint64, Label) {
 	l := Label{Upstream: shorten(id.Upstream), Model: shorten(id.Model), Hold: id.Hold}
 	switch {
+	case s != dependencies:
+		return t.hash("ledger", strconv.Itoa(s.first), l.Upstream), l
 	case id.Hold:
 		return t.hash("hold", id.Upstream), l
 	case id.URL == "":
@@ -103,13 +106,14 @@ func shorten(name string) string {
 	return strings.ToValidUTF8(name[:min(len(name), MaxName)], "")
 }
 
-// find returns the index of the cell for key. It takes a free cell if there is
+// find returns the index of the cell for key on s. It takes a free cell if there is
 // none, or else the one least recently used.
-func (t *table) find(key uint64) int {
+func (t *table) find(s shelf, key uint64) int {
+	home := int(key % uint64(s.size))
 	for {
-		victim := int(key % MaxCells)
-		for i := range MaxCells {
-			index := (int(key%MaxCells) + i) % MaxCells
+		victim := s.first + home
+		for i := range s.size {
+			index := s.first + (home+i)%s.size
 			c := &t.cells[index]
 			if c.key.Load() == 0 && c.key.CompareAndSwap(0, key) || c.key.Load() == key {
 				c.used.Store(time.Now().Unix())
@@ -121,9 +125,7 @@ func (t *table) find(key uint64) int {
 		}
 		c := &t.cells[victim]
 		if old := c.key.Load(); old != key && c.key.CompareAndSwap(old, key) {
-			for i := range c.counters {
-				c.counters[i].Store(0)
-			}
+			c.wipe()
 		}
 	}
 }

@@ -30,6 +30,13 @@ func Run(t *testing.T, swarm Swarm) {
 		{"CellsGoByURLAccountAndModel", cellsGoByURLAccountAndModel},
 		{"LabelsAreBounded", labelsAreBounded},
 		{"CountersAddUp", countersAddUp},
+		{"LedgersGoByBookAndName", ledgersGoByBookAndName},
+		{"FullBookEvictsOnlyItsOwn", fullBookEvictsOnlyItsOwn},
+		{"OneSwapOfAWordWins", oneSwapOfAWordWins},
+		{"LedgerIsMarkedOnceAStep", ledgerIsMarkedOnceAStep},
+		{"FollowerGetsEachEntryOnceInOrder", followerGetsEachEntryOnceInOrder},
+		{"SeekFindsATime", seekFindsATime},
+		{"FullLogDropsOnlyItsOwnOldest", fullLogDropsOnlyItsOwnOldest},
 		{"NotesReachOthers", notesReachOthers},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, swarm(t)) })

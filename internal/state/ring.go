@@ -1,0 +1,136 @@
+package state
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"sort"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+)
+
+// A log in a file is a ring of bytes. A writer takes a stretch of it with one
+// atomic addition and then fills that in, so it waits for nobody. An entry's
+// checksum covers its place as well, which shows up an entry that is unfinished,
+// overwritten, or left from the last time round. Readers step over those.
+
+const (
+	// An entry is a checksum, a length and a time, and then its data. It begins
+	// at a multiple of entryHeader.
+	entryHeader = 16
+	// writeTime is how long readers wait at an unfinished entry before they take
+	// its writer for dead.
+	writeTime = time.Second
+)
+
+type ringHead struct {
+	// origin is the cursor of the first byte. It is a time in nanoseconds, so the
+	// cursors of a new file are past those of the last.
+	origin atomic.Uint64
+	taken  atomic.Uint64 // bytes, ever
+	_      [48]byte
+}
+
+type ring struct {
+	*ringHead
+	bytes []byte
+}
+
+func (t *table) ring(l Log) ring {
+	start := 0
+	for earlier := range l {
+		start += earlier.Size()
+	}
+	return ring{&t.ringHeads[l], t.rings[start : start+l.Size()]}
+}
+
+func entrySize(data int) uint64 { return uint64(data+2*entryHeader-1) &^ (entryHeader - 1) }
+
+func entrySum(place uint64, rest []byte) uint32 {
+	return crc32.Update(uint32(place/entryHeader), crc32.IEEETable, rest)
+}
+
+func (r ring) append(data []byte, now policy.Instant) {
+	if len(data) == 0 || len(data) > MaxEntry {
+		return
+	}
+	r.origin.CompareAndSwap(0, uint64(now))
+	size := entrySize(len(data))
+	entry := make([]byte, entryHeader, size)
+	binary.LittleEndian.PutUint32(entry[4:], uint32(len(data)))
+	binary.LittleEndian.PutUint64(entry[8:], uint64(now))
+	entry = append(entry, data...)
+
+	place := r.taken.Add(size) - size
+	binary.LittleEndian.PutUint32(entry, entrySum(place, entry[4:]))
+	n := copy(r.bytes[place%uint64(len(r.bytes)):], entry)
+	copy(r.bytes, entry[n:])
+}
+
+// span returns the places between which the ring's entries lie.
+func (r ring) span() (start, end uint64) {
+	end = r.taken.Load() &^ (entryHeader - 1)
+	return end - min(end, uint64(len(r.bytes))), end
+}
+
+// first returns the first whole entry from place on, and its own place.
+func (r ring) first(place, end uint64) (e Entry, at uint64, ok bool) {
+	for ; place < end; place += entryHeader {
+		rest := r.bytes[place%uint64(len(r.bytes)):]
+		n := binary.LittleEndian.Uint32(rest[4:])
+		if n == 0 || n > MaxEntry {
+			continue
+		}
+		entry := make([]byte, entryHeader+n)
+		copy(entry[copy(entry, rest):], r.bytes)
+		if binary.LittleEndian.Uint32(entry) == entrySum(place, entry[4:]) {
+			next := Cursor(r.origin.Load() + place + entrySize(int(n)))
+			return Entry{next, policy.Instant(binary.LittleEndian.Uint64(entry[8:])), entry[entryHeader:]}, place, true
+		}
+	}
+	return Entry{}, end, false
+}
+
+func (r ring) entries(from Cursor, now policy.Instant) (all []Entry) {
+	start, end := r.span()
+	place := start
+	if given := uint64(from) - r.origin.Load(); given > start && given <= end {
+		place = given &^ (entryHeader - 1)
+	}
+	for {
+		e, at, ok := r.first(place, end)
+		unfinished := at != place && (place != start || start == 0)
+		if !ok || unfinished && now.Sub(e.At).Abs() < writeTime {
+			return all
+		}
+		all, place = append(all, e), at+entrySize(len(e.Data))
+	}
+}
+
+func (r ring) seek(t policy.Instant) Cursor {
+	start, end := r.span()
+	steps := sort.Search(int(end-start)/entryHeader, func(i int) bool {
+		e, _, ok := r.first(start+uint64(i)*entryHeader, end)
+		return !ok || e.At >= t
+	})
+	_, place, _ := r.first(start+uint64(steps)*entryHeader, end)
+	return Cursor(r.origin.Load() + place)
+}
+
+// Append implements [Store].
+func (f *File) Append(l Log, entry []byte) {
+	f.use(func(t *table) error { t.ring(l).append(entry, f.Now()); return nil })
+}
+
+// Seek implements [Store].
+func (f *File) Seek(l Log, at policy.Instant) (c Cursor) {
+	f.use(func(t *table) error { c = t.ring(l).seek(at); return nil })
+	return c
+}
+
+// Entries implements [Store].
+func (f *File) Entries(l Log, from Cursor) (all []Entry) {
+	f.use(func(t *table) error { all = t.ring(l).entries(from, f.Now()); return nil })
+	return all
+}
