@@ -50,6 +50,9 @@ func routeClaude(p *Plan) {
 		p.standAside("anthropic", "%s", obstacle)
 		return
 	}
+	if p.standAsideForProxy("anthropic", "Claude Code's settings", p.env.get) {
+		return
+	}
 	p.routeVariable(anthropic, claudeBaseURL, p.env.get(claudeBaseURL))
 	if len(p.Upstreams) > 0 && p.env.get("API_FORCE_IDLE_TIMEOUT") == "" {
 		p.env.set("API_FORCE_IDLE_TIMEOUT", "0") // its runtime's own limit on silence
@@ -66,11 +69,6 @@ func (p *Plan) claudeObstacle(source, global claudeSettings) string {
 		return "weir cannot present the certificate in CLAUDE_CODE_CLIENT_CERT"
 	case source.project && !p.Headless && !p.claudeTrusts(global):
 		return source.name + " sets a base URL, and you have not yet trusted this folder in Claude Code"
-	}
-	for _, name := range proxyVariables() {
-		if proxy := p.env.get(name); proxy != "" && proxy != p.env.vars[canonical(name)] {
-			return "Claude Code's settings set " + name + "; export the same value and weir will use that proxy"
-		}
 	}
 	return ""
 }

@@ -34,6 +34,11 @@ func routeCodex(p *Plan) {
 		return
 	}
 	provider := cmp.Or(c.provider, "openai")
+	file := filepath.Join(p.codexHome(), ".env")
+	dotenv := readDotenv(file)
+	if p.standAsideForProxy(provider, file, func(name string) string { return dotenv[name] }) {
+		return
+	}
 	own := c.custom[provider]
 	switch {
 	case p.args.has("--oss", "--remote", "--cloud"):

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"os"
+	"os/user"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -118,15 +120,35 @@ func (e *environment) folder(variable string, underHome ...string) string {
 	return cmp.Or(e.get(variable), filepath.Join(e.home(), filepath.Join(underHome...)))
 }
 
+// home is never empty, which would pass the working folder's files off as the
+// user's own.
 func (e *environment) home() string {
+	home := e.vars["HOME"]
 	if runtime.GOOS == "windows" {
-		return e.vars["USERPROFILE"]
+		home = e.vars["USERPROFILE"]
 	}
-	return e.vars["HOME"]
+	if home != "" {
+		return home
+	}
+	if account, err := user.Current(); err == nil {
+		home = account.HomeDir
+	}
+	return cmp.Or(home, os.DevNull)
 }
 
 func proxyVariables() []string {
 	return []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"}
+}
+
+// privateProxy returns a proxy variable that a client takes from its own
+// settings, and that the gateway, which has only the environment, would lack.
+func (e *environment) privateProxy(lookup func(string) string) string {
+	for _, name := range proxyVariables() {
+		if proxy := lookup(name); proxy != "" && proxy != e.vars[canonical(name)] {
+			return name
+		}
+	}
+	return ""
 }
 
 // exemptLoopbackFromProxy keeps calls to the gateway, which are in the clear,

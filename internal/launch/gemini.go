@@ -25,6 +25,9 @@ func routeGemini(p *Plan) {
 	file, fromProject := geminiDotenv(p.dir, p.geminiHome())
 	dotenv := readDotenv(file)
 	lookup := func(name string) string { return cmp.Or(p.env.get(name), dotenv[name]) }
+	if p.standAsideForProxy("gemini", file, lookup) {
+		return
+	}
 
 	for _, f := range []family{{gemini, []string{"GOOGLE_GEMINI_BASE_URL"}}, {codeAssist, []string{"CODE_ASSIST_ENDPOINT"}}} {
 		name := f.variables[0]

@@ -148,6 +148,16 @@ func (p *Plan) shortenPatience(d time.Duration) {
 	}
 }
 
+// standAsideForProxy reports whether the client has a proxy of its own, from
+// the named source, and if so leaves its calls to that.
+func (p *Plan) standAsideForProxy(whose, source string, lookup func(string) string) bool {
+	name := p.env.privateProxy(lookup)
+	if name != "" {
+		p.standAside(whose, "%s is set in %s; export the same value and weir will use that proxy", name, source)
+	}
+	return name != ""
+}
+
 // standAside records why some of the program's calls are left as they are.
 func (p *Plan) standAside(whose, format string, args ...any) {
 	p.Notes = append(p.Notes, fmt.Sprintf("calls to %s will not pass through weir: %s", whose, fmt.Sprintf(format, args...)))

@@ -262,3 +262,22 @@ func TestSilenceIsNewsUnlessAlreadyExplained(t *testing.T) {
 		}
 	}
 }
+
+func TestClientWithProxyOfItsOwnIsLeftToIt(t *testing.T) {
+	const proxy = "HTTPS_PROXY=http://proxy"
+	for _, client := range []string{"codex", "gemini"} {
+		w := world{files: map[string]string{"." + client + "/.env": proxy}}
+		l := w.launch(t, client)
+		l.wantUpstreams()
+		l.wantNote("HTTPS_PROXY")
+
+		w.env = []string{proxy}
+		w.launch(t, client).wantEnv("NO_PROXY=127.0.0.1")
+	}
+}
+
+func TestWorkingFolderIsNeverTakenForHome(t *testing.T) {
+	if home := newEnvironment(nil).home(); home == "" || home == "." {
+		t.Errorf("with no HOME, the home is %q", home)
+	}
+}
