@@ -125,7 +125,7 @@ func (r *Record) Admit(p *Policy, c *Call, me *Presence, clock Instant) (Ticket,
 		r.circuit.lease(me.Process, t.seq, &r.line, now)
 	}
 	r.meters.take(&p.Limits, &t.cost, now)
-	r.silent.take(&crowd, now)
+	r.silent.take(&crowd, !c.Fresh(), now)
 	r.ramp.take(now)
 	return t, Verdict{}
 }

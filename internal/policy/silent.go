@@ -1,16 +1,10 @@
 package policy
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 const (
-	// A throttle adds one to suspicion, which fades by a factor of e over
-	// suspicionLasts accepted attempts. Below suspect, it is taken for a stray:
-	// so is one throttle alone, or a steady trickle of under one in a hundred.
-	suspicionLasts = 100
-	suspect        = 1.6
+	// watchAfter is how many attempts are watched after a lone throttle.
+	watchAfter = 50
 	// silentLife is how long an inferred limit lasts without holding a call back.
 	silentLife = 15 * time.Minute
 	// longestCapHint is the longest hint that a cap on calls in flight is
@@ -42,18 +36,17 @@ type silent struct {
 	accepted uint64 // the record's, at from
 	proven   int64  // the most attempts in flight that are known to have been served
 
-	suspicion float64
-
 	// capLike counts the throttles in a row that came with capAt in flight.
 	capLike, capAt int64
 
-	rate silentRate
-	cap  silentCap
+	strays strays
+	rate   silentRate
+	cap    silentCap
 }
 
 // wary reports whether attempts need watching.
 func (s *silent) wary(r *Record, now Instant) bool {
-	return s.from != 0 && now.Sub(s.used) <= silentLife && (s.guess != noLimit || r.accepted() <= s.accepted+suspicionLasts)
+	return s.from != 0 && now.Sub(s.used) <= silentLife && (s.guess != noLimit || r.accepted() <= s.accepted+watchAfter)
 }
 
 func (s *silent) fade(now Instant) {
@@ -83,9 +76,10 @@ func (s *silent) slots(latency, lull time.Duration, now Instant) int {
 	return s.cap.slots(latency, lull, now)
 }
 
-// take notes an attempt that leaves from c.
-func (s *silent) take(c *crowd, now Instant) {
-	if s.guess == aRate && s.rate.take(c.waiting > 1, now) || s.guess == aCap && s.cap.take(c.inFlight, now) {
+// take notes an attempt that leaves from c. retry says that its call has been
+// sent before.
+func (s *silent) take(c *crowd, retry bool, now Instant) {
+	if s.guess == aRate && s.rate.take(c.waiting > 1 || retry, now) || s.guess == aCap && s.cap.take(c.inFlight, now) {
 		s.used = now
 	}
 }
@@ -114,11 +108,10 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 	if t.bypassed {
 		n = max(float64(r.accepted())-float64(s.accepted), 0)
 	}
-	s.suspicion *= math.Exp(-n / suspicionLasts)
-	if c.refusals == 1 || s.guess != noLimit {
-		s.suspicion = min(s.suspicion+1, 2)
+	if hint > longestCapHint { // That is no stray.
+		s.strays = strays{excess: s.strays.excess}
 	}
-	lone := s.suspicion < suspect
+	lone := s.strays.note(n, now.Sub(s.from), c.refusals > 1 && s.guess == noLimit)
 	others := int64(t.others)
 	likeCap := others >= max(s.proven, 1) && hint <= longestCapHint
 	if !likeCap || others != s.capAt {
@@ -131,6 +124,8 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 	switch {
 	case s.guess == noLimit && lone:
 		// One throttle, or one call's, is no limit yet.
+	case s.strays.share > 0 && lone:
+		s.rate.unused, s.rate.withheld = 0, 0
 	case s.guess == noLimit:
 		s.begin(r, t, n, hint, inFlight, now)
 	case s.guess == aCap && likeCap && others >= s.cap.known:
@@ -138,7 +133,7 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 	case s.guess == aCap && lone && others < s.cap.known:
 	case s.guess == aCap:
 		s.guess = aRate
-		s.rate.begin(r.recent, n, now.Sub(s.from), t.others, now)
+		s.rate.begin(r.recent, n, now.Sub(s.from), hint, t.others, now)
 	case s.capLike >= 3 && n > 0:
 		s.guess, s.cap = aCap, silentCap{}
 		s.cap.confirm(min(t.others, inFlight), hint, now)
@@ -148,6 +143,9 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 		return // The stretch goes on, since time without allowance is part of it.
 	default:
 		s.rate.measure(n, now.Sub(s.from), hint, lone, now)
+		if trial := s.strays.follow(n, now.Sub(s.from)); trial > 0 {
+			s.rate.escape(trial)
+		}
 	}
 	s.epoch, s.used, s.from, s.accepted, s.proven = r.sent, now, now, r.accepted(), 0
 }
@@ -167,5 +165,5 @@ func (s *silent) begin(r *Record, t *Ticket, n float64, hint time.Duration, inFl
 		return
 	}
 	s.guess = aRate
-	s.rate.begin(r.recent, n, now.Sub(s.from), t.others, now)
+	s.rate.begin(r.recent, n, now.Sub(s.from), hint, t.others, now)
 }

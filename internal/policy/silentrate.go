@@ -38,7 +38,7 @@ type silentRate struct {
 	// safe is a rate that has lasted through its trust, and unsafe one that has
 	// not. Each is zero if there is none.
 	safe, unsafe float64
-	// proposed is what a lone throttle measured, until another bears it out.
+	// proposed is a rate that was measured unpaced, until throttles bear it out.
 	proposed float64
 
 	next    Instant
@@ -69,10 +69,10 @@ func (r *silentRate) earliest(now Instant) Instant {
 }
 
 // take notes an attempt, and reports whether calls are being held back. queued
-// says that others are waiting.
+// says that some call has been waiting.
 func (r *silentRate) take(queued bool, now Instant) bool {
 	missed := max(r.earliest(now).Sub(r.next), 0)
-	if queued || r.stopped {
+	if queued {
 		r.withheld += missed
 	} else {
 		r.unused += missed
@@ -85,14 +85,26 @@ func (r *silentRate) take(queued bool, now Instant) bool {
 	return missed == 0 || queued
 }
 
-// begin makes a first guess from the recent attempts a second, or better from n
+// begin makes a first guess from the recent attempts a second, and from n
 // attempts accepted in span since a throttle.
-func (r *silentRate) begin(recent, n float64, span time.Duration, others int, now Instant) {
+func (r *silentRate) begin(recent, n float64, span, hint time.Duration, others int, now Instant) {
 	*r = silentRate{perSecond: max(recent/2, leastFirstRate), trust: leastTrust, burst: float64(others) / 2}
 	if n >= 3 {
-		r.perSecond = n / max(span, time.Millisecond).Seconds()
+		r.propose(n/max(span, time.Millisecond).Seconds(), hint)
 	}
 	r.restart(now)
+}
+
+// propose notes the average rate of a stretch that was not paced. It may be no
+// more than what was asked for, so it slows nobody by much until more throttles
+// bear it out.
+func (r *silentRate) propose(rate float64, hint time.Duration) {
+	r.proposed = max(rate, leastRate)
+	harmless := float64(leastFirstRate)
+	if hint > 0 {
+		harmless = min(harmless, 1/hint.Seconds())
+	}
+	r.perSecond = max(r.proposed, min(r.perSecond, harmless))
 }
 
 // assume paces just under a rate that is known from elsewhere.
@@ -106,9 +118,14 @@ func (r *silentRate) restart(now Instant) {
 	r.stopped, r.next = true, now.Add(r.gap())
 }
 
+// escape jumps to perSecond, and goes on rising from there.
+func (r *silentRate) escape(perSecond float64) {
+	r.perSecond, r.trust, r.safe, r.unsafe = perSecond, leastTrust, 0, 0
+}
+
 // stillRefused notes a throttle with nothing accepted since the last.
 func (r *silentRate) stillRefused(now Instant) {
-	if r.proposed != 0 {
+	if r.proposed != 0 && (r.rest > 0 || r.proposed >= leastFirstRate) {
 		r.perSecond, r.proposed, r.safe, r.unsafe = r.proposed, 0, 0, 0
 	}
 	r.taken, r.push, r.withheld, r.unused = 0, 0, 0, 0
@@ -125,11 +142,12 @@ func (r *silentRate) measure(n float64, span, hint time.Duration, lone bool, now
 	low := n / max(span, time.Millisecond).Seconds()
 	high := n / max(span-r.withheld, time.Millisecond).Seconds()
 	r.proposed = 0
-	tight := r.unused < span/10
-	if !tight && lone {
-		r.burst /= 2
-		r.proposed, r.trust = max(low, leastRate), min(r.trust, modestTrust)
-		return // The pace was not what drew it, so it may be a stray.
+	if r.unused >= span/10 { // The pace was not what drew this throttle.
+		r.burst, r.trust = r.burst/2, clamp(min(n, r.trust), leastTrust, modestTrust)
+		if r.proposed = max(low, leastRate); !lone {
+			r.propose(low, hint)
+		}
+		return
 	}
 
 	was := r.perSecond
@@ -156,9 +174,6 @@ func (r *silentRate) measure(n float64, span, hint time.Duration, lone bool, now
 	}
 	r.perSecond = max(r.perSecond, leastRate)
 	r.trust = clamp(r.trust, leastTrust, max(mostTrust, hint.Seconds()*r.perSecond/testCost))
-	if !tight {
-		r.trust = min(r.trust, max(n, leastTrust))
-	}
 }
 
 // trustAfter is the trust earned by n attempts that moved the rate from was to is.

@@ -1,0 +1,174 @@
+package weir
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/cache"
+	"github.com/weir/weir/internal/engine"
+)
+
+// Source is one place that [First] can get a T from. [From], [Local] and
+// [Cached] make them.
+type Source[T any] struct {
+	name    string
+	dep     *Dependency
+	get     func(context.Context) (T, error)
+	shelf   *shelf[T]
+	invalid error
+}
+
+// From is a source that runs fn under d, as [Do] would.
+func From[T any](d *Dependency, fn func(context.Context) (T, error)) Source[T] {
+	return Source[T]{name: d.name, dep: d, get: fn, invalid: d.invalid}
+}
+
+// Local is a source that depends on nothing, such as a heuristic. It has no
+// circuit or limit, fn runs at most once, and its values are never cached.
+func Local[T any](name string, fn func(context.Context) (T, error)) Source[T] {
+	return Source[T]{name: name, get: fn}
+}
+
+// Answer is a value, and where it came from.
+type Answer[T any] struct {
+	Value T
+	// Source is the name of the source that gave Value, or "cache".
+	Source string
+	// Degraded says that it was not the first source, caches in front aside.
+	Degraded bool
+	// Age is how old a cached Value is.
+	Age time.Duration
+	// Errors says why each other source that was tried gave nothing.
+	Errors []*SourceError
+	// Notice is a sentence for the user if the answer is degraded or missing,
+	// and otherwise empty. It names sources, and quotes no error.
+	Notice string
+}
+
+// SourceError is why a source gave nothing.
+type SourceError struct {
+	Source string
+	Err    error
+}
+
+func (e *SourceError) Error() string { return e.Source + ": " + e.Err.Error() }
+
+// Unwrap returns e.Err.
+func (e *SourceError) Unwrap() error { return e.Err }
+
+// First returns the value of the first of sources that can give one.
+//
+// An open circuit moves on at once, and a wait moves on if it would be longer
+// than the FallbackAfter of the first dependency. A source with another behind
+// it gets three attempts. An error from the first dependency that is marked with
+// [MarkCallersFault] is final, since the next would fare no better.
+//
+// If no source gives a value, the error is the first dependency's, and the
+// Answer still has its Errors and a Notice.
+func First[T any](ctx context.Context, sources ...Source[T]) (Answer[T], error) {
+	if len(sources) == 0 {
+		return Answer[T]{}, errors.New("weir: there is no source")
+	}
+	tries := make([]try[T], len(sources))
+	for i, s := range sources {
+		if s.invalid != nil {
+			return Answer[T]{}, s.invalid
+		}
+		tries[i].Source = s
+	}
+
+	// A cache in front is no choice of source, so its miss degrades nothing.
+	preferred := max(slices.IndexFunc(sources, func(s Source[T]) bool { return s.shelf == nil }), 0)
+	winner, err := tryInTurn(ctx, tries)
+	var a Answer[T]
+	for i := range tries {
+		if t := &tries[i]; t.err != nil && i != winner {
+			a.Errors = append(a.Errors, &SourceError{t.name, t.err})
+		}
+	}
+	if err != nil {
+		a.Notice = sources[preferred].name + " is unavailable."
+		return a, err
+	}
+
+	t := &tries[winner]
+	a.Value, a.Source, a.Age, a.Degraded = t.value, t.name, t.age, winner > preferred
+	switch {
+	case t.shelf != nil && !a.Degraded:
+		a.Notice = fmt.Sprintf("This answer was saved %s.", cache.Ago(t.age))
+	case t.shelf != nil:
+		a.Notice = fmt.Sprintf("%s is unavailable, so this is an answer that %s gave %s.", sources[preferred].name, t.origin, cache.Ago(t.age))
+	case a.Degraded:
+		a.Notice = fmt.Sprintf("%s is unavailable, so this answer comes from %s.", sources[preferred].name, t.name)
+	}
+	for _, s := range sources {
+		if t.dep != nil && s.shelf != nil {
+			s.shelf.put(t.name, t.value)
+		}
+	}
+	return a, nil
+}
+
+// try is a source, and what it last gave.
+type try[T any] struct {
+	Source[T]
+	value  T
+	err    error
+	age    time.Duration
+	origin string // the source of a cached value
+}
+
+func (t *try[T]) send(ctx context.Context, _ *engine.Attempt) engine.Reply {
+	if t.shelf != nil {
+		t.value, t.origin, t.age, t.err = t.shelf.get()
+	} else {
+		t.value, t.err = t.get(ctx)
+	}
+	return read(ctx, t.err)
+}
+
+// tryInTurn returns the index of the first of tries to give a value, or else -1 and
+// an error. It leaves in each of the others why it gave none.
+func tryInTurn[T any](ctx context.Context, tries []try[T]) (int, error) {
+	// The engine's chain begins at a dependency.
+	lead := 0
+	for ; lead < len(tries) && tries[lead].dep == nil; lead++ {
+		if err := ctx.Err(); err != nil {
+			return -1, err
+		}
+		if tries[lead].send(ctx, nil); tries[lead].err == nil {
+			return lead, nil
+		}
+	}
+	if lead == len(tries) {
+		return -1, tries[0].err
+	}
+
+	chained := tries[lead:]
+	tiers := make([]engine.Tier, len(chained))
+	for i := range chained {
+		t := &chained[i]
+		target := engine.Target{Send: t.send}
+		if t.dep != nil {
+			target.Dep = t.dep.dep
+		}
+		tiers[i] = engine.Tier{Name: t.name, Prepare: func() (engine.Target, error) { return target, nil }}
+	}
+	passage, ended := engine.Chain(ctx, tiers)
+	err := endedAfter(ended, chained[passage.Tier].err)
+	for _, s := range passage.Setbacks {
+		t := &chained[slices.IndexFunc(chained, func(t try[T]) bool { return t.name == s.Tier })]
+		if refusal, ok := errors.AsType[*engine.Refusal](s.Err); ok {
+			t.err = endedAfter(refusal, t.err)
+		}
+		t.err = cmp.Or(t.err, s.Err)
+	}
+	if err != nil {
+		return -1, err
+	}
+	return lead + passage.Tier, nil
+}

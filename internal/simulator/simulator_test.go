@@ -1,0 +1,102 @@
+package simulator
+
+import (
+	"reflect"
+	"sort"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/internal/allowance"
+)
+
+// unseen is the first of the seeds that tests use. None was tuned on.
+const unseen = 500_000
+
+func TestSameSeedGivesTheSameRun(t *testing.T) {
+	run := func() Result { return Run(Kinds()[4].Case(Any(7), false, 7)) }
+	if !reflect.DeepEqual(run(), run()) {
+		t.Error("two runs differ")
+	}
+}
+
+func TestNearlyAllTheAllowanceIsUsedWithFewRefusals(t *testing.T) {
+	for _, k := range Kinds()[:6] {
+		for _, hint := range []bool{false, true} {
+			used, refused := 97.0, 1.0
+			if strings.Contains(k.Name, "silent") || strings.Contains(k.Name, "enforced") {
+				used, refused = 90, 8
+			}
+			s := summarise(k, short, hint, unseen, 20)
+			if quantile(s.used, 0.05) < used || quantile(s.refused, 0.95) > refused || quantile(s.slowest, 1) > 5 || s.failed > 0 {
+				t.Errorf("%s, hint %v, in 24 s: %+v", k.Name, hint, s)
+			}
+			s = summarise(k, long, hint, unseen, 2)
+			if s.used[0] < max(used, 95) || quantile(s.refused, 1) > 1 || s.failed > 0 {
+				t.Errorf("%s, hint %v, in ten minutes: %+v", k.Name, hint, s)
+			}
+		}
+	}
+}
+
+func TestEveryKindOfLimitIsFoundUnderAnyLoad(t *testing.T) {
+	for _, k := range Kinds() {
+		s := summarise(k, Any, false, unseen, 5)
+		if quantile(s.used, 0.5) < 75 || quantile(s.refused, 0.5) > 50 || s.failed > 0 {
+			t.Errorf("%s: %+v", k.Name, s)
+		}
+	}
+}
+
+// perSecond is the rate at which r's calls were served between from and to.
+func perSecond(r *Result, from, to time.Duration) float64 {
+	before := func(t time.Duration) int {
+		return sort.Search(len(r.ServedAt), func(i int) bool { return r.ServedAt[i] >= t })
+	}
+	return float64(before(to)-before(from)) / (to - from).Seconds()
+}
+
+func TestLimitThatRisesOrFallsIsFollowed(t *testing.T) {
+	for _, k := range []Kind{Kinds()[0], Kinds()[4], Kinds()[5], Kinds()[6]} {
+		for _, by := range []float64{0.25, 2} {
+			for seed := range uint64(3) {
+				l := Usual(5*time.Minute, unseen+seed)
+				l.PerSecond = 20
+				c := k.Case(l, false, unseen+seed)
+				c.Provider.ResizeAt, c.Provider.ResizeBy = time.Minute, by
+				r := Run(c)
+				if got := perSecond(&r, 2*time.Minute, 150*time.Second) / (by * l.PerSecond); got < 0.8 || r.RefusedPer100() > 2.5 {
+					t.Errorf("%s, times %v: a minute later %.0f%% is used, with %.1f refusals per 100", k.Name, by, 100*got, r.RefusedPer100())
+				}
+			}
+		}
+	}
+}
+
+func TestOutsiderIsLeftItsShare(t *testing.T) {
+	for _, k := range []Kind{Kinds()[0], Kinds()[4]} {
+		for seed := range uint64(3) {
+			l := Usual(2*time.Minute, unseen+seed)
+			c := k.Case(l, false, unseen+seed)
+			c.Provider.Outsider = 0.4 * l.PerSecond
+			r := Run(c)
+			if got := perSecond(&r, 30*time.Second, 2*time.Minute) / (0.6 * l.PerSecond); got < 0.95 || r.RefusedPer100() > 8 {
+				t.Errorf("%s: %.0f%% of what is left is used, with %.1f refusals per 100", k.Name, 100*got, r.RefusedPer100())
+			}
+		}
+	}
+}
+
+func TestRefusalsThatComeAtAnyPaceDoNotStallASwarm(t *testing.T) {
+	for _, test := range []struct{ stray, keeps float64 }{{0.001, 0.98}, {0.02, 0.75}, {0.1, 0.6}, {0.3, 0.15}} {
+		for _, agents := range []int{1, 32} {
+			for seed := range uint64(5) {
+				c := Case{Seed: unseen + seed, Agents: agents, Calls: 200, Latency: time.Second, RoundTrip: 20 * time.Millisecond}
+				c.Provider = Provider{Limit: allowance.NewInFlight(1e6), Stray: test.stray}
+				if r := Run(c); r.Used() < test.keeps {
+					t.Errorf("%d agents with %v of strays keep %.0f%% of their speed", agents, test.stray, 100*r.Used())
+				}
+			}
+		}
+	}
+}
