@@ -60,7 +60,7 @@ func Do[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, 
 	if err != nil {
 		return guard(ctx, d, fn, pass, value, err)
 	}
-	d.dep.Succeeded()
+	d.dep.Succeeded(ctx, pass)
 	return value, nil
 }
 

@@ -36,8 +36,19 @@ type Options struct {
 	// process id.
 	Agent string
 
-	// Logger gets warnings. Nil means [slog.Default].
+	// Logger gets warnings, and this process's events: alarms as warnings, trips
+	// and recoveries as information, and fallbacks at the debug level. Nil means
+	// [slog.Default].
 	Logger *slog.Logger
+
+	// Alarms says when a person is needed, and how to reach one. The zero Alarms
+	// raises them at the default thresholds, as events only.
+	Alarms Alarms
+
+	// OnEvent, if set, gets the events of all processes from now on, within a
+	// fraction of a second and one at a time. It delays no call, but Close waits
+	// for it, so it must not call Close.
+	OnEvent func(Event)
 }
 
 // Weir is one process's membership of a swarm. It is safe for concurrent use.
@@ -53,20 +64,21 @@ func Open(o Options) (*Weir, error) {
 	if scheme, _, isURL := strings.Cut(cmp.Or(o.State, os.Getenv("WEIR_STATE")), "://"); isURL {
 		return nil, fmt.Errorf("weir: the state must be a folder, not a %s:// URL", scheme)
 	}
+	if err := o.Alarms.Validate(); err != nil {
+		return nil, fmt.Errorf("weir: alarms: %w", err)
+	}
 	if o.Agent == "" && len(os.Args) > 0 {
 		o.Agent = fmt.Sprintf("%s[%d]", filepath.Base(os.Args[0]), os.Getpid())
 	}
 	log := cmp.Or(o.Logger, slog.Default())
 	return (*Weir)(engine.New(engine.Options{
 		Store: state.OpenFile(o.State, log), Cache: cache.OpenFiles(o.State), Agent: o.Agent, Logger: log,
+		Alarms: o.Alarms, OnEvent: o.OnEvent, State: cmp.Or(o.State, os.Getenv("WEIR_STATE")),
 	})), nil
 }
 
 // Close leaves the swarm. Calls that are waiting end in [ErrClosed], as do later ones.
 func (w *Weir) Close() error { return w.engine().Close() }
-
-// Status describes every dependency, over all processes.
-func (w *Weir) Status() Status { return w.engine().Status() }
 
 // Trip holds circuits open for d, which may be [Forever], in all processes. The
 // pattern is a dependency's name, an upstream's, or the start of a name followed
@@ -87,17 +99,3 @@ type Caller = engine.Caller
 
 // WithCaller returns a context whose calls are made on behalf of c.
 func WithCaller(ctx context.Context, c Caller) context.Context { return engine.WithCaller(ctx, c) }
-
-// What [Weir.Status] returns. Their JSON form is that of "weir status --json".
-type (
-	// Status is the whole swarm at one moment.
-	Status = engine.Status
-	// DependencyStatus is one dependency's circuit, figures and limits.
-	DependencyStatus = engine.DependencyStatus
-	// LimitStatus is one limit in force: configured, announced or inferred.
-	LimitStatus = engine.LimitStatus
-	// Waiting is the calls of one agent that wait for one thing.
-	Waiting = engine.Waiting
-	// Hold is a [Weir.Trip] that is still in force.
-	Hold = engine.Hold
-)

@@ -2,15 +2,18 @@ package engine
 
 import (
 	"math/rand/v2"
+	"time"
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watch"
 )
 
 // Attempt is one send, through which a Sender tells of a reply that takes time
 // to arrive. Its methods are safe for concurrent use.
 type Attempt struct {
 	run      *run
+	left     time.Time
 	bypassed bool // it left on a Pass, and is not counted as in flight
 	// pool and cap are the turns that it took at the call's gates, if any.
 	pool, cap *Attempt
@@ -69,7 +72,7 @@ func (a *Attempt) open(reply *Reply) {
 func (a *Attempt) Finish(res policy.Result) {
 	reply, d := Reply{Result: res}, a.run.dep
 	if first, _ := a.settle(&reply); first {
-		d.count(state.Calls(reply.Outcome), 1)
+		a.run.over(state.Calls(reply.Outcome))
 		if reply.Outcome.IsError() {
 			d.engine.errors.Add(1)
 		}
@@ -111,17 +114,14 @@ func (a *Attempt) settle(reply *Reply) (first, shut bool) {
 		}
 		a.cap.record(used)
 	}
-
-	d := a.run.dep
-	d.count(state.Attempts(reply.Outcome), 1)
-	d.count(state.InputTokens, uint64(max(reply.Usage.Input, 0)))
-	d.count(state.OutputTokens, uint64(max(reply.Usage.Output, 0)))
+	a.countAttempt(reply)
 	return true, shut
 }
 
 // record is settle for the attempt's own dependency alone.
 func (a *Attempt) record(reply *Reply) (first, shut bool) {
 	d, res := a.run.dep, reply.Result
+	d.mark()
 	d.mu.Lock()
 	if a.settled {
 		d.mu.Unlock()
@@ -133,7 +133,7 @@ func (a *Attempt) record(reply *Reply) (first, shut bool) {
 	if reply.Message != "" && reply.Outcome.IsError() {
 		d.words = reply.Message
 	}
-	share := a.apply(func(r *policy.Record, t *policy.Ticket, c *policy.Call, me *policy.Presence, now policy.Instant) policy.Change {
+	after := a.apply(func(r *policy.Record, t *policy.Ticket, c *policy.Call, me *policy.Presence, now policy.Instant) policy.Change {
 		reply.Result = res
 		change := r.Settle(d.policy, c, t, &reply.Result, me, rand.Float64(), now)
 		shut = r.Circuit(now).Reason.Open()
@@ -142,9 +142,8 @@ func (a *Attempt) record(reply *Reply) (first, shut bool) {
 	a.settled = true
 	d.mu.Unlock()
 
-	if share || reply.Billing {
-		d.shareBilling()
-	}
+	after.billing = after.billing || reply.Billing
+	a.spread(after)
 	return true, shut
 }
 
@@ -153,31 +152,51 @@ type news func(*policy.Record, *policy.Ticket, *policy.Call, *policy.Presence, p
 
 func (a *Attempt) tell(n news) {
 	d := a.run.dep
-	d.mu.Lock()
-	share := !a.settled && a.apply(n)
-	d.mu.Unlock()
-	if share {
-		d.shareBilling()
+	d.mark()
+	var after aftermath
+	if d.mu.Lock(); !a.settled {
+		after = a.apply(n)
 	}
+	d.mu.Unlock()
+	a.spread(after)
 }
 
-// apply puts n to the record, and reports whether that changed what is known of
-// the account's credit. The dependency's mutex must be held.
-func (a *Attempt) apply(n news) (billingChanged bool) {
+// aftermath is what others must be told once news has changed a record.
+type aftermath struct {
+	billing bool // what is known of the account's credit has changed
+	kind    watch.Kind
+	event   string // empty unless the circuit has opened or closed
+}
+
+// apply puts n to the record. The dependency's mutex must be held.
+func (a *Attempt) apply(n news) (after aftermath) {
 	var (
 		ticket policy.Ticket
 		call   policy.Call
-		change policy.Change
 	)
-	a.run.dep.update(func(r *policy.Record, me *policy.Presence, now policy.Instant) {
+	d := a.run.dep
+	d.update(func(r *policy.Record, me *policy.Presence, now policy.Instant) {
 		ticket, call = a.ticket, a.run.call
 		billing := r.Billing()
-		change = n(r, &ticket, &call, me, now)
-		billingChanged = billing != r.Billing()
+		after.kind, after.event = explain(n(r, &ticket, &call, me, now), d.policy, r, now)
+		after.billing = billing != r.Billing()
 	})
 	a.ticket, a.run.call = ticket, call
-	if change == policy.Tripped {
-		a.run.dep.engine.trips.Add(1)
+	return after
+}
+
+// spread passes after on. The dependency's mutex must not be held.
+func (a *Attempt) spread(after aftermath) {
+	d := a.run.dep
+	if after.kind == watch.Trip {
+		d.engine.trips.Add(1)
 	}
-	return billingChanged
+	if after.event != "" {
+		event := watch.About(d.cell.Label(), after.kind, after.event)
+		event.Agent = a.run.caller.Agent
+		d.engine.sentry.Record(event)
+	}
+	if after.billing {
+		d.shareBilling()
+	}
 }

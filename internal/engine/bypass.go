@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watch"
 )
 
 // passLife is how long calls may bypass a record before one of them visits it,
@@ -18,7 +19,13 @@ const passLife = time.Second
 type Pass struct {
 	version state.Version
 	issued  time.Time
+	at      policy.Instant // issued, by the store's clock
 	ticket  policy.Ticket
+	// agent is the process's own, which most calls are counted against.
+	agent *watch.Account
+	// timed marks the copy that is given to the first call. Timing the others
+	// would cost more than all else that they do.
+	timed bool
 }
 
 // Bypass returns a Pass if a call may leave at once, and otherwise nil. While the
@@ -36,6 +43,7 @@ func (d *Dependency) renewPass() *Pass {
 	if d.policy.Limits != (policy.Limits{}) {
 		return nil
 	}
+	d.mark()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	r, now := d.replica.Read()
@@ -55,24 +63,37 @@ func (d *Dependency) renewPass() *Pass {
 	if !calm {
 		return nil
 	}
-	p := &Pass{d.replica.Version(), time.Now(), ticket}
-	d.calm.Store(p)
-	return p
+	e := d.engine
+	p := Pass{version: d.replica.Version(), issued: time.Now(), at: now, ticket: ticket, agent: e.agents.get(e.agent)}
+	d.calm.Store(new(p))
+	p.timed = true
+	return &p
 }
 
-// Succeeded counts the success of a call that left on a Pass.
-func (d *Dependency) Succeeded() { d.cell.Add(state.Bypassed, 1) }
+// Succeeded counts the success of a call that left on p.
+func (d *Dependency) Succeeded(ctx context.Context, p *Pass) {
+	d.cell.Add(state.Bypassed, 1)
+	if p.timed {
+		watch.Observe(d.cell, state.Latencies, state.LatencyMicroseconds, time.Since(p.issued))
+	}
+	agent := p.agent
+	if name := CallerFrom(ctx).Agent; name != "" {
+		agent = d.engine.agents.get(name)
+	}
+	agent.Touch(p.at)
+	agent.Add(watch.Calls, 1)
+}
 
 // Resume is [Dependency.Run] for a call whose first attempt left on p and got
 // first, which is no success.
 func (d *Dependency) Resume(ctx context.Context, c Call, send Sender, p *Pass, first Reply) (Report, error) {
 	r := d.newRun(ctx, &c)
-	r.report.Attempts, r.last = 1, first
+	r.report.Attempts, r.last, r.begun = 1, first, true
 	done, err := r.conclude(&Attempt{run: r, ticket: p.ticket, bypassed: true})
 	if !done {
 		err = r.loop(send)
 	}
 	r.end()
-	d.engine.tally(r.report, r.ending)
+	r.tally(r.report)
 	return r.report, err
 }

@@ -236,7 +236,12 @@ func (c *chain) end(answered int) Passage {
 			p.Setbacks = append(p.Setbacks, Setback{s.Name, replyError(&s.run.last)})
 		}
 	}
-	first.dep.engine.tally(p.Report, first.ending)
+	first.tally(p.Report)
+	if first.ending == state.Fallbacks {
+		c.recordFallback(&c.stops[answered])
+	} else if len(p.Setbacks) > 1 && c.ctx.Err() == nil && first.ending != ongoing && first.ending != state.Calls(policy.OK) {
+		c.recordFallback(nil)
+	}
 	return p
 }
 

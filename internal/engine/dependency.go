@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watch"
 )
 
 // Dependency is something that calls are made to, as one process treats it. It
@@ -20,6 +21,9 @@ type Dependency struct {
 	cell   state.Cell
 	// process stands for d in the shared line.
 	process uint64
+
+	marker watch.Marker
+	pauses pauses
 
 	calm  atomic.Pointer[Pass] // the last one issued
 	heard atomic.Bool          // whether bytes have come since the last heartbeat

@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watch"
 )
 
 // ErrClosed ends the calls that wait in, or come to, a closed Engine.
@@ -28,13 +29,15 @@ type ID = state.ID
 
 // Engine is one process's share of a swarm. It is safe for concurrent use.
 type Engine struct {
-	store  state.Store
-	cache  cache.Store
-	log    *slog.Logger
-	agent  string
-	chores errgroup.Group
-	waits  waits
-	done   chan struct{} // closed by Close
+	store         state.Store
+	cache         cache.Store
+	log           *slog.Logger
+	agent         string
+	chores        errgroup.Group
+	waits         waits
+	sentry        *watch.Sentry
+	agents, tiers accounts
+	done          chan struct{} // closed by Close
 
 	calls, errors, retries, fallbacks, trips, waited, waitedFor atomic.Uint64
 
@@ -51,12 +54,22 @@ type Options struct {
 	// Agent names the caller of calls that do not say.
 	Agent  string
 	Logger *slog.Logger
+
+	// Alarms must be valid.
+	Alarms watch.Alarms
+	// OnEvent, if set, gets the events of all processes.
+	OnEvent func(watch.Event)
+	// State tells Store from the others on this machine.
+	State string
 }
 
 // New returns an Engine.
 func New(o Options) *Engine {
 	e := &Engine{store: o.Store, cache: o.Cache, log: o.Logger, agent: o.Agent, done: make(chan struct{}), dependencies: map[ID][]*Dependency{}}
 	e.waits.store = o.Store
+	e.agents = accounts{store: o.Store, book: state.Agents}
+	e.tiers = accounts{store: o.Store, book: state.Tiers}
+	e.sentry = watch.Start(o.Store, watch.Options{Alarms: o.Alarms, OnEvent: o.OnEvent, Logger: o.Logger, State: o.State})
 	e.chores.SetLimit(maxChores)
 	return e
 }
@@ -124,8 +137,10 @@ func (e *Engine) Close() error {
 			d.close()
 		}
 	}
+	madeCalls := len(e.dependencies) > 0
 	e.mu.Unlock()
 	e.waits.close()
+	e.sentry.Close(madeCalls)
 	return errors.Join(e.chores.Wait(), e.store.Close())
 }
 
@@ -145,10 +160,16 @@ func (e *Engine) Activity() Activity {
 	}
 }
 
-// tally adds to the Activity a call that cost report, and ended in the counter ending.
-func (e *Engine) tally(report Report, ending state.Counter) {
+// tally counts against the process and the agent a call that began as r, and cost
+// report on all its tiers.
+func (r *run) tally(report Report) {
+	e := r.dep.engine
+	agent := e.agents.touch(r.caller.Agent)
+	add(agent, watch.Calls, 1)
+	add(agent, state.WaitedMicroseconds, uint64(report.Waited.Microseconds()))
+
 	e.calls.Add(1)
-	switch ending {
+	switch r.ending {
 	case state.Calls(policy.OK), state.Calls(policy.CallersFault), ongoing:
 	case state.Fallbacks:
 		e.fallbacks.Add(1)

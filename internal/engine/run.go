@@ -60,7 +60,7 @@ func (d *Dependency) Run(ctx context.Context, c Call, send Sender) (Report, erro
 	r := d.newRun(ctx, &c)
 	err := r.loop(send)
 	r.end()
-	d.engine.tally(r.report, r.ending)
+	r.tally(r.report)
 	return r.report, err
 }
 
@@ -84,6 +84,7 @@ type run struct {
 	leave leave
 	stay  time.Duration
 
+	begun  bool
 	ending state.Counter // the counter that the call ends in
 
 	// mu guards the time spent waiting, which the queue reads.
@@ -112,6 +113,7 @@ func (d *Dependency) newRun(ctx context.Context, c *Call) *run {
 
 // loop sends the call until it is answered or refused, or would rather leave.
 func (r *run) loop(send Sender) error {
+	r.begin()
 	for {
 		err := context.Cause(r.ctx)
 		if err == nil {
@@ -125,6 +127,7 @@ func (r *run) loop(send Sender) error {
 			return r.fail(err)
 		}
 		r.report.Attempts++
+		a.left = time.Now()
 		r.last = a.send(send)
 		if done, err := r.conclude(a); done {
 			return err
@@ -218,16 +221,4 @@ func (r *run) fail(err error) error {
 		r.ending = state.Calls(policy.CallersFault)
 	}
 	return err
-}
-
-// end counts the call against its dependency.
-func (r *run) end() {
-	d := r.dep
-	if r.ending != ongoing {
-		d.count(r.ending, 1)
-	}
-	d.count(state.Retries, uint64(max(r.report.Attempts-1, 0)))
-	if waited := r.report.Waited; waited > 0 {
-		d.count(state.WaitedMicroseconds, uint64(waited.Microseconds()))
-	}
 }

@@ -14,6 +14,12 @@ import (
 // URL is right, and a trip by hand. They are rare, so they are copied to each
 // record that they concern, and a call never has to read more than its own.
 
+// The reasons that events give for what one record learns from another.
+const (
+	byHand    = "it is held open by hand"
+	byAccount = "a call to another dependency showed how its account's credit stands"
+)
+
 // Trip holds open, for d, the circuits that pattern matches, along with any that
 // appear meanwhile. It returns the names of those that exist now.
 func (e *Engine) Trip(pattern string, d time.Duration) ([]string, error) {
@@ -24,8 +30,8 @@ func (e *Engine) Trip(pattern string, d time.Duration) ([]string, error) {
 		return nil, errors.New("a circuit must be held for some time")
 	}
 	hold := func(r *policy.Record, now policy.Instant) { r.Hold(d, now) }
-	e.replica(e.store.Cell(ID{Upstream: pattern, Hold: true})).Update(hold)
-	return e.updateAll(func(l state.Label) bool { return !l.Hold && matches(pattern, l) }, hold), nil
+	e.alter(e.store.Cell(ID{Upstream: pattern, Hold: true}), byHand, hold)
+	return e.updateAll(func(l state.Label) bool { return !l.Hold && matches(pattern, l) }, byHand, hold), nil
 }
 
 // Reset closes the circuits that pattern matches, forgets their waits and limits,
@@ -34,7 +40,7 @@ func (e *Engine) Reset(pattern string) []string {
 	return e.updateAll(func(l state.Label) bool {
 		upstream, model, _ := strings.Cut(l.Upstream, "/")
 		return matches(pattern, l) || l.Hold && matches(pattern, state.Label{Upstream: upstream, Model: model})
-	}, func(r *policy.Record, now policy.Instant) { r.Reset(now) })
+	}, "it was reset by hand", func(r *policy.Record, now policy.Instant) { r.Reset(now) })
 }
 
 // matches reports whether pattern is l's name or upstream, or the start of its
@@ -49,16 +55,15 @@ func matches(pattern string, l state.Label) bool {
 func (e *Engine) replica(c state.Cell) *state.Replica { return state.NewReplica(e.store, c) }
 
 // updateAll changes each record whose label is selected, and returns their names.
-func (e *Engine) updateAll(selected func(state.Label) bool, change func(*policy.Record, policy.Instant)) (names []string) {
+func (e *Engine) updateAll(selected func(state.Label) bool, why string, change func(*policy.Record, policy.Instant)) (names []string) {
 	for _, c := range e.store.Cells() {
 		if !selected(c.Label()) {
 			continue
 		}
-		replica := e.replica(c)
-		if r, now := replica.Read(); c.Label().Hold && r.Circuit(now).Reason != policy.Held {
+		if r, now := e.replica(c).Read(); c.Label().Hold && r.Circuit(now).Reason != policy.Held {
 			continue // It has run out.
 		}
-		replica.Update(change)
+		e.alter(c, why, change)
 		names = append(names, c.Label().Name())
 	}
 	slices.Sort(names)
@@ -80,9 +85,9 @@ func (d *Dependency) inherit() {
 		}
 		from, at := d.engine.replica(c).Read()
 		if v := from.Circuit(at); held && v.Reason == policy.Held {
-			d.replica.Update(func(r *policy.Record, now policy.Instant) { r.Hold(v.Wait, now) })
+			d.engine.alter(d.cell, byHand, func(r *policy.Record, now policy.Instant) { r.Hold(v.Wait, now) })
 		} else if sibling && from.Billing() {
-			d.replica.Update(func(r *policy.Record, now policy.Instant) { r.ShareBilling(from, now) })
+			d.engine.alter(d.cell, byAccount, func(r *policy.Record, now policy.Instant) { r.ShareBilling(from, now) })
 		}
 	}
 }
@@ -93,6 +98,7 @@ func (d *Dependency) shareBilling() {
 	from, _ := d.engine.replica(d.cell).Read()
 	d.engine.updateAll(
 		func(l state.Label) bool { return l != me && l.Account != 0 && l.Account == me.Account },
+		byAccount,
 		func(r *policy.Record, now policy.Instant) { r.ShareBilling(from, now) },
 	)
 }

@@ -2,27 +2,38 @@ package engine
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watch"
 )
 
 // Status is the whole swarm at one moment.
 type Status struct {
+	Time time.Time `json:"time"`
+	// Since is when the figures begin. Zero means that they cover all time.
+	Since        time.Time          `json:"since,omitzero"`
+	Alarms       []watch.Alarm      `json:"alarms"`
 	Dependencies []DependencyStatus `json:"dependencies"`
+	// Agents lists those that have made calls, the latest first.
+	Agents []AgentStatus `json:"agents"`
 	// Waiting names who waits. A process names its longest dozen or so.
 	Waiting []Waiting `json:"waiting"`
 	Holds   []Hold    `json:"holds"`
+	// Events is the last few since Since, if that is set, oldest first.
+	Events []watch.Event `json:"events,omitempty"`
 	// Warning says why the state is not shared, if it is not.
 	Warning string `json:"warning,omitempty"`
 }
 
 // DependencyStatus is one dependency, over all processes past and present.
 type DependencyStatus struct {
-	Name string `json:"name"`
+	// Name is Upstream, and then a slash and Model if there is one.
+	Name     string `json:"name"`
+	Upstream string `json:"upstream"`
+	Model    string `json:"model,omitempty"`
 	// Account tells apart dependencies of one name. It gives no credential away.
 	Account string `json:"account,omitempty"`
 	// Circuit is closed, open or half-open.
@@ -32,33 +43,26 @@ type DependencyStatus struct {
 	Reason  string    `json:"reason,omitempty"`
 	RetryAt time.Time `json:"retry_at,omitzero"`
 
-	// Calls is those that have ended, and FailedCalls those among them that got
-	// no answer, through no fault of the caller's. Fallbacks is those among them
-	// that another tier answered.
-	Calls       uint64 `json:"calls"`
-	FailedCalls uint64 `json:"failed_calls"`
-	// Errors is the attempts that were throttled, unavailable, failed or spent,
-	// whether or not a retry rescued the call.
-	Attempts  uint64 `json:"attempts"`
-	Errors    uint64 `json:"errors"`
-	Throttles uint64 `json:"throttles"`
-	Retries   uint64 `json:"retries"`
-	Trips     uint64 `json:"trips"`
-	Fallbacks uint64 `json:"fallbacks"`
-
-	InputTokens   uint64  `json:"input_tokens"`
-	OutputTokens  uint64  `json:"output_tokens"`
-	OpenSeconds   float64 `json:"open_seconds"`
-	WaitedSeconds float64 `json:"waited_seconds"`
+	watch.Figures
+	// Rates covers the last five minutes, if the figures cover all time.
+	watch.Rates
+	// FallbackTiers counts the Fallbacks by the tier that answered.
+	FallbackTiers map[string]uint64 `json:"fallback_tiers,omitempty"`
 
 	InFlight int           `json:"in_flight"`
 	Waiting  int           `json:"waiting"`
 	Limits   []LimitStatus `json:"limits"`
 	LastUsed time.Time     `json:"last_used,omitzero"`
+	// Advice is on the last five minutes, or failing that on the time since Since.
+	Advice *watch.Advice `json:"advice,omitempty"`
+	// History is the steps since Since in which something happened.
+	History []watch.Point `json:"history,omitempty"`
 }
 
 // LimitStatus is one limit in force.
 type LimitStatus struct {
+	// Text is the limit in words, like "500 requests/min".
+	Text string `json:"text"`
 	Unit string `json:"unit"`
 	// Source is configured, announced or inferred.
 	Source    string  `json:"source"`
@@ -66,6 +70,19 @@ type LimitStatus struct {
 	Remaining float64 `json:"remaining"`
 	// PerSeconds is the period of the limit. Zero means at any one time.
 	PerSeconds float64 `json:"per_seconds,omitempty"`
+	// Used is the share in use: what is missing from the allowance now, or what
+	// was taken of it in the last five minutes, whichever is more.
+	Used float64 `json:"used"`
+}
+
+// AgentStatus is what one agent has done, on all dependencies.
+type AgentStatus struct {
+	Name          string    `json:"name"`
+	Calls         uint64    `json:"calls"`
+	InputTokens   uint64    `json:"input_tokens"`
+	OutputTokens  uint64    `json:"output_tokens"`
+	WaitedSeconds float64   `json:"waited_seconds"`
+	LastSeen      time.Time `json:"last_seen"`
 }
 
 // Hold is a trip by hand that is still in force.
@@ -75,26 +92,54 @@ type Hold struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-// Status reads the shared state.
-func (e *Engine) Status() Status {
-	s := Status{Dependencies: []DependencyStatus{}, Holds: []Hold{}, Waiting: e.waiting()}
-	for _, c := range e.store.Cells() {
-		r, now := e.replica(c).Read()
+// Span is the time that a Status covers. The zero Span is all time.
+type Span struct {
+	// Last is how far back it goes.
+	Last time.Duration
+	// Step is that of each dependency's History. Zero means none.
+	Step time.Duration
+}
+
+// A Status names this many events at most, besides a few fallbacks.
+const eventsInStatus, fallbacksInStatus = 40, 3
+
+// Status describes the swarm over all time.
+func (e *Engine) Status() Status { return e.StatusOver(Span{}) }
+
+// StatusOver describes the swarm with the figures of one span of time.
+func (e *Engine) StatusOver(span Span) Status {
+	r := newReading(e.store, span)
+	s := Status{
+		Time: watch.TimeOf(r.now), Alarms: []watch.Alarm{}, Dependencies: []DependencyStatus{},
+		Agents: r.agents(), Waiting: e.waiting(), Holds: []Hold{},
+	}
+	if r.cells != nil {
+		s.Since = watch.TimeOf(r.cells.From)
+		s.Events = watch.Follow(e.store, r.cells.From).Latest(eventsInStatus, fallbacksInStatus)
+	}
+	tiers := r.tiers()
+	for c, record := range watch.Records(e.store.Cells()) {
 		if !c.Label().Hold {
-			s.Dependencies = append(s.Dependencies, describe(c, r, now))
-		} else if v := r.Circuit(now); v.Reason == policy.Held {
+			d := r.describe(c, record)
+			d.FallbackTiers = tiers[c.Key()]
+			s.Dependencies, s.Alarms = append(s.Dependencies, d), append(s.Alarms, watch.AlarmsOf(c)...)
+		} else if v := record.Circuit(e.store.Now()); v.Reason == policy.Held {
 			s.Holds = append(s.Holds, Hold{c.Label().Upstream, after(v.Wait)})
 		}
+	}
+	if err := e.store.Problem(); err != nil {
+		s.Warning, s.Alarms = err.Error(), append(s.Alarms, watch.StateAlarm(err))
 	}
 	slices.SortFunc(s.Dependencies, func(a, b DependencyStatus) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Account, b.Account))
 	})
 	slices.SortFunc(s.Holds, func(a, b Hold) int { return cmp.Compare(a.Pattern, b.Pattern) })
-	if err := e.store.Problem(); err != nil {
-		s.Warning = err.Error()
-	}
+	slices.SortFunc(s.Alarms, func(a, b watch.Alarm) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Text, b.Text)) })
 	return s
 }
+
+// Store returns the shared state, for those that watch it.
+func (e *Engine) Store() state.Store { return e.store }
 
 // after returns the time when wait is over, or zero if there is no wait or no end.
 func after(wait time.Duration) time.Time {
@@ -102,37 +147,4 @@ func after(wait time.Duration) time.Time {
 		return time.Time{}
 	}
 	return time.Now().Add(wait).Round(time.Millisecond)
-}
-
-func describe(c state.Cell, r *policy.Record, now policy.Instant) DependencyStatus {
-	view, bypassed := r.View(now), c.Count(state.Bypassed)
-	s := DependencyStatus{
-		Name: c.Label().Name(), Circuit: view.State.String(), RetryAt: after(view.Verdict.Wait),
-		Calls: bypassed + c.Count(state.Refused) + c.Count(state.Fallbacks), FailedCalls: c.Count(state.Refused), Attempts: bypassed,
-		Throttles: c.Count(state.Attempts(policy.Throttled)),
-		Retries:   c.Count(state.Retries), Trips: view.Trips, Fallbacks: c.Count(state.Fallbacks),
-		InputTokens: c.Count(state.InputTokens), OutputTokens: c.Count(state.OutputTokens),
-		OpenSeconds: view.OpenFor.Seconds(), WaitedSeconds: float64(c.Count(state.WaitedMicroseconds)) / 1e6,
-		InFlight: view.InFlight, Waiting: view.Waiting, Limits: []LimitStatus{},
-	}
-	for o := range policy.Outcome(policy.Outcomes) {
-		calls, attempts := c.Count(state.Calls(o)), c.Count(state.Attempts(o))
-		s.Calls, s.Attempts = s.Calls+calls, s.Attempts+attempts
-		if o.IsError() {
-			s.FailedCalls, s.Errors = s.FailedCalls+calls, s.Errors+attempts
-		}
-	}
-	if account := c.Label().Account; account != 0 {
-		s.Account = fmt.Sprintf("%06x", account&0xffffff)
-	}
-	if view.Verdict.Reason != policy.Admitted {
-		s.Reason = view.Verdict.Reason.String()
-	}
-	if !r.Unused() {
-		s.LastUsed = time.Now().Add(-r.Idle(now)).Round(time.Second)
-	}
-	for _, l := range view.Limits {
-		s.Limits = append(s.Limits, LimitStatus{l.Unit.String(), l.Source.String(), l.Limit, l.Remaining, l.Per.Seconds()})
-	}
-	return s
 }

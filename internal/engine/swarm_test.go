@@ -32,8 +32,11 @@ func inSwarm(t *testing.T, test func(s *swarm)) {
 
 func (s *swarm) now() time.Duration { return time.Since(s.began) }
 
-func (s *swarm) engine() *Engine {
-	e := New(Options{Store: state.OpenFile(s.dir, slog.Default()), Agent: "agent", Logger: slog.Default()})
+func (s *swarm) engine() *Engine { return s.engineWith(Options{}) }
+
+func (s *swarm) engineWith(o Options) *Engine {
+	o.Store, o.Agent, o.Logger = state.OpenFile(s.dir, slog.Default()), "agent", slog.New(slog.DiscardHandler)
+	e := New(o)
 	s.Cleanup(func() { e.Close() })
 	return e
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
-	"github.com/weir/weir/internal/state"
 )
 
 // longestNap is the longest that a queue goes without looking at the record,
@@ -225,11 +224,4 @@ func (d *Dependency) shut() bool {
 func (d *Dependency) dismiss(w *waiter, err error) {
 	d.queue.remove(w)
 	w.ready <- err
-}
-
-// count adds to a counter of the dependency.
-func (d *Dependency) count(c state.Counter, n uint64) {
-	if n > 0 {
-		d.cell.Add(c, n)
-	}
 }

@@ -38,6 +38,9 @@ type circuit struct {
 	openFor time.Duration // in total, up to then
 	trips   uint64
 
+	halfOpenFor time.Duration // in total, up to accrued
+	accrued     Instant
+
 	leases  [MaxProbes]lease
 	breaker breaker
 }
@@ -154,7 +157,7 @@ func (c *circuit) judge(p *Policy, t *Ticket, e *evidence, current bool, now Ins
 
 // trip opens the circuit, or starts a new epoch of one that is open.
 func (c *circuit) trip(sent uint64, cause Outcome, status int, now Instant) {
-	if !c.open {
+	if c.accrue(now); !c.open {
 		if now.Sub(c.changed) > relapseWithin || cause == Throttled {
 			c.down = 0
 		}
@@ -199,13 +202,24 @@ func (c *circuit) hold(sent uint64, d time.Duration, now Instant) {
 	c.held, c.culprit = now.Add(min(d, Forever)), 0
 }
 
+// halfOpen returns all the time for which a canary could have left.
+func (c *circuit) halfOpen(now Instant) time.Duration {
+	if !c.open {
+		return c.halfOpenFor
+	}
+	return c.halfOpenFor + max(now.Sub(max(c.until, c.paused, c.held, c.accrued)), 0)
+}
+
+// accrue must come before whatever ends a half-open spell.
+func (c *circuit) accrue(now Instant) { c.halfOpenFor, c.accrued = c.halfOpen(now), now }
+
 func (c *circuit) close(sent uint64, now Instant) {
-	if c.open {
+	if c.accrue(now); c.open {
 		lasted := now.Sub(c.changed)
 		c.down, c.openFor, c.changed = c.down+lasted, c.openFor+lasted, now
 	}
 	*c = circuit{
 		epoch: sent, paused: c.paused, changed: c.changed,
-		down: c.down, openFor: c.openFor, trips: c.trips,
+		down: c.down, openFor: c.openFor, trips: c.trips, halfOpenFor: c.halfOpenFor,
 	}
 }

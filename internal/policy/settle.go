@@ -148,6 +148,7 @@ func (r *Record) judge(p *Policy, c *Call, t *Ticket, res *Result, inFlight int,
 // pause stops everyone for d, and then lets them go a few at a time.
 func (r *Record) pause(d time.Duration, now Instant) {
 	if until := now.Add(d); until > r.circuit.paused {
+		r.circuit.accrue(now)
 		r.circuit.paused = until
 		r.ramp.start(until, min(d/20, slowestRamp))
 	}

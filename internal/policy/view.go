@@ -32,8 +32,14 @@ type View struct {
 	// Verdict is what the circuit would say to a call.
 	Verdict Verdict
 	Trips   uint64
-	// OpenFor is all the time for which the circuit has not been closed.
-	OpenFor           time.Duration
+	// OpenFor is all the time for which the circuit has not been closed, and
+	// HalfOpenFor the part of that in which a canary could leave.
+	OpenFor, HalfOpenFor time.Duration
+	// Cause is the outcome that keeps it open, or OK for a trip by hand.
+	Cause Outcome
+	// Lasted is how long it has been open or, if closed, the last outage's length.
+	Lasted time.Duration
+
 	InFlight, Waiting int
 	Limits            []Limit
 }
@@ -62,11 +68,13 @@ func (r *Record) View(clock Instant) View {
 	now, c := r.time(clock), &r.circuit
 	crowd := r.line.crowd(&Presence{}, r.sent, now)
 	v := View{
-		Verdict: c.verdict(now), Trips: c.trips, OpenFor: c.openFor,
+		Verdict: c.verdict(now), Trips: c.trips, OpenFor: c.openFor, HalfOpenFor: c.halfOpen(now),
+		Cause: c.cause, Lasted: c.down,
 		InFlight: crowd.inFlight, Waiting: crowd.waiting,
 	}
 	if c.open {
-		v.State, v.OpenFor = Open, c.openFor+now.Sub(c.changed)
+		v.State, v.Lasted = Open, now.Sub(c.changed)
+		v.OpenFor += v.Lasted
 		if v.Verdict.Wait == 0 {
 			v.State = HalfOpen
 		}

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+
+	"github.com/weir/weir/internal/watch"
 )
 
 // Logger returns a logger that writes each record to w as one line from weir,
@@ -25,6 +27,10 @@ func (h lineHandler) Handle(_ context.Context, r slog.Record) error {
 	r.AddAttrs(h.attrs...)
 	var details []string
 	for attr := range r.Attrs {
+		if attr.Key == watch.EventKey {
+			details = nil // An event's sentence says it all.
+			break
+		}
 		details = append(details, attr.Key+": "+attr.Value.String())
 	}
 	line := strings.TrimPrefix(r.Message, "weir: ")

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/watch"
 )
 
 func busy() (engine.Status, time.Time) {
@@ -14,10 +15,10 @@ func busy() (engine.Status, time.Time) {
 		Dependencies: []engine.DependencyStatus{
 			{
 				Name: "anthropic/claude-opus", Circuit: "open", Reason: "an outage to end", RetryAt: now.Add(12 * time.Second),
-				Calls: 310, FailedCalls: 2, Errors: 16, Retries: 14, Trips: 1, OpenSeconds: 41, WaitedSeconds: 95, LastUsed: now.Add(-3 * time.Second),
+				Figures: watch.Figures{Counts: watch.Counts{Calls: 310, FailedCalls: 2, Errors: 16, Retries: 14, Trips: 1, OpenSeconds: 41, WaitedSeconds: 95}}, LastUsed: now.Add(-3 * time.Second),
 			},
 			{
-				Name: "openai/gpt-4o", Circuit: "closed", Calls: 1204, InFlight: 6, WaitedSeconds: 4.2, LastUsed: now,
+				Name: "openai/gpt-4o", Circuit: "closed", Figures: watch.Figures{Counts: watch.Counts{Calls: 1204, WaitedSeconds: 4.2}}, InFlight: 6, LastUsed: now,
 				Limits: []engine.LimitStatus{
 					{Unit: "requests", Source: "announced", Limit: 500, Remaining: 350, PerSeconds: 60},
 					{Unit: "input_tokens", Source: "configured", Limit: 30000, Remaining: -4, PerSeconds: 60},

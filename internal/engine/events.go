@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watch"
+	"github.com/weir/weir/internal/words"
+)
+
+// explain says what a result did to r's circuit, or nothing if it did nothing.
+func explain(change policy.Change, p *policy.Policy, r *policy.Record, now policy.Instant) (watch.Kind, string) {
+	switch change {
+	case policy.Tripped:
+		return watch.Trip, "tripped: " + r.Grounds(p, now)
+	case policy.Recovered:
+		return watch.Recovery, "recovered after " + words.Duration(r.View(now).Lasted) + ": a canary succeeded"
+	}
+	return "", ""
+}
+
+// alter applies change to the record of c from outside any call. If that opens or
+// closes the circuit, it records an event that gives why as the reason.
+func (e *Engine) alter(c state.Cell, why string, change func(*policy.Record, policy.Instant)) {
+	replica := e.replica(c)
+	if c.Label().Hold {
+		replica.Update(change)
+		return
+	}
+	r, now := replica.Read()
+	view := r.View(now)
+	watch.MarkCell(c, &view)
+
+	var was, is bool
+	replica.Update(func(r *policy.Record, now policy.Instant) {
+		was = r.Circuit(now).Reason.Open()
+		change(r, now)
+		is = r.Circuit(now).Reason.Open()
+	})
+	if is && !was {
+		e.sentry.Record(watch.About(c.Label(), watch.Trip, "tripped: "+why))
+	} else if was && !is {
+		e.sentry.Record(watch.About(c.Label(), watch.Recovery, "recovered: "+why))
+	}
+}
+
+// recordFallback tells of a call that left its first tier. answered is the tier
+// that served it, or nil if none did.
+func (c *chain) recordFallback(answered *stop) {
+	first := c.stops[0].run
+	e, text := first.dep.engine, "had no tier that could answer"
+	var tier string
+	if answered != nil {
+		tier, text = answered.Name, "fell back to "+answered.Name
+		e.tiers.touch(tierLedger(first.dep.cell, tier)).Add(watch.Calls, 1)
+	}
+	var skipped []watch.Skip
+	var reasons []string
+	for i := range c.stops {
+		if s := &c.stops[i]; s.prepared && s != answered {
+			skipped = append(skipped, watch.Skip{Tier: s.Name, Reason: s.excuse()})
+			reasons = append(reasons, s.Name+": "+s.excuse())
+		}
+	}
+	event := watch.About(first.dep.cell.Label(), watch.Fallback, text+" ("+strings.Join(reasons, "; ")+")")
+	event.Agent, event.Tier, event.Skipped = first.caller.Agent, tier, skipped
+	e.sentry.Record(event)
+}
+
+// excuse says why s did not answer. It is for the shared log, so unlike a Setback
+// it never quotes the tier, whose words may quote the request.
+func (s *stop) excuse() string {
+	refusal, refused := errors.AsType[*Refusal](refusalIn(s.err))
+	switch {
+	case s.run == nil && s.Send != nil:
+		return "it has no answer"
+	case refused:
+		return refusal.brief(s.run.report.Attempts)
+	case s.err != nil:
+		return s.err.Error() // weir's own words
+	case s.run.last.Timeout:
+		return "it timed out"
+	}
+	return strings.ReplaceAll(s.run.last.Outcome.String(), "_", " ") + withStatus(s.run.last.Status)
+}
+
+// brief says why r turned away a call that had made some attempts.
+func (r *Refusal) brief(attempts int) string {
+	switch {
+	case r.Code == TooLarge:
+		return "the request is over a configured limit"
+	case r.Code == Unreachable:
+		return "it has never answered and cannot be reached"
+	case r.Reason == policy.Held:
+		return "it was tripped by hand"
+	case r.Reason == policy.Quota:
+		return "it has no credit or quota left"
+	case r.Reason == policy.Backoff:
+		return words.Count(attempts, "attempt") + " came to nothing" + withStatus(r.Status)
+	case r.Reason.Open():
+		return "its circuit is open" + withStatus(r.Status)
+	}
+	return "too long a wait for " + r.Reason.String()
+}
+
+func withStatus(status int) string {
+	if status == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", status %d", status)
+}

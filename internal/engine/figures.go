@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watch"
+)
+
+// mark must come before anything is counted against d, or told to its record.
+// d.mu must not be held.
+func (d *Dependency) mark() {
+	d.marker.Once(d.engine.store.Now(), func() {
+		d.mu.Lock()
+		r, now := d.replica.Read()
+		view := r.View(now)
+		d.mu.Unlock()
+		watch.MarkCell(d.cell, &view)
+	})
+}
+
+// count adds to a counter of the dependency.
+func (d *Dependency) count(c state.Counter, n uint64) { add(d.cell, c, n) }
+
+func add(l state.Ledger, c state.Counter, n uint64) {
+	if n > 0 {
+		l.Add(c, n)
+	}
+}
+
+// countAttempt counts an attempt that has ended in reply.
+func (a *Attempt) countAttempt(reply *Reply) {
+	d, used := a.run.dep, reply.Usage
+	d.count(state.Attempts(reply.Outcome), 1)
+	if reply.Outcome == policy.OK && !a.bypassed {
+		watch.Observe(d.cell, state.Latencies, state.LatencyMicroseconds, time.Since(a.left))
+	}
+	if used == (policy.Usage{}) {
+		return
+	}
+	d.count(state.FreeTokens, uint64(max(used.Free, 0)))
+	for _, l := range [...]state.Ledger{d.cell, d.engine.agents.touch(a.run.caller.Agent)} {
+		add(l, state.InputTokens, uint64(max(used.Input, 0)))
+		add(l, state.OutputTokens, uint64(max(used.Output, 0)))
+	}
+}
+
+// begin notes that a call has come to its dependency.
+func (r *run) begin() {
+	if !r.begun {
+		r.begun = true
+		r.dep.mark()
+		r.dep.count(state.ThinkingMicroseconds, uint64(r.dep.pauses.end(r.caller.Agent).Microseconds()))
+	}
+}
+
+// end counts the call against its dependency.
+func (r *run) end() {
+	d := r.dep
+	if d.mark(); r.ending != ongoing {
+		r.over(r.ending)
+	}
+	d.count(state.Retries, uint64(max(r.report.Attempts-1, 0)))
+	if waited := r.report.Waited; waited > 0 {
+		watch.Observe(d.cell, state.Waits, state.WaitedMicroseconds, waited)
+	}
+}
+
+// over counts a call whose caller has had all that it will get.
+func (r *run) over(ending state.Counter) {
+	r.dep.count(ending, 1)
+	r.dep.pauses.begin(r.caller.Agent)
+}
+
+// accounts holds the ledgers of one book that this process has used.
+type accounts struct {
+	store  state.Store
+	book   state.Book
+	byName sync.Map // of *watch.Account
+	opened atomic.Uint64
+}
+
+// get takes no lock for a name that it has seen lately.
+func (as *accounts) get(name string) *watch.Account {
+	if a, ok := as.byName.Load(name); ok {
+		return a.(*watch.Account)
+	}
+	if as.opened.Add(1)%uint64(as.book.Size()) == 0 {
+		as.byName.Clear()
+	}
+	a := &watch.Account{Ledger: as.store.Ledger(as.book, name)}
+	as.byName.Store(name, a)
+	return a
+}
+
+// touch returns the ledger of that name, ready to be added to.
+func (as *accounts) touch(name string) state.Ledger {
+	a := as.get(name)
+	a.Touch(as.store.Now())
+	return a.Ledger
+}
+
+const (
+	// longestThought is the longest time between an agent's calls that is part of
+	// its work. After that, it is taken to have been away.
+	longestThought = 2 * time.Minute
+	// maxPauses bounds the agents, and each one's calls at once, that are timed.
+	maxPauses = 1024
+)
+
+// pauses times how long agents think between their calls to one dependency.
+type pauses struct {
+	mu    sync.Mutex
+	began map[string][]time.Time // by agent, one for each call that it makes at once
+}
+
+func (p *pauses) begin(agent string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.began == nil || len(p.began) > maxPauses {
+		p.began = map[string][]time.Time{}
+	}
+	if began := p.began[agent]; len(began) < maxPauses {
+		p.began[agent] = append(began, time.Now())
+	}
+}
+
+// end returns the length of the agent's latest pause, if it is in one.
+func (p *pauses) end(agent string) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	began := p.began[agent]
+	if len(began) == 0 {
+		return 0
+	}
+	last := len(began) - 1
+	pause := time.Since(began[last])
+	if pause > longestThought {
+		pause, last = 0, 0
+	}
+	p.began[agent] = began[:last]
+	return pause
+}

@@ -1,0 +1,151 @@
+package watch
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+// Kind is what sort of thing an Event tells of.
+type Kind string
+
+// The kinds.
+const (
+	Trip     Kind = "trip"
+	Recovery Kind = "recovery"
+	Fallback Kind = "fallback"
+	Raised   Kind = "alarm"
+	Cleared  Kind = "all_clear"
+)
+
+// Event is something that happened in the swarm, and why. It holds no credential,
+// no prompt, and none of a provider's words, which might quote either.
+type Event struct {
+	Time time.Time `json:"time"`
+	Kind Kind      `json:"kind"`
+	// Text says it all in a sentence.
+	Text       string `json:"text"`
+	Dependency string `json:"dependency,omitempty"`
+	Account    string `json:"account,omitempty"`
+	// Agent is whose call it was.
+	Agent string `json:"agent,omitempty"`
+	// Alarm names the alarm that was raised or cleared.
+	Alarm string `json:"alarm,omitempty"`
+	// Tier is the one that answered a fallback, if any did, and Skipped says why
+	// the others did not.
+	Tier    string `json:"tier,omitempty"`
+	Skipped []Skip `json:"skipped,omitempty"`
+}
+
+// Skip is why a tier did not answer.
+type Skip struct {
+	Tier   string `json:"tier"`
+	Reason string `json:"reason"`
+}
+
+// About returns an event whose sentence is the name of l's dependency and then rest.
+func About(l state.Label, kind Kind, rest string) Event {
+	return Event{Kind: kind, Text: l.Name() + " " + rest, Dependency: l.Name(), Account: AccountOf(l)}
+}
+
+// AccountOf returns what tells l apart from other dependencies of its name.
+func AccountOf(l state.Label) string {
+	if l.Account == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%06x", l.Account&0xffffff)
+}
+
+func (k Kind) log() state.Log {
+	if k == Fallback {
+		return state.FallbackLog
+	}
+	return state.EventLog
+}
+
+func (k Kind) level() slog.Level {
+	switch k {
+	case Raised:
+		return slog.LevelWarn
+	case Fallback:
+		return slog.LevelDebug
+	}
+	return slog.LevelInfo
+}
+
+// encode makes e printable, and short enough for a log.
+func (e *Event) encode() []byte {
+	for most := state.MaxEntry / 4; ; most /= 2 {
+		e.Skipped = e.Skipped[:min(len(e.Skipped), most/20)]
+		texts := []*string{&e.Text, &e.Dependency, &e.Agent, &e.Tier}
+		for i := range e.Skipped {
+			texts = append(texts, &e.Skipped[i].Tier, &e.Skipped[i].Reason)
+		}
+		for _, s := range texts {
+			*s = printable(*s, most)
+		}
+		if data, _ := json.Marshal(e); len(data) <= state.MaxEntry { // Strings always encode.
+			return data
+		}
+	}
+}
+
+func printable(s string, most int) string {
+	if len(s) > most {
+		s = strings.ToValidUTF8(s[:most], "") + "…"
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, s)
+}
+
+func decodeEvent(entry state.Entry) (e Event, ok bool) {
+	return e, json.Unmarshal(entry.Data, &e) == nil
+}
+
+var eventLogs = [...]state.Log{state.EventLog, state.FallbackLog}
+
+// Follower reads the events of all processes. It is not safe for concurrent use.
+type Follower struct {
+	store  state.Store
+	places [len(eventLogs)]state.Cursor
+}
+
+// Follow returns a Follower of the events from a time on.
+func Follow(s state.Store, from policy.Instant) *Follower {
+	f := &Follower{store: s}
+	for i, l := range eventLogs {
+		f.places[i] = s.Seek(l, from)
+	}
+	return f
+}
+
+// Next returns the events that it has not yet, oldest first.
+func (f *Follower) Next() []Event { return f.Latest(policy.Off, policy.Off) }
+
+// Latest is Next, but for all except the last so many fallbacks and other events.
+func (f *Follower) Latest(others, fallbacks int) []Event {
+	events := []Event{}
+	for i, most := range [...]int{others, fallbacks} {
+		entries := f.store.Entries(eventLogs[i], f.places[i])
+		for _, entry := range entries[max(len(entries)-most, 0):] {
+			if e, ok := decodeEvent(entry); ok {
+				events = append(events, e)
+			}
+			f.places[i] = entry.Next
+		}
+	}
+	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Time.UnixNano(), b.Time.UnixNano()) })
+	return events
+}
