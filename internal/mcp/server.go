@@ -1,0 +1,151 @@
+package mcp
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/cache"
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/policy"
+)
+
+// Server is an MCP server, and how its tools are guarded. It has a Command or
+// a URL. Its Policy and Timeouts must be complete.
+type Server struct {
+	// Name stands for the server in status and messages. Any other text here
+	// may hold a secret, and is never shown.
+	Name string
+
+	// Command starts a server that speaks on its standard streams.
+	Command []string
+	// Dir is where Command runs. Empty means this process's folder.
+	Dir string
+	// Env is added to the environment of Command.
+	Env map[string]string
+
+	// URL is the endpoint of a server that speaks Streamable HTTP.
+	URL string
+	// Headers are sent with each request to URL.
+	Headers map[string]string
+
+	// Policy's limits cover all the tools together. The rest applies to each.
+	Policy   policy.Policy
+	Timeouts Timeouts
+	// StaleFor is how old a last-known-good answer may be.
+	StaleFor time.Duration
+	// FallbackLimit caps what the server is sent as a fallback.
+	FallbackLimit policy.Limits
+	// Errors tells the errors that are not the caller's own business.
+	Errors Patterns
+	// Tools holds the settings of single tools, by name.
+	Tools map[string]Tool
+}
+
+// Timeouts bounds the silences of one attempt.
+type Timeouts struct {
+	// FirstByte is the longest wait for a result or the first progress.
+	FirstByte time.Duration
+	// Idle is the longest silence after progress.
+	Idle time.Duration
+}
+
+// Tool is the settings of one tool.
+type Tool struct {
+	// Effect is the user's word on the tool. Empty means its annotations.
+	Effect Effect
+	// Limits caps this tool, within its server's limits.
+	Limits policy.Limits
+	// Timeouts' zero fields are taken from the server.
+	Timeouts Timeouts
+}
+
+// Effect is what calling a tool does.
+type Effect string
+
+// The effects.
+const (
+	ReadOnly   Effect = "read_only"  // may be repeated, cached or sent to a fallback
+	Idempotent Effect = "idempotent" // may be repeated
+	Write      Effect = "write"      // is never carried out twice
+)
+
+// Tier is one place for a read to go when its own tool does not answer.
+type Tier struct {
+	// Server is nil for the cache.
+	Server *Server
+	Tool   string
+	// Args gives arguments the names that Tool knows them by. An empty name
+	// drops the argument, and those not listed pass as they are.
+	Args map[string]string
+}
+
+func (s *Server) timeouts(tool string) Timeouts {
+	own := s.Tools[tool].Timeouts
+	return Timeouts{cmp.Or(own.FirstByte, s.Timeouts.FirstByte), cmp.Or(own.Idle, s.Timeouts.Idle)}
+}
+
+// identity says which server s is, to all the agents that run a copy of it.
+// Their folders and inherited environments are left out, since those differ
+// between agents that do share a limit.
+func (s *Server) identity() engine.ID {
+	words := slices.Clone(s.Command)
+	for i, word := range words {
+		// The server.js of one folder is not that of another.
+		path, err := filepath.Abs(filepath.Join(s.Dir, word))
+		if info, missing := os.Stat(path); err == nil && missing == nil && info.Mode().IsRegular() {
+			words[i] = path
+		}
+	}
+	return engine.ID{
+		Upstream: s.Name,
+		URL:      "mcp:" + s.URL + strings.Join(words, "\x00"),
+		Account:  strings.Join(slices.Concat(assignments(s.Env), assignments(s.Headers)), "\x00"),
+	}
+}
+
+// cacheKey covers all that could make s answer one caller and not another.
+func (s *Server) cacheKey() cache.Key {
+	key := cache.NewKey("mcp", s.URL).With(assignments(s.Headers)...)
+	if s.URL != "" {
+		return key
+	}
+	dir, _ := filepath.Abs(s.Dir) // a folder that is gone runs no server
+	env := slices.DeleteFunc(os.Environ(), named("_", "SHLVL", "PWD", "OLDPWD"))
+	slices.Sort(env)
+	return key.With(s.Command...).With(dir).With(env...).With(assignments(s.Env)...)
+}
+
+// basicEnvironment returns the variables that any program needs. It is all that
+// a fallback inherits, since the rest holds the keys of the first server.
+func basicEnvironment() []string {
+	basic := named(
+		"HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER",
+		"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR",
+		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS", "SSL_CERT_DIR", "SSL_CERT_FILE",
+		"APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE",
+		"PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE",
+	)
+	return slices.DeleteFunc(os.Environ(), func(assignment string) bool { return !basic(assignment) })
+}
+
+// named returns a test of whether NAME=value has one of names, in any case.
+func named(names ...string) func(assignment string) bool {
+	return func(assignment string) bool {
+		name, _, _ := strings.Cut(assignment, "=")
+		return slices.Contains(names, strings.ToUpper(name))
+	}
+}
+
+// assignments returns m as a sorted list of NAME=value.
+func assignments(m map[string]string) []string {
+	list := slices.Sorted(maps.Keys(m))
+	for i, name := range list {
+		list[i] = name + "=" + m[name]
+	}
+	return list
+}
