@@ -22,9 +22,9 @@ type globals struct {
 	state  string
 }
 
-func (g *globals) loadConfig() (*config.Config, error) {
-	return config.Load(cmp.Or(g.config, os.Getenv("WEIR_CONFIG")))
-}
+func (g *globals) configFile() string { return cmp.Or(g.config, os.Getenv("WEIR_CONFIG")) }
+
+func (g *globals) loadConfig() (*config.Config, error) { return config.Load(g.configFile()) }
 
 // open joins the shared state. If that is unusable, log hears of it and the
 // process goes on with a state of its own.

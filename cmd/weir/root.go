@@ -50,6 +50,7 @@ func commands() []func(*globals) *cobra.Command {
 		newDrill,
 		newServe,
 		newEnv,
+		newMCP,
 		newStatus,
 		newTrip,
 		newReset,

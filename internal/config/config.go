@@ -21,6 +21,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir/weir/internal/mcp"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/weirhttp"
 )
@@ -32,6 +33,7 @@ type Config struct {
 
 	upstreams []*upstream // the file's, in its order, and then the other built-ins
 	chains    []chain
+	keyless   bool // see LoadWithoutKeys
 }
 
 // upstream holds only what was set, so that an override can tell a choice from
@@ -40,11 +42,22 @@ type upstream struct {
 	weirhttp.Upstream
 	keyEnv string
 	hasURL bool // the file gives one, even if a bad one
+
+	// mcp holds what only an MCP server has. Its URL is as it was written.
+	mcp mcp.Server
+	// literal says that its command came from a shell, which has read its variables.
+	literal bool
 }
 
 // Load reads the file at path. An empty path means the user's default file,
 // which need not exist. The error lists every problem in the file, one a line.
-func Load(path string) (*Config, error) {
+func Load(path string) (*Config, error) { return new(Config).load(path) }
+
+// LoadWithoutKeys is Load for a command that calls no HTTP upstream, and so must
+// not fail for want of their keys.
+func LoadWithoutKeys(path string) (*Config, error) { return (&Config{keyless: true}).load(path) }
+
+func (c *Config) load(path string) (*Config, error) {
 	named := path != ""
 	if !named {
 		path = DefaultFile()
@@ -52,9 +65,9 @@ func Load(path string) (*Config, error) {
 	data, err := os.ReadFile(path)
 	switch {
 	case err == nil:
-		return Parse(path, data)
+		return c.parse(path, data)
 	case !named && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)):
-		return Parse("", nil)
+		return c.parse("", nil)
 	}
 	return nil, fmt.Errorf("cannot read the configuration: %w", err)
 }
@@ -71,8 +84,10 @@ func DefaultFile() string {
 }
 
 // Parse reads data as the contents of the named file.
-func Parse(file string, data []byte) (*Config, error) {
-	c := &Config{File: file}
+func Parse(file string, data []byte) (*Config, error) { return new(Config).parse(file, data) }
+
+func (c *Config) parse(file string, data []byte) (*Config, error) {
+	c.File = file
 	if err := read(file, data, c.schema()); err != nil {
 		return nil, err
 	}
@@ -86,11 +101,13 @@ func (c *Config) addBuiltins() {
 	}
 }
 
-// Upstreams returns every upstream, with its defaults filled in.
+// Upstreams returns every upstream but the MCP servers, with its defaults filled in.
 func (c *Config) Upstreams() []weirhttp.Upstream {
-	all := make([]weirhttp.Upstream, len(c.upstreams))
-	for i, u := range c.upstreams {
-		all[i] = u.WithDefaults()
+	var all []weirhttp.Upstream
+	for _, u := range c.upstreams {
+		if u.API != mcpAPI {
+			all = append(all, u.WithDefaults())
+		}
 	}
 	return all
 }
@@ -100,7 +117,11 @@ func (c *Config) Upstreams() []weirhttp.Upstream {
 func (c *Config) WriteYAML(w io.Writer) error {
 	full := Config{chains: c.chains}
 	for _, u := range c.upstreams {
-		full.upstreams = append(full.upstreams, &upstream{Upstream: u.WithDefaults(), keyEnv: u.keyEnv})
+		filled := *u
+		if filled.Upstream = u.WithDefaults(); u.API == mcpAPI {
+			filled.URL = u.URL // and not that of a built-in with its name
+		}
+		full.upstreams = append(full.upstreams, &filled)
 	}
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)

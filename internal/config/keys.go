@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/weirhttp"
@@ -22,24 +23,27 @@ func (c *Config) schema() setting {
 				}
 				return names
 			},
-			entry: func(name string) setting { return c.upstream(name).schema() },
+			entry: func(name string) setting { return c.upstream(name).schema(c.keyless) },
 		}},
 		{"fallbacks", chains{c}},
 	}
 }
 
-func (u *upstream) schema() setting {
+func (u *upstream) schema(keyless bool) setting {
+	readKey := func(variable string) (string, error) {
+		if keyless || u.API == mcpAPI {
+			return nameKey(variable)
+		}
+		return u.readKey(variable)
+	}
 	keys := slices.Concat(section{
-		{"url", bind(&u.URL, form[string]{u.readURL, redactURL})},
-		{"api", bind(&u.API, oneOf("an API", weirhttp.OpenAI, weirhttp.Anthropic, weirhttp.Gemini, weirhttp.HTTP))},
-		{"key_env", bind(&u.keyEnv, form[string]{u.readKey, strings.Clone})},
-	}, policyKeys(&u.Policy), section{
+		{"url", bind(&u.URL, form[string]{u.readURL, u.showURL})},
+		{"api", bind(&u.API, oneOf("an API", weirhttp.OpenAI, weirhttp.Anthropic, weirhttp.Gemini, weirhttp.HTTP, mcpAPI))},
+		{"key_env", bind(&u.keyEnv, form[string]{readKey, strings.Clone})},
+	}, u.mcpKeys(), policyKeys(&u.Policy), section{
 		{"stale_for", bind(&u.StaleFor, window())},
 		{"fallback_limit", limitKeys(&u.FallbackLimit)},
-		{"timeouts", section{
-			{"first_byte", bind(&u.Timeouts.FirstByte, timeout())},
-			{"idle", bind(&u.Timeouts.Idle, timeout())},
-		}},
+		{"timeouts", timeoutKeys(&u.Timeouts.FirstByte, &u.Timeouts.Idle)},
 		{"stream", only{bind(&u.Stream, streams()), u.forModels}},
 		{"models", only{table{
 			example: "gpt-4o",
@@ -48,6 +52,10 @@ func (u *upstream) schema() setting {
 		}, u.forModels}},
 	})
 	return then{keys, u.check}
+}
+
+func timeoutKeys(firstByte, idle *time.Duration) section {
+	return section{{"first_byte", bind(firstByte, timeout())}, {"idle", bind(idle, timeout())}}
 }
 
 func limitKeys(l *policy.Limits) section {
@@ -119,7 +127,7 @@ func (u *upstream) modelSchema(model string) setting {
 }
 
 func (u *upstream) readURL(s string) (string, error) {
-	u.hasURL = true
+	u.hasURL, u.mcp.URL = true, s
 	return parseURL(s)
 }
 
@@ -133,6 +141,9 @@ func (u *upstream) forModels() error {
 func (u *upstream) check() error {
 	if err := checkName(u.Name); err != nil {
 		return err
+	}
+	if u.API == mcpAPI {
+		return u.checkMCP()
 	}
 	if u.hasURL || u.WithDefaults().URL != "" {
 		return nil

@@ -76,6 +76,14 @@ func (u *upstream) readKey(variable string) (string, error) {
 	case looksLikeVariable(variable):
 		return "", fmt.Errorf("%s is empty or not set; export it, or remove key_env to use each caller's own key", variable)
 	}
+	return nameKey(variable)
+}
+
+// nameKey checks key_env without reading the key.
+func nameKey(variable string) (string, error) {
+	if looksLikeVariable(variable) || strings.TrimSpace(os.Getenv(variable)) != "" {
+		return variable, nil
+	}
 	return "", errors.New("the value does not name a variable that is set; write the name alone, like OPENAI_API_KEY, and never the key itself")
 }
 

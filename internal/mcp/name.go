@@ -8,24 +8,30 @@ import (
 )
 
 // NameOf returns a name for the server that command starts: that of its package
-// or script, or else of its program. It reads no further than a launcher's first
-// option that could take a value, since any later word could be a secret.
+// or script, or else of its program.
 func NameOf(command []string) string {
+	if n := NamingWords(command); n > 0 {
+		return stem(command[n-1])
+	}
+	return "mcp"
+}
+
+// NamingWords returns how many of command's first words say which server it
+// starts. They end before any option that could take a value, since every later
+// word could be a secret.
+func NamingWords(command []string) int {
 	launchers := []string{"npx", "bunx", "pnpx", "uvx", "pipx", "npm", "pnpm", "yarn", "bun", "deno", "uv", "go", "node", "tsx", "python", "python3", "ruby", "sh", "bash"}
 	bare := []string{"-y", "--yes", "-q", "--quiet", "-u", "-m", "--", "run", "dlx", "exec", "x"}
 
-	name := stem(command[0])
-	if slices.Contains(launchers, name) {
-		if i := slices.IndexFunc(command[1:], func(word string) bool { return !slices.Contains(bare, word) }); i >= 0 {
-			if program := stem(command[1+i]); program != "" {
-				return program
-			}
-		}
+	program := stem(command[0])
+	if program == "" {
+		return 0
 	}
-	if name == "" {
-		return "mcp"
+	next := 1 + slices.IndexFunc(command[1:], func(word string) bool { return !slices.Contains(bare, word) })
+	if slices.Contains(launchers, program) && stem(command[next]) != "" {
+		return next + 1
 	}
-	return name
+	return 1
 }
 
 // stem returns the telling part of a package's name or a program's path, or ""

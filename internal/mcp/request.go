@@ -34,6 +34,9 @@ func (q *request) newExchange(timeouts Timeouts) *exchange {
 	q.release()
 	q.handled = make(chan struct{})
 	x := &exchange{Request: q.Request, timeouts: timeouts, sent: q.standAside, handled: q.handled}
+	if q.Method == methodInitialize { // What follows it needs the session that it opens.
+		x.sent = nil
+	}
 	// A subscription is known by its request's id.
 	if q.sends++; q.sends > 1 && q.Method != methodListen {
 		x.Request = &jsonrpc.Request{ID: newID(), Method: q.Method, Params: q.Params}

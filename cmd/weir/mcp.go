@@ -1,0 +1,126 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/mcp"
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/ui"
+)
+
+// standIn holds the flags of weir mcp.
+type standIn struct {
+	*globals
+	name          string
+	limit         config.Rate
+	wait, timeout config.Duration
+}
+
+func newMCP(g *globals) *cobra.Command {
+	s := &standIn{globals: g}
+	cmd := &cobra.Command{
+		Use:   "mcp [flags] (NAME | URL | -- COMMAND [ARG...])",
+		Short: "Stand in for an MCP server",
+		Long: `Mcp stands in for an MCP server, on standard input and output. Put it in front of
+the server's command in any client's configuration.
+
+Each tool gets a circuit and the server one rate limit, shared by all agents. A
+server that crashes is started again, reads are retried, and writes never are.
+All else passes through. NAME is an upstream with api: mcp, and URL a server that
+speaks Streamable HTTP.`,
+		Example: `  weir mcp -- npx -y @modelcontextprotocol/server-filesystem .
+  weir mcp --limit 1/s -- npx -y @brave/brave-search-mcp-server
+  weir mcp search`,
+		ValidArgsFunction: s.completeServer,
+		RunE:              s.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&s.name, "name", "", "the server's `name` in weir status and in the configuration (default: from its command)")
+	flags.Var(&s.limit, "limit", "a cap on calls of all its tools by all agents, like 2/s (default: learned)")
+	flags.Var(&s.wait, "wait", "how long one call may wait (default: max_wait, else 30s)")
+	flags.Var(&s.timeout, "timeout", "how long a tool may be silent, or off (default: timeouts, else 30s)")
+	flags.Lookup("wait").DefValue, flags.Lookup("timeout").DefValue = "0", "0" // the one way to have no default shown
+	return cmd
+}
+
+func (s *standIn) run(cmd *cobra.Command, args []string) error {
+	cfg, err := config.LoadWithoutKeys(s.configFile())
+	if err != nil {
+		return err
+	}
+	name, err := s.choose(cfg, args, cmd.ArgsLenAtDash())
+	if err != nil {
+		return err
+	}
+	o := mcp.Options{Logger: ui.Logger(os.Stderr), Stderr: os.Stderr}
+	if o.Server, o.Fallbacks, err = cfg.MCP(name); err != nil {
+		return err
+	}
+	if err := s.override(o.Server, cmd.Flags().Changed); err != nil {
+		return err
+	}
+	w, err := s.open(o.Logger)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	o.Engine = (*engine.Engine)(w)
+
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	dir, _ := os.Getwd() // only for a label
+	ctx = engine.WithCaller(ctx, engine.Caller{Agent: fmt.Sprintf("mcp@%s:%d", filepath.Base(dir), os.Getpid())})
+	return mcp.Serve(ctx, os.Stdin, os.Stdout, o)
+}
+
+// choose returns the name of the server that args stand for, of which dash come
+// before a "--", or -1 if there is none.
+func (s *standIn) choose(cfg *config.Config, args []string, dash int) (string, error) {
+	switch {
+	case dash == 0 && len(args) > 0:
+		return cfg.AddMCPCommand(s.name, args)
+	case dash >= 0 || len(args) != 1:
+		return "", errors.New("mcp takes one name or URL, or else -- and a command, as in: weir mcp -- npx some-server")
+	case strings.Contains(args[0], "://"):
+		return cfg.AddMCPURL(s.name, args[0])
+	case s.name != "":
+		return "", errors.New("--name is for a command or a URL; a configured server has its name")
+	}
+	return args[0], nil
+}
+
+// override lays the flags that were given over the server's settings.
+func (s *standIn) override(server *mcp.Server, given func(flag string) bool) error {
+	if given("limit") {
+		server.Policy.Limits.Requests = policy.Rate(s.limit)
+	}
+	if given("wait") {
+		server.Policy.MaxWait = max(time.Duration(s.wait), policy.NoWait)
+	}
+	if timeout := time.Duration(s.timeout); given("timeout") {
+		if timeout <= policy.NoWait {
+			return errors.New("--timeout: no call could finish in that time; write off for none")
+		}
+		server.Timeouts = mcp.Timeouts{FirstByte: timeout, Idle: timeout}
+	}
+	return nil
+}
+
+func (s *standIn) completeServer(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	cfg, err := config.LoadWithoutKeys(s.configFile())
+	if err != nil || len(args) > 0 || cmd.ArgsLenAtDash() > 0 {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	return cfg.MCPNames(), cobra.ShellCompDirectiveNoFileComp
+}
