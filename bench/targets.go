@@ -31,6 +31,7 @@ func chooseRows(names []string) ([]row, error) {
 		"silent-rate":      {targets: inferred},
 		"silent-cap":       {targets: inferred},
 		"outage":           {targets: []target{sparesTheDead, recovers}},
+		"fallback":         {targets: []target{sparesTheDead, recovers, keepsWorking, discloses}},
 		"priority":         {targets: []target{letsUrgentPass}},
 		"burst":            {targets: []target{addsNoDelay}, alone: true},
 	}
@@ -80,6 +81,15 @@ func sparesTheDead(r, _ drill.Result) string {
 }
 
 func recovers(r, _ drill.Result) string { return atMost("recovery, in seconds,", *r.Recovery, 5) }
+
+func keepsWorking(r, _ drill.Result) string { return atMost("slowest call, in seconds,", r.Slowest, 3) }
+
+func discloses(r, _ drill.Result) string {
+	if r.Disclosed != *r.FellBack {
+		return fmt.Sprintf("%d answers said that they were degraded, and %d were", r.Disclosed, *r.FellBack)
+	}
+	return ""
+}
 
 func letsUrgentPass(r, _ drill.Result) string {
 	return atMost("high-priority wait, in seconds,", *r.UrgentWait, 0.5)

@@ -14,6 +14,9 @@ type Options struct {
 
 	// Fallbacks lists the tiers behind upstreams and models. Nil means none.
 	Fallbacks Fallbacks
+	// OnDegraded, if set, is told of each answer that comes from a tier, before
+	// the caller has it. It may be called concurrently.
+	OnDegraded func(Degradation)
 
 	// Patience is how long callers wait for a reply's headers before they give
 	// up. Shortly before that, a stream is opened and kept alive with pings,

@@ -3,10 +3,12 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/ui"
 )
 
@@ -25,6 +27,9 @@ It calls no upstream and prints no secret.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := g.loadConfig()
 			if err != nil {
+				return err
+			}
+			if _, err := cfg.Fallbacks(launch.BaseURLs(os.Environ())); err != nil {
 				return err
 			}
 			verdict := cfg.File + " is valid"

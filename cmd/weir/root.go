@@ -55,6 +55,7 @@ func commands() []func(*globals) *cobra.Command {
 		newTrip,
 		newReset,
 		newCheck,
+		newNotices,
 	}
 }
 

@@ -31,6 +31,8 @@ type runner struct {
 
 	name, priority, stream string
 	wait                   config.Duration
+	fallback               []string
+	noFallback             bool
 }
 
 func newRun(g *globals) *cobra.Command {
@@ -47,6 +49,7 @@ settings and base URLs stay in force, and the terminal, signals and exit status
 are the command's.`,
 		Example: `  weir run -- claude
   weir run --wait 6h -- codex exec "fix the tests"
+  weir run --fallback openai/gpt-5,ollama/qwen3 -- claude
   weir run --name nightly --priority low -- python agent.py`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -73,7 +76,9 @@ are the command's.`,
 	r.flags.Var(&r.wait, "wait", "how long one call may wait (default: max_wait, else 30m for a coding agent and 4m for others)")
 	r.flags.Lookup("wait").DefValue = "0" // the one way to have no default shown
 	r.flags.StringVar(&r.stream, "stream", "", "`when` answers are passed on: live, or whole so that a cut one is retried unseen")
-	for flag, values := range map[string][]string{"name": nil, "wait": nil, "priority": {"high", "normal", "low"}, "stream": {"live", "whole"}} {
+	r.flags.StringSliceVar(&r.fallback, "fallback", nil, "the `tiers` behind every model that the agent calls, like ollama/qwen3,cache")
+	r.flags.BoolVar(&r.noFallback, "no-fallback", false, "use none of the configured fallbacks")
+	for flag, values := range map[string][]string{"name": nil, "fallback": nil, "wait": nil, "priority": {"high", "normal", "low"}, "stream": {"live", "whole"}} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, // fails only for a flag that is not defined
 			cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 	}
@@ -109,6 +114,10 @@ func (r *runner) run(args []string) (child.Ending, error) {
 		return child.Ending{}, err
 	}
 	options.Logger = log
+	var degraded console.Ledger
+	if len(options.Fallbacks) > 0 {
+		options.OnDegraded = discloser(plan, &degraded, log)
+	}
 	gw, err := gateway.Start(ln, w, options)
 	if err != nil {
 		return child.Ending{}, err
@@ -132,6 +141,9 @@ func (r *runner) run(args []string) (child.Ending, error) {
 
 	if summary := console.Summary(e.Activity()); summary != "" {
 		log.Info(summary)
+	}
+	for _, line := range degraded.Summary() {
+		log.Info(line)
 	}
 	if err == nil && gw.Calls() == 0 && plan.ExpectsCalls() {
 		log.Warn(plan.Name + " never called weir, so any model calls that it made were not paced or retried")
@@ -160,7 +172,11 @@ func (r *runner) gatewayOptions(cfg *config.Config, plan *launch.Plan, dir strin
 			return o, fmt.Errorf("--stream: %w", err)
 		}
 	}
-	o = gateway.Options{Upstreams: cfg.Upstreams(), Patience: plan.Patience, Reroute: plan.Reroute, Token: userToken()}
+	fallbacks, err := r.fallbacks(cfg, plan)
+	if err != nil {
+		return o, err
+	}
+	o = gateway.Options{Upstreams: cfg.Upstreams(), Fallbacks: fallbacks, Patience: plan.Patience, Reroute: plan.Reroute, Token: userToken()}
 	o.Caller.Agent = cmp.Or(r.name, fmt.Sprintf("%s@%s:%d", plan.Name, filepath.Base(dir), os.Getpid()))
 	if err := o.Caller.Priority.UnmarshalText([]byte(r.priority)); err != nil {
 		return o, fmt.Errorf("--priority: %w", err)
@@ -185,7 +201,7 @@ func (r *runner) warnOfUnrouted(plan *launch.Plan, log *slog.Logger) {
 	for _, note := range plan.Notes {
 		log.Warn(note)
 	}
-	for _, flag := range []string{"name", "priority", "wait", "stream"} {
+	for _, flag := range []string{"name", "priority", "wait", "stream", "fallback", "no-fallback"} {
 		if plan.Shared && r.flags.Changed(flag) {
 			log.Warn("--" + flag + " does not apply to calls that this shell already sends to another weir gateway")
 		}

@@ -17,7 +17,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/launch/console"
 	"github.com/weir/weir/internal/ui"
+	"github.com/weir/weir/weirhttp"
 )
 
 const (
@@ -78,6 +81,10 @@ func serve(g *globals, listen string, hosts []string, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	fallbacks, err := cfg.Fallbacks(launch.BaseURLs(os.Environ()))
+	if err != nil {
+		return err
+	}
 	w, err := g.open(log)
 	if err != nil {
 		return err
@@ -90,6 +97,12 @@ func serve(g *globals, listen string, hosts []string, log *slog.Logger) error {
 	defer ln.Close()
 
 	options := gateway.Options{Upstreams: cfg.Upstreams(), Token: userToken(), Hosts: hosts, Logger: log}
+	var degraded console.Ledger
+	options.Fallbacks, options.OnDegraded = fallbacks, func(d weirhttp.Degradation) {
+		if notice := degraded.Add(d); notice != "" {
+			log.Info(notice)
+		}
+	}
 	withdraw, err := publish(g, ln.Addr(), &options)
 	if err != nil {
 		return err

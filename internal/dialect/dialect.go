@@ -54,6 +54,8 @@ type Request struct {
 	// Stateful marks a generation that leaves something running, and so is not
 	// safe to repeat.
 	Stateful bool
+	// Read marks a request to a tool that changes nothing, whatever its method.
+	Read bool
 	// Document says that the answer is one JSON value, for Dialect.Answer.
 	Document bool
 	// Events is set if the answer is a stream of events.

@@ -20,9 +20,10 @@ type greeting struct{ Anthropic, OpenAI string }
 
 // An outcome is the line that an agent writes as each call ends.
 type outcome struct {
-	Error string        // empty if the call was answered
-	Took  time.Duration // retries included
-	Wait  time.Duration // Took, less the provider's own latency
+	Error     string        // empty if the call was answered
+	Disclosed bool          // the answer said that it came from the fallback
+	Took      time.Duration // retries included
+	Wait      time.Duration // Took, less the provider's own latency
 }
 
 // Agent is the life of one process of a swarm. It greets, reads its job, waits
@@ -66,8 +67,10 @@ func (j job) run(ctx context.Context, client *http.Client, report func(outcome))
 		wg.Go(func() {
 			start := time.Now()
 			var o outcome
-			if err := j.ask(ctx, client, c.Prompt); err != nil {
+			if header, err := j.ask(ctx, client, c.Prompt); err != nil {
 				o.Error = err.Error()
+			} else {
+				o.Disclosed = header.Get("Weir-Degraded") == "fallback" && header.Get("Weir-Source") == backupTier
 			}
 			o.Took = time.Since(start)
 			o.Wait = o.Took - c.Latency

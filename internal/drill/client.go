@@ -36,16 +36,16 @@ type message struct {
 	Content string `json:"content"`
 }
 
-// ask makes one call as an official SDK would.
-func (j job) ask(ctx context.Context, client *http.Client, prompt string) error {
+// ask makes one call as an official SDK would, and returns the last reply's headers.
+func (j job) ask(ctx context.Context, client *http.Client, prompt string) (http.Header, error) {
 	body, err := json.Marshal(generation{"drill", 100, []message{{"user", prompt}}})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for retry := 0; ; retry++ {
 		status, header, err := j.attempt(ctx, client, body, retry)
 		if err == nil || retry == sdkRetries || !retryable(status, header) || !sleep(ctx, retryDelay(header, retry)) {
-			return err
+			return header, err
 		}
 	}
 }

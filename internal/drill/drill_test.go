@@ -100,7 +100,7 @@ func TestAgentRetriesAsTheOfficialSDKsDo(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			p := weirtest.New(weirtest.Config{Faults: []weirtest.Fault{{Effect: c.effect}}})
 			defer p.Close()
-			err := job{Endpoint: Endpoint{URL: "http://provider"}}.ask(t.Context(), &http.Client{Transport: p.Transport()}, "hi")
+			_, err := job{Endpoint: Endpoint{URL: "http://provider"}}.ask(t.Context(), &http.Client{Transport: p.Transport()}, "hi")
 			if err == nil || p.Stats().Calls != c.attempts || p.Elapsed() < c.least || p.Elapsed() > c.most {
 				t.Errorf("%s: %d attempts in %v: %v", name, p.Stats().Calls, p.Elapsed(), err)
 			}
@@ -155,7 +155,7 @@ func TestRecoveryIsWhenHalfOfTheAgentsAreBack(t *testing.T) {
 }
 
 func TestOwnAgentGetsNoRealKeyOrAddress(t *testing.T) {
-	st, err := newStage(weirtest.Config{})
+	st, err := newStage(Scenario{}, weirtest.Config{})
 	if err != nil {
 		t.Fatal(err)
 	}

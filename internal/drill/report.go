@@ -25,6 +25,12 @@ func figures() []figure {
 		{"slowest call", func(r Result) string { return format("%.1f s", &r.Slowest, 1) }},
 		{"allowance used", func(r Result) string { return format("%.1f%%", r.AllowanceUsed, 100) }},
 		{"high-priority wait", func(r Result) string { return format("%.2f s", r.UrgentWait, 1) }},
+		{"degraded answers that said so", func(r Result) string {
+			if r.FellBack == nil || *r.FellBack == 0 {
+				return ""
+			}
+			return fmt.Sprintf("%d of %d", r.Disclosed, *r.FellBack)
+		}},
 	}, providerFigures()...)
 }
 
@@ -32,15 +38,18 @@ func figures() []figure {
 func providerFigures() []figure {
 	return []figure{
 		{"429s per 100 served", func(r Result) string { return format("%.1f", r.RefusedPer100, 1) }},
-		{"calls to the dead provider", func(r Result) string {
-			if r.ReachedDead == nil {
-				return ""
-			}
-			return strconv.Itoa(*r.ReachedDead)
-		}},
+		{"calls to the dead provider", func(r Result) string { return formatCount(r.ReachedDead) }},
+		{"served by the fallback", func(r Result) string { return formatCount(r.FellBack) }},
 		{"time to recover", func(r Result) string { return format("%.1f s", r.Recovery, 1) }},
 		{"time taken", func(r Result) string { return format("%.2f s", &r.Seconds, 1) }},
 	}
+}
+
+func formatCount(n *int) string {
+	if n == nil {
+		return ""
+	}
+	return strconv.Itoa(*n)
 }
 
 func format(form string, value *float64, times float64) string {

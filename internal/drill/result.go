@@ -26,7 +26,8 @@ type Result struct {
 
 	Calls      int            `json:"calls"`
 	Failed     int            `json:"failed"`
-	Errors     map[string]int `json:"errors,omitempty"` // the failed calls, by cause
+	Errors     map[string]int `json:"errors,omitempty"`    // the failed calls, by cause
+	Disclosed  int            `json:"disclosed,omitempty"` // the answers that said that they came from the fallback
 	Slowest    float64        `json:"slowest_call_seconds"`
 	UrgentWait *float64       `json:"high_priority_wait_seconds,omitempty"` // the longest
 	// AllowanceUsed is the shortest time in which any scheduler could have had
@@ -43,6 +44,7 @@ type Witnessed struct {
 	Refused       int      `json:"refused"`
 	RefusedPer100 *float64 `json:"refused_per_100_served,omitempty"`
 	ReachedDead   *int     `json:"reached_dead_provider,omitempty"`
+	FellBack      *int     `json:"served_by_fallback,omitempty"`
 	// Recovery runs from the end of the outage until half of the agents that
 	// were still working had been admitted again.
 	Recovery *float64 `json:"recovery_seconds,omitempty"`
@@ -50,15 +52,18 @@ type Witnessed struct {
 
 // A tally sums up the outcomes that agents have reported.
 type tally struct {
-	answered, failed          int
-	errors                    map[string]int
-	slowest, urgentWait, last time.Duration
+	answered, failed, disclosed int
+	errors                      map[string]int
+	slowest, urgentWait, last   time.Duration
 }
 
 func (t *tally) add(agent string, o outcome, now time.Duration) {
 	t.slowest, t.last = max(t.slowest, o.Took), now
 	if agent == urgentAgent {
 		t.urgentWait = max(t.urgentWait, o.Wait)
+	}
+	if o.Disclosed {
+		t.disclosed++
 	}
 	if o.Error == "" {
 		t.answered++
@@ -85,8 +90,8 @@ func (s *swarm) progress() Progress {
 func (s *swarm) result() Result {
 	t, sc := s.tally, s.Scenario
 	r := Result{
-		Name: s.Name, Weirs: s.Weirs, Calls: t.answered + t.failed, Failed: t.failed, Errors: t.errors,
-		Slowest: t.slowest.Seconds(), Witnessed: witness(s.stage.Provider, sc, sc.outageAt, t.last),
+		Name: s.Name, Weirs: s.Weirs, Calls: t.answered + t.failed, Failed: t.failed, Errors: t.errors, Disclosed: t.disclosed,
+		Slowest: t.slowest.Seconds(), Witnessed: witness(s.stage, sc, sc.outageAt, t.last),
 	}
 	if sc.limits != nil && !sc.outage {
 		r.AllowanceUsed = new(s.stage.Shortest(laneOf).Seconds() / r.Seconds)
@@ -97,9 +102,9 @@ func (s *swarm) result() Result {
 	return r
 }
 
-func witness(p *weirtest.Provider, s Scenario, outageAt, took time.Duration) Witnessed {
+func witness(p *stage, s Scenario, outageAt, took time.Duration) Witnessed {
 	stats := p.Stats()
-	r := Witnessed{Seconds: took.Seconds(), Served: stats.Served, Refused: stats.Refused}
+	r := Witnessed{Seconds: took.Seconds(), Served: stats.Served, Refused: stats.Refused, FellBack: p.fellBack()}
 	if s.limits != nil && stats.Served > 0 {
 		r.RefusedPer100 = new(100 * float64(stats.Refused) / float64(stats.Served))
 	}

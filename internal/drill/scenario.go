@@ -25,6 +25,7 @@ type Scenario struct {
 
 	outage       bool
 	outageAt     time.Duration // for a swarm; a lone agent meets it at once
+	fallback     bool          // weir is given a second provider, of another dialect
 	largePrompts bool
 	together     bool // each agent makes all its calls at once
 	urgent       bool // one more agent has high priority, and the rest low
@@ -67,6 +68,10 @@ func Scenarios() []Scenario {
 		{
 			Name: "outage", About: "has no limit, but answers 503 for 10 s", Load: swarm,
 			outage: true, outageAt: 2 * time.Second,
+		},
+		{
+			Name: "fallback", About: "answers 503 for 10 s, while weir has another to fall back on", Load: Load{Agents: 32, Calls: 50},
+			outage: true, outageAt: 2 * time.Second, fallback: true,
 		},
 		{
 			Name: "requests", About: "announces a limit on requests", Load: swarm,

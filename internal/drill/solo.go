@@ -29,7 +29,7 @@ type Solo struct {
 func RunSolo(program string, s Scenario, seed uint64, command []string) (Solo, error) {
 	c := s.provider(scale{rate: 1, inHand: 1, inFlight: 1, tokens: 2500}, 0)
 	c.Latency, c.Seed = weirtest.Range{Min: 200 * time.Millisecond, Max: 600 * time.Millisecond}, seed
-	st, err := newStage(c)
+	st, err := newStage(s, c)
 	if err != nil {
 		return Solo{}, err
 	}
@@ -44,7 +44,7 @@ func RunSolo(program string, s Scenario, seed uint64, command []string) (Solo, e
 	if err != nil {
 		return Solo{}, err
 	}
-	return Solo{witness(st.Provider, s, 0, time.Since(began)), ending.Status}, nil
+	return Solo{witness(st, s, 0, time.Since(began)), ending.Status}, nil
 }
 
 // soloEnv is the user's environment, with the stage's settings and made-up keys

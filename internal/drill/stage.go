@@ -15,16 +15,26 @@ import (
 // keep weir apart from the user's own and from every real provider.
 type stage struct {
 	*weirtest.Provider
-	dir string
+	dir    string
+	backup *weirtest.Provider // nil unless the scenario has a fallback
 }
 
-func newStage(c weirtest.Config) (*stage, error) {
+// backupTier is the name of the model on the backup provider.
+const backupTier = "backup/spare"
+
+// newStage returns the stage of sc, whose provider c describes.
+func newStage(sc Scenario, c weirtest.Config) (*stage, error) {
 	dir, err := os.MkdirTemp("", "weir-drill-")
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{weirtest.New(c), dir}
-	if err = s.Listen(); err == nil {
+	s := &stage{Provider: weirtest.New(c), dir: dir}
+	if err = s.Listen(); err == nil && sc.fallback {
+		c.Faults = nil
+		s.backup = weirtest.New(c)
+		err = s.backup.Listen()
+	}
+	if err == nil {
 		err = os.WriteFile(s.configPath(), []byte(s.config()), 0o600)
 	}
 	if err != nil {
@@ -36,6 +46,9 @@ func newStage(c weirtest.Config) (*stage, error) {
 
 func (s *stage) close() {
 	s.Close()
+	if s.backup != nil {
+		s.backup.Close()
+	}
 	os.RemoveAll(s.dir)
 }
 
@@ -61,6 +74,9 @@ func (s *stage) config() string {
 	for _, u := range s.upstreams() {
 		fmt.Fprintf(&yaml, "  %s: {url: %q, api: %s}\n", u.Name, u.URL, u.API)
 	}
+	if s.backup != nil {
+		fmt.Fprintf(&yaml, "  backup: {url: %q, api: anthropic}\nfallbacks: {'*': [%s]}\n", s.backup.URL(), backupTier)
+	}
 	return yaml.String()
 }
 
@@ -73,6 +89,14 @@ func (s *stage) env() []string {
 		}
 	}
 	return env
+}
+
+// fellBack returns how many calls the backup served, or nil if there is none.
+func (s *stage) fellBack() *int {
+	if s.backup == nil {
+		return nil
+	}
+	return new(s.backup.Stats().Served)
 }
 
 func isWeirs(variable string) bool { return strings.HasPrefix(variable, "WEIR_") }

@@ -92,7 +92,7 @@ type swarm struct {
 
 func newSwarm(t Trial) (*swarm, error) {
 	jobs := t.Scenario.plan(t.Load)
-	st, err := newStage(t.Scenario.swarmProvider(jobs))
+	st, err := newStage(t.Scenario, t.Scenario.swarmProvider(jobs))
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,9 @@ import (
 type Options struct {
 	// Upstreams adds to the built-in upstreams, or takes their places.
 	Upstreams []weirhttp.Upstream
+	// Fallbacks and OnDegraded are as in weirhttp.Options.
+	Fallbacks  weirhttp.Fallbacks
+	OnDegraded func(weirhttp.Degradation)
 	// Patience is how long callers wait for a reply's headers. Zero means that
 	// it is judged from each request.
 	Patience time.Duration
@@ -52,7 +55,7 @@ type Options struct {
 func (o *Options) NeedsToken(addr net.Addr) bool {
 	for _, u := range o.Upstreams {
 		// A URL's user info or query is a credential as often as not.
-		if base, err := url.Parse(u.URL); u.Key != "" || err == nil && (base.User != nil || base.RawQuery != "") {
+		if base, err := url.Parse(u.URL); u.Key != "" || u.FallbackKey != "" || err == nil && (base.User != nil || base.RawQuery != "") {
 			return true
 		}
 	}
@@ -77,7 +80,9 @@ type Gateway struct {
 // Start serves on ln, in the background, until Shutdown or Close. It takes
 // charge of ln even if it fails.
 func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
-	transport, err := weirhttp.New(w, weirhttp.Options{Upstreams: o.Upstreams, Patience: o.Patience})
+	transport, err := weirhttp.New(w, weirhttp.Options{
+		Upstreams: o.Upstreams, Fallbacks: o.Fallbacks, OnDegraded: o.OnDegraded, Patience: o.Patience,
+	})
 	if err != nil {
 		ln.Close()
 		return nil, err

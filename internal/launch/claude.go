@@ -118,8 +118,11 @@ func (p *Plan) claudeTrusts(global claudeSettings) bool {
 // overrideClaudeSettings repeats in --settings each of weir's variables that
 // Claude Code's settings would undo. Only the last --settings counts, so the
 // user's own are carried over; they go in a file as they may hold credentials.
-func (p *Plan) overrideClaudeSettings(own string) (err error) {
-	settings := own
+func (p *Plan) overrideClaudeSettings(own string) error {
+	settings, err := p.addHook(own)
+	if err != nil {
+		return fmt.Errorf("adding a hook to --settings: %w", err)
+	}
 	for name, c := range p.env.changes {
 		if _, undone := p.env.overlay[name]; undone {
 			if settings, err = sjson.Set(settings, "env."+name, c.Now); err != nil {

@@ -67,7 +67,8 @@ type Plan struct {
 	configured []weirhttp.Upstream
 	detours    []detour
 	steps      []func(gateway.Address) error // the changes that wait for the gateway's address
-	scratch    []string                      // files to remove once the program has ended
+	scratch    []string                      // files and folders to remove once the program has ended
+	hook       string                        // the command that shows notices, if there is one
 }
 
 // NewPlan works out how to route c, given the upstreams that weir has been
@@ -122,10 +123,10 @@ func (p *Plan) ExpectsCalls() bool {
 	return !p.Shared && (len(p.Upstreams) > 0 || len(p.Notes) == 0)
 }
 
-// Close removes the files that Apply made.
+// Close removes the files that were made for the program.
 func (p *Plan) Close() {
 	for _, name := range p.scratch {
-		os.Remove(name)
+		os.RemoveAll(name)
 	}
 }
 

@@ -3,6 +3,7 @@ package launch
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/weir/weir/weirhttp"
 )
@@ -84,4 +85,23 @@ func (p *Plan) dotenvSetting(variables []string) (file, name string) {
 		}
 	}
 	return "", ""
+}
+
+// BaseURLs returns a function that gives the base URL that env holds for a
+// built-in upstream's SDKs. It gives "" for none, and for one that leads to a weir
+// gateway or, being that upstream's path on this machine, seems to.
+func BaseURLs(env []string) func(upstream string) string {
+	e := newEnvironment(env)
+	return func(upstream string) string {
+		for _, f := range sdkFamilies() {
+			for _, name := range f.variables {
+				own := strings.TrimRight(strings.TrimSpace(e.get(name)), "/")
+				isLocal := strings.HasPrefix(own, "http://127.0.0.1:") || strings.HasPrefix(own, "http://localhost:")
+				if f.name == upstream && own != "" && !e.isGateway(own) && (!isLocal || !strings.HasSuffix(own, "/"+f.name+f.version)) {
+					return own
+				}
+			}
+		}
+		return ""
+	}
 }

@@ -1,0 +1,17 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/internal/launch/notices"
+)
+
+// newNotices is the hook that weir run gives Claude Code.
+func newNotices(*globals) *cobra.Command {
+	return &cobra.Command{
+		Use:    notices.Command + " FOLDER",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE:   func(cmd *cobra.Command, args []string) error { return notices.Box(args[0]).Show(cmd.OutOrStdout()) },
+	}
+}
