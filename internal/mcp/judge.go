@@ -45,8 +45,8 @@ var (
 		`not found|no such (?:file|table|column)|command failed|exit(?:ed with)? (?:code|status)`)
 	throttle = lazily(throttleWords + `|` + statusWords + `429\b`)
 	// refusal is a throttle with nothing before it but the layers that passed it on.
-	refusal = lazily(`^(?:(?:[\w.-]+ ){0,3}\w*(?:error|exception|failed)(?: [\w'"-]+){0,4}: |\{.*?"(?:message|error|code|status|type)": ?"?)*` +
-		`(?:[\w.-]+ ){0,2}(?:(?:request failed )?(?:with )?status code )?(?:` + throttleWords + `|429\b)`)
+	refusal = lazily(`^(?:(?:[\w.-]*\w ){0,3}\w*(?:error|exception|failed)(?: [\w'"-]+){0,4}: |\{.*?"(?:message|error|code|status|type)": ?"?)*` +
+		`(?:[\w.-]*\w ){0,2}(?:(?:request failed )?(?:with )?status code )?(?:` + throttleWords + `|429\b)`)
 	spent  = lazily(`(?:monthly|daily|plan|usage) (?:\w+ )?(?:quota|limit) (?:\w+ ){0,2}(?:exceeded|reached|exhausted)|exceeds your plan|(?:insufficient|out of) credits`)
 	outage = lazily(`(?:service|temporarily|currently|upstream|backend|server) (?:is )?(?:unavailable|overloaded|down)\b|bad gateway|gateway time-?out|` +
 		`internal (?:server )?error|\b(?:econnrefused|econnreset|etimedout|enotfound|eai_again|ehostunreach|enetunreach)\b|` +

@@ -1,0 +1,184 @@
+package mcp
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// host is the SDK's own server over Streamable HTTP.
+type host struct {
+	Server
+	http  *httptest.Server
+	calls atomic.Int32
+
+	mu        sync.Mutex
+	server    *sdk.Server
+	handler   http.Handler
+	intercept []http.HandlerFunc // each takes one POST in the server's place
+}
+
+func newHost(t *testing.T, options *sdk.StreamableHTTPOptions) *host {
+	h := &host{Server: quick("s")}
+	h.reboot(options)
+	h.http = httptest.NewServer(h)
+	t.Cleanup(h.http.Close)
+	h.URL, h.Headers = h.http.URL+"/hunter2?key=hunter2", map[string]string{"Authorization": "Bearer hunter2"}
+	return h
+}
+
+// reboot forgets every session.
+func (h *host) reboot(options *sdk.StreamableHTTPOptions) {
+	server := sdk.NewServer(&sdk.Implementation{Name: "s", Version: "1"}, nil)
+	for _, name := range []string{"read", "write"} {
+		server.AddTool(&sdk.Tool{
+			Name: name, Annotations: &sdk.ToolAnnotations{ReadOnlyHint: name == "read"},
+			InputSchema: set(nil, "type", "object"),
+		}, h.echoVersion)
+	}
+	server.AddTool(&sdk.Tool{
+		Name:        "route",
+		InputSchema: set(set(nil, "type", "object"), "properties.region", map[string]string{"type": "string", "x-mcp-header": "Region"}),
+	}, h.echoVersion)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.server, h.handler = server, sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, options)
+}
+
+func (h *host) echoVersion(_ context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+	h.calls.Add(1)
+	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: "under " + req.Extra.Header.Get(versionHeader)}}}, nil
+}
+
+func (h *host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h.mu.Lock()
+	handler := h.handler
+	if len(h.intercept) > 0 && r.Method == http.MethodPost {
+		handler, h.intercept = h.intercept[0], h.intercept[1:]
+	}
+	h.mu.Unlock()
+	if r.Header.Get("Authorization") != "Bearer hunter2" {
+		http.Error(w, "who?", http.StatusUnauthorized)
+		return
+	}
+	handler.ServeHTTP(w, r)
+}
+
+func (h *host) next(handlers ...http.HandlerFunc) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.intercept = handlers
+}
+
+func (h *host) connect(t *testing.T) *agent {
+	client := newAgent(t, t.TempDir(), &h.Server)
+	client.send(`"id":0,"method":"initialize","params":` + hello)
+	client.send(`"method":"notifications/initialized"`)
+	client.send(`"id":1,"method":"tools/list"`)
+	client.expect("serverInfo")
+	client.expect(`"name":"write"`)
+	return client
+}
+
+func TestRemoteServerGetsItsHeadersAndMaySpeakUnasked(t *testing.T) {
+	for _, plain := range []bool{false, true} {
+		h := newHost(t, &sdk.StreamableHTTPOptions{JSONResponse: plain})
+		client := h.connect(t)
+		client.call(2, "read", "{}")
+		client.expect("under 2025-06-18")
+		h.server.RemoveTools("route")
+		client.expect(noteToolsChanged)
+	}
+}
+
+func TestRemoteServerWithoutSessionsGetsItsArgumentsAsHeaders(t *testing.T) {
+	h := newHost(t, &sdk.StreamableHTTPOptions{Stateless: true})
+	client := newAgent(t, t.TempDir(), &h.Server)
+	for _, region := range []string{"north", " Troms og Finnmark/Sør\n"} {
+		client.send(fmt.Sprintf(`"id":1,"method":"tools/call","params":{"name":"route","arguments":{"region":%q},%s}`, region, modern))
+		client.expect("under 2026-07-28")
+	}
+}
+
+func TestEndedSessionIsOpenedAgainUnseen(t *testing.T) {
+	h := newHost(t, nil)
+	client := h.connect(t)
+	h.reboot(nil)
+	client.call(2, "write", "{}")
+	client.expect(`"id":2`, "under 2025-06-18")
+	equal(t, "writes", h.calls.Load(), 1)
+}
+
+func TestRemoteThrottleIsWaitedOut(t *testing.T) {
+	h := newHost(t, nil)
+	client := h.connect(t)
+	h.next(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After-Ms", "100")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	start := time.Now()
+	client.call(2, "write", "{}")
+	client.expect("under 2025-06-18")
+	equal(t, "it waited", time.Since(start) >= 100*time.Millisecond, true)
+}
+
+func TestLostRemoteReplyRepeatsOnlyARead(t *testing.T) {
+	for name, loss := range map[string]http.HandlerFunc{
+		"reset":     func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		"502":       func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) },
+		"early end": func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Type", "text/event-stream") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHost(t, nil)
+			client := h.connect(t)
+			h.next(loss)
+			client.call(2, "read", "{}")
+			client.expect("under 2025-06-18")
+			h.next(loss)
+			client.call(3, "write", "{}")
+			equal(t, "a secret shows", strings.Contains(client.expect("Outcome unknown").Raw, "hunter2"), false)
+			equal(t, "calls carried out", h.calls.Load(), 1)
+		})
+	}
+}
+
+func TestRemoteRefusalIsOneCallsErrorAndNoOutage(t *testing.T) {
+	h := newHost(t, nil)
+	client := h.connect(t)
+	h.next(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) },
+		func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32022,"message":"old","data":[1]}}`, http.StatusBadRequest)
+		})
+	client.call(2, "read", "{}")
+	client.expect(`"error"`, "s/read: its server answered HTTP 403 Forbidden")
+	client.call(3, "read", "{}")
+	client.expect(`"id":3,"error":{"code":-32022,"message":"old","data":[1]}`)
+	client.call(4, "read", "{}")
+	client.expect("under 2025-06-18")
+	equal(t, "errors", client.status("s/read").Errors, 0)
+}
+
+func TestHeadersFollowNoRedirectElsewhere(t *testing.T) {
+	h, other := newHost(t, nil), newHost(t, nil)
+	h.next(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect).ServeHTTP)
+	other.next(func(http.ResponseWriter, *http.Request) { t.Error("the other origin was called") })
+	client := newAgent(t, t.TempDir(), &h.Server)
+	client.send(`"id":0,"method":"initialize","params":` + hello)
+	equal(t, "a secret shows", strings.Contains(client.expect(`"error"`, "another origin").Raw, "hunter2"), false)
+}
+
+func TestUnreachableServerIsNamedWithoutItsURL(t *testing.T) {
+	h := newHost(t, nil)
+	h.http.Close()
+	client := newAgent(t, t.TempDir(), &h.Server)
+	client.send(`"id":0,"method":"initialize","params":` + hello)
+	equal(t, "a secret shows", strings.Contains(client.expect("weir: s: its server cannot be reached").Raw, "hunter2"), false)
+}

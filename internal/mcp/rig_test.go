@@ -1,0 +1,247 @@
+package mcp
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/policy"
+)
+
+// patience is how long a test waits for what should happen at once.
+const patience = 20 * time.Second
+
+// TestMain lets the test binary be a puppet: a real server process whose streams
+// lead to the test, which speaks for it. It dies when the test hangs up.
+func TestMain(m *testing.M) {
+	if len(os.Args) != 3 || os.Args[1] != "puppet" {
+		m.Run()
+		return
+	}
+	conn, err := net.Dial("tcp", os.Args[2])
+	if err != nil {
+		os.Exit(2)
+	}
+	fmt.Fprintf(conn, "{\"secret\":%q}\n", os.Getenv("SECRET"))
+	go func() {
+		_, _ = io.Copy(conn, os.Stdin)
+		conn.Close()
+	}()
+	_, _ = io.Copy(os.Stdout, conn)
+	os.Exit(1)
+}
+
+// peer is a client or a server that the test speaks for.
+type peer struct {
+	t     *testing.T
+	w     io.WriteCloser
+	lines chan string
+	// secret is a server's $SECRET.
+	secret string
+}
+
+func newPeer(t *testing.T, r io.Reader, w io.WriteCloser) *peer {
+	p := &peer{t: t, w: w, lines: make(chan string, 100)}
+	go func() {
+		defer close(p.lines)
+		for lines := bufio.NewReader(r); ; {
+			line, err := lines.ReadString('\n')
+			if err != nil {
+				return
+			}
+			p.lines <- strings.TrimSpace(line)
+		}
+	}()
+	return p
+}
+
+// send writes a message, given its fields.
+func (p *peer) send(fields string) { fmt.Fprintf(p.w, "{\"jsonrpc\":\"2.0\",%s}\n", fields) }
+
+// expect returns the next message, which must hold each of parts.
+func (p *peer) expect(parts ...string) gjson.Result {
+	p.t.Helper()
+	select {
+	case line := <-p.lines:
+		for _, part := range parts {
+			if !strings.Contains(line, part) {
+				p.t.Fatalf("got %.2000s\nwant it to hold %s", line, part)
+			}
+		}
+		return gjson.Parse(line)
+	case <-time.After(patience):
+		p.t.Fatalf("no message came with %q", parts)
+		panic("unreachable")
+	}
+}
+
+func (p *peer) reply(to gjson.Result, result string) {
+	p.send(`"id":` + to.Get("id").Raw + `,"result":` + result)
+}
+
+// answer gives result to the next request, which must hold each of parts.
+func (p *peer) answer(result string, parts ...string) {
+	p.t.Helper()
+	p.reply(p.expect(parts...), result)
+}
+
+func (p *peer) call(id int, tool, arguments string) {
+	p.send(fmt.Sprintf(`"id":%d,"method":"tools/call","params":{"name":%q,"arguments":%s}`, id, tool, arguments))
+}
+
+func (p *peer) die() { p.w.Close() }
+
+func said(text string) string { return fmt.Sprintf(`{"content":[{"type":"text","text":%q}]}`, text) }
+
+func complained(text string) string { return string(set([]byte(said(text)), "isError", true)) }
+
+const (
+	hello   = `{"protocolVersion":"2025-06-18","capabilities":{"roots":{}},"clientInfo":{"name":"test","version":"1"}}`
+	welcome = `{"protocolVersion":"2025-06-18","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"s","version":"1"}}`
+	modern  = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}`
+	tools   = `{"tools":[{"name":"read","annotations":{"readOnlyHint":true},"outputSchema":{"type":"object","additionalProperties":false}},` +
+		`{"name":"look","annotations":{"readOnlyHint":true}},{"name":"put","annotations":{"idempotentHint":true}},{"name":"write"}]}`
+)
+
+// quick returns a server's settings, with waits too short to notice.
+func quick(name string) Server {
+	p := policy.ForTools()
+	p.Retry.Base, p.Breaker.Cooldown, p.Breaker.MaxCooldown = time.Millisecond, time.Hour, time.Hour
+	return Server{Name: name, Policy: p, Timeouts: Timeouts{patience, patience}, StaleFor: time.Hour}
+}
+
+// stage is a server whose every process is a puppet.
+type stage struct {
+	Server
+	t        *testing.T
+	listener *net.TCPListener
+}
+
+func newStage(t *testing.T, name string) *stage {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &stage{quick(name), t, listener}
+	s.Command = []string{self, "puppet", listener.Addr().String()}
+	return s
+}
+
+// started returns the next process to start.
+func (s *stage) started() *peer {
+	s.t.Helper()
+	_ = s.listener.SetDeadline(time.Now().Add(patience))
+	conn, err := s.listener.Accept()
+	if err != nil {
+		s.t.Fatal("no server started: ", err)
+	}
+	s.t.Cleanup(func() { conn.Close() })
+	p := newPeer(s.t, conn, conn)
+	p.secret = p.expect("secret").Get("secret").Str
+	return p
+}
+
+// restarted returns the next process, once it has had the client's handshake.
+func (s *stage) restarted() *peer {
+	s.t.Helper()
+	p := s.started()
+	p.answer(welcome, `"initialize"`, hello)
+	p.expect(noteInitialized)
+	return p
+}
+
+// agent is a client with a weir mcp of its own.
+type agent struct {
+	*peer
+	weir *weir.Weir
+	// leave ends the relay, and returns its error.
+	leave func() error
+	ended chan struct{}
+}
+
+func newAgent(t *testing.T, state string, s *Server, tiers ...Tier) *agent {
+	w, err := weir.Open(weir.Options{State: state, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	o := Options{Server: s, Engine: (*engine.Engine)(w), Logger: slog.New(slog.DiscardHandler), Stderr: io.Discard}
+	if tiers != nil {
+		o.Fallbacks = func(string) []Tier { return tiers }
+	}
+	in, toRelay := io.Pipe()
+	fromRelay, out := io.Pipe()
+	ctx, cancel := context.WithCancel(t.Context())
+	a := &agent{peer: newPeer(t, fromRelay, toRelay), weir: w, ended: make(chan struct{})}
+	go func() {
+		defer close(a.ended)
+		err = Serve(ctx, in, out, o)
+		in.Close()
+		out.Close()
+		w.Close()
+	}()
+	a.leave = func() error {
+		cancel()
+		<-a.ended
+		return err
+	}
+	t.Cleanup(func() { _ = a.leave() })
+	return a
+}
+
+// connect returns a client and its server, which have shaken hands and listed tools.
+func (s *stage) connect(state string, tiers ...Tier) (*agent, *peer) {
+	s.t.Helper()
+	client := newAgent(s.t, state, &s.Server, tiers...)
+	server := s.started()
+	client.send(`"id":0,"method":"initialize","params":` + hello)
+	server.answer(welcome, `"id":0,`, hello)
+	client.expect(welcome)
+	client.send(`"method":"notifications/initialized"`)
+	client.send(`"id":"list","method":"tools/list"`)
+	server.expect(noteInitialized)
+	server.answer(tools, methodListTools)
+	client.expect(`"id":"list"`)
+	return client, server
+}
+
+// quiet checks that neither side has been sent anything else.
+func quiet(client *agent, server *peer) {
+	client.t.Helper()
+	client.send(`"id":"last","method":"x/last"`)
+	server.answer("{}", "x/last")
+	client.expect(`"id":"last"`)
+}
+
+func (a *agent) status(name string) weir.DependencyStatus {
+	a.t.Helper()
+	for _, d := range a.weir.Status().Dependencies {
+		if d.Name == name {
+			return d
+		}
+	}
+	a.t.Fatalf("no dependency %s", name)
+	panic("unreachable")
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
