@@ -62,15 +62,11 @@ func (p *Patterns) judge(resp *jsonrpc.Response, arguments gjson.Result, effect 
 		return engine.Reply{}
 	}
 	line, site := headline(text), aboutSite(text, arguments)
-	eachString(arguments, func(s string) {
-		// An error that quotes an argument says nothing by doing so. A short one
-		// could as well be a part of the error's own words.
-		if s = strings.ToLower(s); strings.ContainsAny(s, " 0123456789") || len(s) > 8 {
-			line = strings.ReplaceAll(line, s, "")
-		}
-	})
+	given := strings.ToLower(arguments.Raw)
 	builtin := func(own []*regexp.Regexp, pattern func() *regexp.Regexp) bool {
-		return own == nil && site != namesSite && !mistake().MatchString(line) && pattern().MatchString(line)
+		// An error that quotes its arguments says nothing by doing so.
+		return own == nil && site != namesSite && !mistake().MatchString(line) &&
+			slices.ContainsFunc(pattern().FindAllString(line, -1), func(words string) bool { return !quotes(words, given) })
 	}
 
 	res, message := policy.Result{Hint: waitIn(resp, text)}, ""
@@ -97,6 +93,12 @@ func (p *Patterns) judge(resp *jsonrpc.Response, arguments gjson.Result, effect 
 		res = policy.Result{Outcome: policy.CallersFault}
 	}
 	return engine.Reply{Result: res, Message: message}
+}
+
+// quotes reports whether words could have come from the arguments. Digits alone
+// are found in too many.
+func quotes(words, arguments string) bool {
+	return strings.Trim(words, "0123456789") != "" && strings.Contains(arguments, words)
 }
 
 func matches(patterns []*regexp.Regexp, text string) bool {

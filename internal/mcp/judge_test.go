@@ -65,6 +65,7 @@ func TestCallersOwnErrorsAreLeftAlone(t *testing.T) {
 		"No results for Too Many Requests":                               `{"q":{"any":["too many requests"]}}`,
 		"Nothing matches ECONNREFUSED":                                   `{"pattern":"ECONNREFUSED"}`,
 		"fetch failed":                                                   `{"url":"https://gone.example/"}`,
+		"Access denied: /tmp/bad gateway":                                `{"path":"../bad gateway"}`,
 		"https://busy.example/a answered 429 Too Many Requests":          `{"url":"https://busy.example/a"}`,
 		"Could not match:" + strings.Repeat(" x", 200) + " rate limited": "{}",
 		"401 Unauthorized":                                               "{}",
