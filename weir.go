@@ -31,6 +31,9 @@ type Options struct {
 	// $WEIR_STATE, or else "weir" under [os.UserCacheDir].
 	State string
 
+	// Store, if set, holds what the processes share, and State is not used.
+	Store Store
+
 	// Agent names this process's calls in the status, and in the taking of
 	// turns, unless [WithCaller] names them. Empty means the program and its
 	// process id.
@@ -61,8 +64,12 @@ func (w *Weir) engine() *engine.Engine { return (*engine.Engine)(w) }
 // State that is unusable is no error, since weir must never be the outage: calls
 // go on with circuits and limits of this process's own, and o.Logger is warned.
 func Open(o Options) (*Weir, error) {
-	if scheme, _, isURL := strings.Cut(cmp.Or(o.State, os.Getenv("WEIR_STATE")), "://"); isURL {
-		return nil, fmt.Errorf("weir: the state must be a folder, not a %s:// URL", scheme)
+	if o.Store == nil {
+		dir := cmp.Or(o.State, os.Getenv("WEIR_STATE"))
+		if scheme, _, isURL := strings.Cut(dir, "://"); isURL {
+			return nil, fmt.Errorf("weir: the state is a %s:// URL, not a folder; for Redis, pass weirredis.Open's result as Options.Store", scheme)
+		}
+		o.Store = folder(dir)
 	}
 	if err := o.Alarms.Validate(); err != nil {
 		return nil, fmt.Errorf("weir: alarms: %w", err)
@@ -71,11 +78,30 @@ func Open(o Options) (*Weir, error) {
 		o.Agent = fmt.Sprintf("%s[%d]", filepath.Base(os.Args[0]), os.Getpid())
 	}
 	log := cmp.Or(o.Logger, slog.Default())
+	shared, answers := o.Store.Join(log)
 	return (*Weir)(engine.New(engine.Options{
-		Store: state.OpenFile(o.State, log), Cache: cache.OpenFiles(o.State), Agent: o.Agent, Logger: log,
-		Alarms: o.Alarms, OnEvent: o.OnEvent, State: cmp.Or(o.State, os.Getenv("WEIR_STATE")),
+		Store: shared, Cache: answers, Agent: o.Agent, Logger: log,
+		Alarms: o.Alarms, OnEvent: o.OnEvent, State: o.Store.String(),
 	})), nil
 }
+
+// Store is a place where a swarm keeps what its processes share. Package
+// weirredis makes one, and no package outside this module can.
+type Store interface {
+	// Join connects one process.
+	Join(*slog.Logger) (state.Store, cache.Store)
+	// String tells the place from others, and holds no secret.
+	String() string
+}
+
+// folder is a Store on one machine. Empty means the default folder.
+type folder string
+
+func (f folder) Join(log *slog.Logger) (state.Store, cache.Store) {
+	return state.OpenFile(string(f), log), cache.OpenFiles(string(f))
+}
+
+func (f folder) String() string { return string(f) }
 
 // Close leaves the swarm. Calls that are waiting end in [ErrClosed], as do later ones.
 func (w *Weir) Close() error { return w.engine().Close() }

@@ -119,12 +119,14 @@ func (r *Record) Admit(p *Policy, c *Call, me *Presence, clock Instant) (Ticket,
 	r.touched = now
 	r.sent++
 	r.recent = r.recent*math.Exp(-now.Sub(r.lastSent).Seconds()) + 1
-	r.tokens.draw(&t, now.Sub(r.lastSent))
+	drawn := t.cost.times(r.share())
+	r.tokens.draw(&t, &drawn, now.Sub(r.lastSent))
+	r.freeSlots = uint32(max(r.slots(p, now)-crowd.inFlight-1, 0))
 	r.lastSent = now
 	if t.canary {
 		r.circuit.lease(me.Process, t.seq, &r.line, now)
 	}
-	r.meters.take(&p.Limits, &t.cost, now)
+	r.meters.take(&p.Limits, &drawn, now)
 	r.silent.take(&crowd, !c.Fresh(), now)
 	r.ramp.take(now)
 	return t, Verdict{}
@@ -157,11 +159,7 @@ func (r *Record) pace(p *Policy, t *Ticket, crowd *crowd, now Instant) Verdict {
 	v.Wait = max(v.Wait, r.silent.wait(crowd.ahead, now), r.ramp.wait(crowd.ahead, now))
 	v.Gap = max(v.Gap, r.silent.gap())
 
-	slots := min(r.meters.slots(), r.silent.slots(r.latency, now.Sub(r.lastSent), now))
-	if p.Limits.Concurrency > 0 {
-		slots = min(slots, p.Limits.Concurrency)
-	}
-	if crowd.inFlight+crowd.ahead >= slots {
+	if slots := r.slots(p, now); crowd.inFlight+crowd.ahead >= slots {
 		// No time is known at which a slot comes free, so look often, next to
 		// the time that calls take, and less often from further back.
 		poll := clamp(r.latency/200, time.Millisecond, 20*time.Millisecond)
@@ -172,6 +170,15 @@ func (r *Record) pace(p *Policy, t *Ticket, crowd *crowd, now Instant) Verdict {
 		return Verdict{}
 	}
 	return v
+}
+
+// slots returns how many attempts may be in flight.
+func (r *Record) slots(p *Policy, now Instant) int {
+	slots := min(r.meters.slots(), r.silent.slots(r.latency, now.Sub(r.lastSent), now))
+	if p.Limits.Concurrency > 0 {
+		slots = min(slots, p.Limits.Concurrency)
+	}
+	return max(slots/(int(r.others)+1), 1)
 }
 
 // longWait is the wait for an announced allowance past which it is treated like

@@ -28,11 +28,15 @@ type Record struct {
 	// interrupted says that some of them came since the last setback.
 	interrupted bool
 
-	lastSent Instant
-	lastByte Instant       // when any attempt last heard from the dependency
-	latency  time.Duration // of recent successes
-	recent   float64       // attempts of about the last second
-	answered bool          // whether it has ever replied
+	lastSent  Instant
+	lastByte  Instant       // when any attempt last heard from the dependency
+	latency   time.Duration // of recent successes
+	recent    float64       // attempts of about the last second
+	answered  bool          // whether it has ever replied
+	freeSlots uint32        // for attempts in flight, as the last one left
+
+	// others is how many processes an isolated copy leaves room for.
+	others uint32
 
 	circuit circuit
 	ramp    ramp
@@ -112,7 +116,8 @@ func (r *Record) Absorb(p *Policy, total uint64, clock Instant) {
 		r.circuit.breaker.results.add(r.touched, p.Breaker.Window, uint32(min(total-r.absorbed, Off)), 0)
 		r.interrupted = true
 	}
-	if total != r.absorbed {
+	// A total a little behind is from a process that has not heard the latest.
+	if total > r.absorbed || total < r.absorbed/2 {
 		r.absorbed = total
 		r.touch(clock)
 	}

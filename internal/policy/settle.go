@@ -174,6 +174,7 @@ func (r *Record) charge(c *Call, t *Ticket, res *Result) {
 		actual[usedTokens] = 0
 	}
 	r.meters.correct(t, &actual)
+	r.tokens.drawn[usedTokens] += actual[usedTokens] - t.cost[usedTokens]
 }
 
 // smooth moves an average an eighth of the way to a sample.

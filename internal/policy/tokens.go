@@ -12,6 +12,13 @@ const reorderWithin = 25 * time.Millisecond
 // cost is what an attempt draws, in each unit that a bucket can count.
 type cost [usedTokens + 1]float64
 
+func (c cost) times(n float64) cost {
+	for i := range c {
+		c[i] *= n
+	}
+	return c
+}
+
 // usedTokens indexes, in a cost, the tokens that are really read and written.
 // A configured limit counts those, and a provider's may count the output cap.
 const usedTokens = OutputTokens + 1
@@ -79,10 +86,10 @@ func (k *tokens) learn(s Size, u Usage) {
 	}
 }
 
-// draw counts the cost of t, which leaves gap after the attempt before it.
-func (k *tokens) draw(t *Ticket, gap time.Duration) {
+// draw counts drawn for t, which leaves gap after the attempt before it.
+func (k *tokens) draw(t *Ticket, drawn *cost, gap time.Duration) {
 	kept := math.Exp(-float64(gap) / float64(reorderWithin))
-	for i, c := range t.cost {
+	for i, c := range drawn {
 		t.near[i] = k.near[i] * kept
 		k.near[i] = t.near[i] + c
 		k.drawn[i] += c

@@ -150,7 +150,7 @@ func (f *File) use(fn func(*table) error) {
 }
 
 // Cell implements [Store].
-func (f *File) Cell(id ID) Cell { return f.open(dependencies, id) }
+func (f *File) Cell(id ID) Cell { return f.open(dependencies, id.Identify) }
 
 // Cells implements [Store].
 func (f *File) Cells() (cells []Cell) {
@@ -160,8 +160,8 @@ func (f *File) Cells() (cells []Cell) {
 	return cells
 }
 
-func (f *File) open(s shelf, id ID) *fileCell {
-	c := &fileCell{file: f, shelf: s, id: &id}
+func (f *File) open(s shelf, identify func(salt []byte) (uint64, Label)) *fileCell {
+	c := &fileCell{file: f, shelf: s, identify: identify}
 	f.use(func(t *table) error { c.bind(t); return nil })
 	return c
 }

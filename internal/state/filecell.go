@@ -14,8 +14,9 @@ import (
 type fileCell struct {
 	file  *File
 	shelf shelf
-	id    *ID // nil for a cell that was listed, which cannot follow
-	place atomic.Pointer[place]
+	// identify is nil for a cell that was listed, which cannot follow.
+	identify func(salt []byte) (uint64, Label)
+	place    atomic.Pointer[place]
 }
 
 type place struct {
@@ -37,10 +38,11 @@ func (c *fileCell) bind(t *table) *place {
 	if p := c.place.Load(); p != nil && p.table == t && p.cell.key.Load() == p.key {
 		return p
 	}
-	if c.id == nil {
+	if c.identify == nil {
 		return nil
 	}
-	key, label := t.identify(c.shelf, *c.id)
+	salt := t.salt
+	key, label := c.identify(salt[:])
 	p := newPlace(t, t.find(c.shelf, key), key, label)
 	t.setLabel(p.index, key, label)
 	c.place.Store(p)
@@ -94,7 +96,7 @@ func (c *fileCell) Swap(r *policy.Record, from Version) (to Version, ok bool) {
 	p := c.place.Load()
 	err := p.table.guard(func() error {
 		if p.table != c.file.table.Load() || p.cell.key.Load() != p.key {
-			ok = c.id == nil // There is nothing left to change.
+			ok = c.identify == nil // There is nothing left to change.
 			return nil
 		}
 		old := head(uint64(from) ^ p.mask)

@@ -21,7 +21,9 @@ func (b Book) shelf() shelf {
 }
 
 // Ledger implements [Store].
-func (f *File) Ledger(b Book, name string) Ledger { return f.open(b.shelf(), ID{Upstream: name}) }
+func (f *File) Ledger(b Book, name string) Ledger {
+	return f.open(b.shelf(), func(salt []byte) (uint64, Label) { return b.Identify(salt, name) })
+}
 
 // Ledgers implements [Store].
 func (f *File) Ledgers(b Book) (ledgers []Ledger) {
@@ -44,7 +46,7 @@ func (c *fileCell) visit(fn func(*place)) {
 func (c *fileCell) Name() string { return c.Label().Name() }
 
 func (c *fileCell) Key() uint64 {
-	if c.id != nil {
+	if c.identify != nil {
 		c.visit(func(*place) {}) // A new file has new keys.
 	}
 	return c.place.Load().key

@@ -2,17 +2,13 @@ package state
 
 import (
 	"bytes"
-	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
 	"runtime/debug"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 	"unsafe"
@@ -75,35 +71,6 @@ func (t *table) rescue(panicOnFault bool, err *error) {
 		*err = errTruncated
 	}
 	runtime.KeepAlive(t)
-}
-
-// hash returns a keyed hash of parts that is not zero.
-func (t *table) hash(parts ...string) uint64 {
-	salt := t.salt
-	h := hmac.New(sha256.New, salt[:])
-	for _, p := range parts {
-		_, _ = fmt.Fprintf(h, "%d:%s", len(p), p)
-	}
-	return binary.LittleEndian.Uint64(h.Sum(nil)) | 1<<63
-}
-
-// identify returns the key and the label of id.
-func (t *table) identify(s shelf, id ID) (uint64, Label) {
-	l := Label{Upstream: shorten(id.Upstream), Model: shorten(id.Model), Hold: id.Hold}
-	switch {
-	case s != dependencies:
-		return t.hash("ledger", strconv.Itoa(s.first), l.Upstream), l
-	case id.Hold:
-		return t.hash("hold", id.Upstream), l
-	case id.URL == "":
-		return t.hash("name", id.Upstream, id.Account, id.Model), l
-	}
-	l.Origin, l.Account = t.hash("origin", id.URL), t.hash("account", id.URL, id.Account)
-	return t.hash("url", id.URL, id.Account, id.Model), l
-}
-
-func shorten(name string) string {
-	return strings.ToValidUTF8(name[:min(len(name), MaxName)], "")
 }
 
 // find returns the index of the cell for key on s. It takes a free cell if there is

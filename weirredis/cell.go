@@ -1,0 +1,289 @@
+package weirredis
+
+import (
+	"bytes"
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+const (
+	// A lazy change is sent within these bounds: later where more processes and
+	// longer round trips would make swaps collide.
+	soonestSend = 50 * time.Millisecond
+	latestSend  = policy.Heartbeat * 3 / 2
+	// peerLife is how long a process that has changed a record counts as using it.
+	peerLife = time.Minute
+	// activeFor is how long after its last use a cell is still checked on.
+	activeFor = 5 * time.Minute
+)
+
+// cell is one process's copy of a record: the last edition that it has seen, and
+// its own changes since.
+type cell struct {
+	*ledger
+	opened  sync.Once
+	version atomic.Uint64 // of local
+	loaded  atomic.Bool   // since the last check
+	active  time.Time     // when it was last found to have been; only check uses it
+
+	mu       sync.Mutex
+	base     edition
+	adopted  time.Time // when base was
+	local    []byte
+	isolated bool // local is keeping to its share, for want of Redis
+	lost     bool // Redis has no record, and is to be given this one
+	peers    map[uint64]time.Time
+
+	// One swap is on its way at a time, and what is heard meanwhile waits for it.
+	swapping bool
+	swapped  sync.Cond
+	heard    edition
+
+	timer *time.Timer // runs send
+	due   bool        // whether it is set
+}
+
+func newCell(l *ledger) *cell {
+	c := &cell{ledger: l}
+	c.swapped.L = &c.mu
+	c.version.Store(rand.Uint64()>>1 | 1)
+	return c
+}
+
+func (c *cell) Label() state.Label     { return c.label }
+func (c *cell) Version() state.Version { return state.Version(c.version.Load()) }
+
+func (c *cell) set(record []byte) {
+	c.local = append(c.local[:0], record...)
+	c.version.Add(1)
+}
+
+func (c *cell) dirty() bool { return !bytes.Equal(c.local, c.base.record()) }
+
+func (c *cell) Load(r *policy.Record, have state.Version) state.Version {
+	if !c.loaded.Load() {
+		c.loaded.Store(true)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.member.up() {
+		c.isolate()
+	}
+	if c.Version() != have && len(c.local) > 0 {
+		r.SetBytes(c.local)
+	}
+	return c.Version()
+}
+
+func (c *cell) Swap(r *policy.Record, from state.Version) (state.Version, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if from != c.Version() {
+		return 0, false
+	}
+	if bytes.Equal(r.Bytes(), c.local) {
+		return from, true
+	}
+	urgency := policy.Lazy
+	if !c.isolated {
+		d := newDesk(c.base.record(), c.local)
+		urgency = r.Urgency(&d.mine, &d.base, len(c.peers)+1)
+		d.clear()
+	}
+	if urgency != policy.Agreed && !c.listed {
+		c.set(r.Bytes())
+		c.sendWithin(c.delay(urgency))
+		return c.Version(), true
+	}
+
+	if c.await(); from != c.Version() || !c.swap(r.Bytes()) {
+		return 0, false
+	}
+	r.SetBytes(c.local) // It may have moved on already.
+	return c.Version(), true
+}
+
+// await returns once no swap is on its way.
+func (c *cell) await() {
+	for c.swapping {
+		c.swapped.Wait()
+	}
+}
+
+// swapScript stores and publishes an edition if the last has the expected tag, or
+// is gone. Otherwise it returns the last.
+var swapScript = redis.NewScript(`
+local last = redis.call('HGET', KEYS[1], ARGV[1])
+if last and string.sub(last, 1, 16) ~= ARGV[2] then
+	return last
+end
+redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
+redis.call('EXPIRE', KEYS[1], ARGV[4])
+redis.call('PUBLISH', KEYS[1], ARGV[3])
+return false`)
+
+// swap offers Redis record, which is local or follows from it, and reports
+// whether Redis took it. c.mu must be held and no swap on its way. It is
+// released meanwhile, so local may gain further changes.
+func (c *cell) swap(record []byte) bool {
+	m, before, tag := c.member, bytes.Clone(c.local), c.base.tag()
+	offer := c.base.next(m.process, record)
+	c.swapping = true
+	c.mu.Unlock()
+	last, err := ask(m.link, c.name, m.timeout, func(ctx context.Context) (string, error) {
+		return swapScript.Run(ctx, m.client, []string{c.name}, recordField, tag, []byte(offer), idleLife.Seconds()).Text()
+	})
+	c.mu.Lock()
+	c.swapping = false
+	c.swapped.Broadcast()
+
+	taken := err == nil && last == ""
+	switch {
+	case err != nil:
+		c.isolate()
+	case taken:
+		c.adopt(offer, before)
+	default:
+		c.adopt(edition(last), c.base.record())
+	}
+	if c.heard.number() > c.base.number() {
+		c.adopt(c.heard, c.base.record())
+	}
+	c.heard = nil
+	return taken
+}
+
+// adopt makes e the base, and carries over to it local's changes since from.
+func (c *cell) adopt(e edition, from []byte) {
+	switch {
+	case !e.whole(): // What this process knows will replace it.
+		c.base, c.lost = e.tag(), true
+		return
+	case c.isolated && !c.member.up():
+		return
+	}
+	d := newDesk(from, c.local)
+	defer d.clear()
+	d.theirs.SetBytes(e.record())
+	if c.isolated {
+		d.theirs.Rejoin(&d.mine, c.member.now())
+	} else if !bytes.Equal(c.local, from) {
+		d.theirs.Merge(&d.base, &d.mine, c.member.now())
+	}
+	if c.base, c.adopted, c.isolated = e, time.Now(), false; !bytes.Equal(c.local, d.theirs.Bytes()) {
+		c.set(d.theirs.Bytes())
+	}
+	if e.writer() != c.member.process {
+		if c.peers == nil {
+			c.peers = map[uint64]time.Time{}
+		}
+		c.peers[e.writer()] = time.Now()
+	}
+}
+
+// hear takes in an edition that was published or, if asked, that Redis gave as
+// its latest.
+func (c *cell) hear(e edition, asked bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.swapping:
+		if e.number() > c.heard.number() {
+			c.heard = e
+		}
+	case asked && !e.whole():
+		c.reseed()
+	case e.number() > c.base.number(), asked && c.isolated:
+		c.adopt(e, c.base.record())
+	case asked && !bytes.Equal(e.tag(), c.base.tag()) && time.Since(c.adopted) > checkEvery:
+		c.adopt(e, c.base.record()) // No late reply is this late: Redis has gone back, as in a failover.
+	}
+	if c.dirty() {
+		c.sendWithin(c.delay(policy.Lazy))
+	}
+}
+
+// reseed deals with a Redis that has no record, or only the remains of one.
+func (c *cell) reseed() {
+	if c.isolated {
+		d := newDesk(nil, c.local)
+		defer d.clear()
+		d.base.Rejoin(&d.mine, c.member.now())
+		c.set(d.base.Bytes())
+		c.isolated = false
+	}
+	if len(c.local) > 0 {
+		c.lost = true
+		c.sendWithin(0)
+	}
+}
+
+// isolate has local keep to its share of the limits until Redis is back.
+func (c *cell) isolate() {
+	if c.isolated {
+		return
+	}
+	d := newDesk(nil, c.local)
+	defer d.clear()
+	d.mine.Isolate(len(c.peers) + 1)
+	c.set(d.mine.Bytes())
+	c.isolated = true
+}
+
+func (c *cell) delay(u policy.Urgency) time.Duration {
+	if u == policy.Prompt {
+		return 0
+	}
+	return min(max(4*time.Duration(len(c.peers))*time.Duration(c.member.roundTrip.Load()), soonestSend), latestSend)
+}
+
+// sendWithin makes sure that send runs within wait.
+func (c *cell) sendWithin(wait time.Duration) {
+	if c.isolated || c.due && wait > 0 {
+		return
+	}
+	c.due = true
+	if c.timer == nil {
+		c.timer = time.AfterFunc(wait, c.send)
+	} else {
+		c.timer.Reset(wait)
+	}
+}
+
+// send swaps in the changes that could wait.
+func (c *cell) send() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.due = false
+	for c.await(); !c.isolated && (c.dirty() || c.lost); c.await() {
+		if c.lost = false; c.swap(bytes.Clone(c.local)) {
+			return
+		}
+	}
+}
+
+// check has a cell that is in use read afresh, in case some news was missed, and
+// forgets the peers that have gone quiet.
+func (c *cell) check() {
+	if c.loaded.Swap(false) {
+		c.active = time.Now()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.isolated || time.Since(c.active) < activeFor {
+		c.enqueue()
+	}
+	for peer, seen := range c.peers {
+		if !c.isolated && time.Since(seen) > peerLife {
+			delete(c.peers, peer)
+		}
+	}
+}

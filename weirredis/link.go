@@ -1,0 +1,157 @@
+package weirredis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/policy"
+)
+
+// bulkTimeout bounds the work that no call waits for.
+const bulkTimeout = 2 * time.Second
+
+var errDown = errors.New("redis is unreachable")
+
+// link is the connection to Redis, with its health and its clock. Once anything
+// fails, everything fails at once until a probe succeeds, so that only the first
+// call pays for a Redis that has frozen.
+type link struct {
+	client  redis.UniversalClient
+	timeout time.Duration
+	log     *slog.Logger
+
+	// Redis's clock is origin plus the monotonic time since began.
+	began     time.Time
+	origin    atomic.Int64
+	roundTrip atomic.Int64 // a Duration
+
+	down atomic.Pointer[outage]
+	mu   sync.Mutex // orders the changes of down with their log lines
+}
+
+// outage is a failure, and the key that it was for. In a cluster, only that
+// key's node can say when it is over.
+type outage struct {
+	err error
+	key string
+}
+
+func newLink(client redis.UniversalClient, timeout time.Duration, log *slog.Logger) *link {
+	l := &link{client: client, timeout: timeout, log: log, began: time.Now()}
+	l.origin.Store(l.began.UnixNano())
+	return l
+}
+
+func (l *link) now() policy.Instant {
+	return policy.Instant(l.origin.Load()).Add(time.Since(l.began))
+}
+
+func (l *link) up() bool { return l.down.Load() == nil }
+
+func (l *link) bulk() time.Duration { return max(l.timeout, bulkTimeout) }
+
+// ask runs request, which concerns key, unless the link is down.
+func ask[T any](l *link, key string, timeout time.Duration, request func(context.Context) (T, error)) (reply T, err error) {
+	if !l.up() {
+		return reply, errDown
+	}
+	if reply, err = within(timeout, request); err != nil {
+		l.fail(key, err)
+	}
+	return reply, err
+}
+
+// within gives up on request after timeout, even if its client would not.
+func within[T any](timeout time.Duration, request func(context.Context) (T, error)) (reply T, _ error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	type result struct {
+		reply T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		reply, err := request(ctx)
+		done <- result{reply, err}
+	}()
+	select {
+	case r := <-done:
+		if errors.Is(r.err, redis.Nil) {
+			r.err = nil
+		}
+		return r.reply, r.err
+	case <-ctx.Done():
+		return reply, fmt.Errorf("no reply within %v", timeout)
+	}
+}
+
+// pipeline sends the commands that fill queues in one round trip.
+func (l *link) pipeline(key string, fill func(context.Context, redis.Pipeliner)) error {
+	_, err := ask(l, key, l.bulk(), func(ctx context.Context) (struct{}, error) {
+		cmds, err := l.client.Pipelined(ctx, func(p redis.Pipeliner) error { fill(ctx, p); return nil })
+		for _, cmd := range cmds {
+			if err = cmd.Err(); err != nil && !errors.Is(err, redis.Nil) {
+				break
+			}
+		}
+		return struct{}{}, err
+	})
+	return err
+}
+
+func (l *link) fail(key string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.down.CompareAndSwap(nil, &outage{fmt.Errorf("the shared state in Redis is unusable: %w", err), key}) {
+		l.log.Warn("the shared state in Redis is unusable, so this process goes on with what it last knew and its share of each limit", "cause", err)
+	}
+}
+
+// probeScript returns the time, from a node that takes writes.
+var probeScript = redis.NewScript(`
+redis.call('SET', KEYS[1], '', 'PX', 1000)
+return redis.call('TIME')`)
+
+// probe sets the clock by Redis's, and finds out whether the link is up. It asks
+// the node of key, or that of the last failure.
+func (l *link) probe(key string, timeout time.Duration) {
+	was := l.down.Load()
+	if was != nil {
+		key = was.key
+	}
+	began := time.Now()
+	clock, err := within(timeout, func(ctx context.Context) ([]int64, error) {
+		return probeScript.Run(ctx, l.client, []string{sibling(key, "probe")}).Int64Slice()
+	})
+	if err != nil {
+		l.fail(key, err)
+		return
+	}
+
+	// The quickest exchanges say the most about the clock.
+	took, best := time.Since(began), time.Duration(l.roundTrip.Load())
+	if best == 0 || took < 2*best || was != nil {
+		l.origin.Store(time.Unix(clock[0], clock[1]*1000).Add(-took / 2).Add(-began.Sub(l.began)).UnixNano())
+	}
+	if best > 0 {
+		took = min(took, best+best/4)
+	}
+	l.roundTrip.Store(int64(took))
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if was != nil && time.Since(began) < l.timeout && l.down.CompareAndSwap(was, nil) {
+		l.log.Info("the shared state in Redis is usable again")
+	}
+}
+
+// sibling names a key that a cluster keeps on the same node as key, by the tag
+// in braces that every key has.
+func sibling(key, name string) string { return key + ":" + name }
