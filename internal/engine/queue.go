@@ -3,6 +3,7 @@ package engine
 import (
 	"container/heap"
 	"container/list"
+	"time"
 
 	"github.com/weir/weir/internal/policy"
 )
@@ -18,6 +19,29 @@ type queue struct {
 	fresh list.List
 	// stamps breaks ties between lanes, in their order of arrival.
 	stamps uint64
+	// lost is the time that agents' last calls lost to throttles.
+	lost map[Caller]time.Duration
+}
+
+// maxLost bounds the agents whose lost time is remembered.
+const maxLost = 1024
+
+// owed returns how much earlier than its arrival r stands in line. An agent that
+// sat out a throttle while others had turns makes that up with its next call,
+// or it would stay a round behind them to the end.
+func (q *queue) owed(r *run) time.Duration {
+	if r.last.Outcome == policy.Throttled {
+		if q.lost == nil || len(q.lost) >= maxLost {
+			q.lost = map[Caller]time.Duration{}
+		}
+		q.lost[r.caller] = r.report.Waited
+		return r.report.Waited
+	}
+	if len(q.lost) == 0 {
+		return 0
+	}
+	defer delete(q.lost, r.caller)
+	return q.lost[r.caller]
 }
 
 // lane is one agent's waiting calls of one priority.

@@ -76,6 +76,7 @@ func (d *Dependency) arrive(r *run) (ticket policy.Ticket, _ *waiter, _ error) {
 		tokens float32
 		at     policy.Instant
 	)
+	owed := d.queue.owed(r)
 	d.replica.Update(func(rec *policy.Record, now policy.Instant) {
 		fit, tokens, at, v = rec.Fit(d.policy, r.call.Size), rec.Estimate(r.call.Size), now, policy.Verdict{Reason: policy.Turn}
 		if fit == policy.Never || d.queue.len > 0 {
@@ -101,7 +102,7 @@ func (d *Dependency) arrive(r *run) (ticket policy.Ticket, _ *waiter, _ error) {
 	w := &waiter{run: r, tokens: tokens, ready: make(chan error, 1)}
 	who, keepsPlace := r.caller, r.last.Outcome == policy.Throttled && r.since != 0
 	if !keepsPlace {
-		r.since = at
+		r.since = at.Add(-owed)
 	}
 	if fit == policy.Doubtful {
 		w.tokens, who.Priority, keepsPlace = 0, policy.High, true

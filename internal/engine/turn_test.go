@@ -272,3 +272,18 @@ func TestDependenciesInMemoryAreBounded(t *testing.T) {
 		}
 	})
 }
+
+func TestAgentMakesUpTheTurnThatAThrottleCostIt(t *testing.T) {
+	inSwarm(t, func(s *swarm) {
+		d, v := s.model("m", perSecond(10)), s.server(0, always(ok))
+		unlucky := as("unlucky", policy.Normal)
+		s.calls.Go(func() {
+			s.server(0, script(bare429)).must(unlucky, d)
+			s.within("its next call waited", v.must(unlucky, d).Waited, 0, 200*ms)
+		})
+		time.Sleep(300 * ms)
+		for agent := range 40 {
+			s.calls.Go(func() { v.must(as(fmt.Sprint(agent), policy.Normal), d) })
+		}
+	})
+}

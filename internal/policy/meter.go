@@ -133,8 +133,9 @@ func (m *meter) read(r *Reading, t *Ticket, k *tokens, latency time.Duration, no
 	} else {
 		most = min(most+m.refill()*now.Sub(t.at).Seconds(), m.limit)
 	}
-	// Attempts that left just before t may have arrived just after it.
-	least := most - t.near[m.unit]
+	// Attempts that left just before t may have arrived just after it, and
+	// taken up to all that it left.
+	least := most - min(t.near[m.unit], r.Remaining)
 	if first {
 		m.level = least
 		return
