@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +47,7 @@ Some coding agents ignore these variables. Start those with weir run.`,
 		},
 	}
 	cmd.Flags().Var(&shell, "shell", "sh, fish or powershell")
-	cmd.Flags().StringVar(&listen, "listen", "", "`address` of the gateway (default: the weir serve that is running)")
+	cmd.Flags().StringVar(&listen, "listen", "", "`address` or URL of the gateway (default: the weir serve that is running)")
 	_ = cmd.RegisterFlagCompletionFunc("shell", // fails only for a flag that is not defined
 		cobra.FixedCompletions([]string{"sh", "fish", "powershell"}, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
@@ -55,7 +56,10 @@ Some coding agents ignore these variables. Start those with weir run.`,
 // findGateway returns the gateway at listen, or else the one that is running,
 // or else the one that a plain weir serve would start.
 func findGateway(ctx context.Context, g *globals, listen string, log *slog.Logger) (gateway.Address, error) {
-	card, running := gateway.Card{URL: gateway.LocalURL(hostPort(cmp.Or(listen, defaultListen)))}, false
+	card, running := gateway.Card{URL: strings.TrimSuffix(listen, "/")}, false
+	if !strings.Contains(listen, "://") {
+		card.URL = gateway.LocalURL(hostPort(cmp.Or(listen, defaultListen)))
+	}
 	if dir, err := g.gateways(); err == nil {
 		card = dir.Get(card.URL)
 		if listen == "" {

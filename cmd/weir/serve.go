@@ -1,37 +1,40 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
-	"os"
-	"os/signal"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/gateway"
-	"github.com/weir/weir/internal/launch"
-	"github.com/weir/weir/internal/launch/console"
 	"github.com/weir/weir/internal/ui"
-	"github.com/weir/weir/weirhttp"
 )
 
 const (
-	defaultListen = "127.0.0.1:7433"
-	// drainFor is how long calls under way may go on after a signal.
-	drainFor = 30 * time.Second
+	defaultListen      = "127.0.0.1:7433"
+	defaultDrain       = 30 * time.Second
+	defaultConnections = 8192
 )
 
+// serveFlags holds the flags of weir serve.
+type serveFlags struct {
+	listen            string
+	hosts             []string
+	tokenFile         string
+	certFile, keyFile string
+	logFormat         string
+	drain             config.Duration
+	maxConnections    int
+}
+
 func newServe(g *globals) *cobra.Command {
-	var listen string
-	var hosts []string
+	f := serveFlags{drain: config.Duration(defaultDrain)}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a long-lived gateway",
@@ -39,22 +42,68 @@ func newServe(g *globals) *cobra.Command {
 that upstream's URL + /rest, paced and retried together with the calls of every
 other weir process on the same state.
 
-If it holds keys or listens beyond loopback, callers must give a token:
-$WEIR_TOKEN (demanded whenever it is set), or else one that it generates and
-weir env prints.`,
+If it holds keys or listens beyond loopback, callers must give a token: that of
+--token-file or $WEIR_TOKEN (demanded whenever one is given), or else one that
+it generates and weir env prints.
+
+SIGHUP reloads the configuration, the token's file and the certificate. SIGTERM
+or an interrupt stops it, once the answers on their way have arrived.`,
 		Example: `  weir serve
   eval "$(weir env)"     # in another shell, before starting agents there
 
-  weir serve --listen :7433 --allow-host weir.internal`,
+  weir serve --listen :7433 --allow-host weir.internal --token-file token \
+    --tls-cert cert.pem --tls-key key.pem --log-format json`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return serve(g, hostPort(listen), hosts, ui.Logger(cmd.ErrOrStderr()))
+			if err := f.check(); err != nil {
+				return err
+			}
+			s := service{globals: g, flags: f, log: f.logger(cmd.ErrOrStderr())}
+			err := s.run()
+			if err != nil && f.logFormat == "json" {
+				s.log.Error(err.Error())
+				return exitStatus(1)
+			}
+			return err
 		},
 	}
-	cmd.Flags().StringVar(&listen, "listen", defaultListen, "`address` to listen on: HOST:PORT, or a port on loopback")
-	cmd.Flags().StringSliceVar(&hosts, "allow-host", nil, "host `name` that callers may use, besides localhost and numeric addresses (repeatable)")
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", defaultListen, "`address` to listen on: HOST:PORT, or a port on loopback")
+	flags.StringSliceVar(&f.hosts, "allow-host", nil, "host `name` that callers may use, besides localhost and numeric addresses (repeatable)")
+	flags.StringVar(&f.tokenFile, "token-file", "", "`file` that holds the token, in place of $WEIR_TOKEN")
+	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
+	flags.StringVar(&f.keyFile, "tls-key", "", "PEM `file` of the certificate's key")
+	flags.StringVar(&f.logFormat, "log-format", "text", "`format` of the log: text or json")
+	flags.Var(&f.drain, "drain", "how long calls may go on after SIGTERM")
+	flags.IntVar(&f.maxConnections, "max-connections", defaultConnections, "the `number` of connections that callers may have open")
 	return cmd
+}
+
+// check finds the flags that make no sense, and completes the address and hosts.
+func (f *serveFlags) check() error {
+	f.listen = hostPort(f.listen)
+	host, _, err := net.SplitHostPort(f.listen)
+	switch {
+	case err != nil:
+		return fmt.Errorf("--listen: %q is not an address; write it like %s", f.listen, defaultListen)
+	case (f.certFile == "") != (f.keyFile == ""):
+		return errors.New("--tls-cert and --tls-key go together")
+	case f.logFormat != "text" && f.logFormat != "json":
+		return fmt.Errorf("--log-format: %q is neither text nor json", f.logFormat)
+	case gateway.MaxCalls(f.maxConnections) < 1:
+		return fmt.Errorf("--max-connections: %d leaves no room for a call", f.maxConnections)
+	case host != "" && net.ParseIP(host) == nil:
+		f.hosts = append(f.hosts, host)
+	}
+	return nil
+}
+
+func (f *serveFlags) logger(w io.Writer) *slog.Logger {
+	if f.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, nil))
+	}
+	return ui.Logger(w)
 }
 
 // hostPort reads a bare port as one on loopback.
@@ -63,119 +112,4 @@ func hostPort(listen string) string {
 		return "127.0.0.1:" + listen
 	}
 	return listen
-}
-
-func serve(g *globals, listen string, hosts []string, log *slog.Logger) error {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	defer signal.Stop(signals)
-
-	host, _, err := net.SplitHostPort(listen)
-	if err != nil {
-		return fmt.Errorf("--listen: %q is not an address; write it like %s", listen, defaultListen)
-	}
-	if host != "" && net.ParseIP(host) == nil {
-		hosts = append(hosts, host)
-	}
-	cfg, err := g.loadConfig()
-	if err != nil {
-		return err
-	}
-	fallbacks, err := cfg.Fallbacks(launch.BaseURLs(os.Environ()))
-	if err != nil {
-		return err
-	}
-	w, err := g.open(log)
-	if err != nil {
-		return err
-	}
-	defer w.Close()
-	ln, err := net.Listen("tcp", listen)
-	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
-	}
-	defer ln.Close()
-
-	options := gateway.Options{Upstreams: cfg.Upstreams(), Token: userToken(), Hosts: hosts, Logger: log}
-	var degraded console.Ledger
-	options.Fallbacks, options.OnDegraded = fallbacks, func(d weirhttp.Degradation) {
-		if notice := degraded.Add(d); notice != "" {
-			log.Info(notice)
-		}
-	}
-	withdraw, err := publish(g, ln.Addr(), &options)
-	if err != nil {
-		return err
-	}
-	defer withdraw()
-	gw, err := gateway.Start(ln, w, options)
-	if err != nil {
-		return err
-	}
-	log.Info("listening on http://" + ln.Addr().String())
-	if options.Token != "" {
-		log.Info("callers must give the token, which weir env prints")
-	}
-	log.Info(`to point a shell at it: eval "$(weir env)"`)
-
-	select {
-	case err := <-gw.Failed():
-		return errors.Join(err, gw.Close())
-	case <-signals:
-		drain(gw, signals, log)
-		return nil
-	}
-}
-
-// publish settles the gateway's token and leaves the card that weir env reads.
-// A generated token outlives the process, so that shells survive a restart.
-func publish(g *globals, addr net.Addr, o *gateway.Options) (withdraw func(), err error) {
-	dir, err := g.gateways()
-	card := gateway.Card{URL: gateway.LocalURL(addr.String()), Started: time.Now()}
-	var saved string
-	if err == nil {
-		saved = dir.Get(card.URL).Token
-	}
-	generate := o.Token == "" && o.NeedsToken(addr)
-	if generate {
-		o.Token = cmp.Or(saved, rand.Text())
-	}
-	// A WEIR_TOKEN that came from weir env is still the generated one.
-	if generate || o.Token == saved {
-		card.Token = o.Token
-	}
-	card.OwnToken = card.Token != o.Token
-
-	if err == nil {
-		err = dir.Put(card)
-	}
-	switch {
-	case err != nil && generate && saved == "":
-		return nil, fmt.Errorf("this gateway needs a token and cannot save one (%w); set WEIR_TOKEN", err)
-	case err != nil:
-		o.Logger.Warn("weir env may need --listen to find this gateway", "cause", err)
-	case card.Token == "":
-		return func() { _ = dir.Remove(card.URL) }, nil // a card left behind is seen to be stale
-	}
-	return func() {}, nil
-}
-
-// drain lets the calls under way finish, unless another signal comes first.
-func drain(gw *gateway.Gateway, signals <-chan os.Signal, log *slog.Logger) {
-	ctx, cancel := context.WithTimeout(context.Background(), drainFor)
-	defer cancel()
-	notice := time.AfterFunc(time.Second, func() {
-		log.Info("waiting up to " + ui.Duration(drainFor) + " for calls to finish; interrupt again to cut them")
-	})
-	defer notice.Stop()
-	go func() {
-		select {
-		case <-signals:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	if gw.Shutdown(ctx) != nil {
-		log.Warn("calls were still under way, and have been cut")
-	}
 }

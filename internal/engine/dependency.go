@@ -118,12 +118,21 @@ func (d *Dependency) wakeWithin(wait time.Duration) {
 	}
 }
 
-// close turns the waiting calls away and gives up this process's seat.
+// turnAway ends the waits of all calls, and tells the other processes.
+func (d *Dependency) turnAway() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.queue.len > 0 {
+		d.queue.each(func(w *waiter) { d.dismiss(w, ErrClosed) })
+		d.update(func(*policy.Record, *policy.Presence, policy.Instant) {})
+	}
+}
+
+// close gives up this process's seat.
 func (d *Dependency) close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.calm.Store(nil)
-	d.queue.each(func(w *waiter) { d.dismiss(w, ErrClosed) })
 	if d.timer != nil {
 		d.timer.Stop()
 		d.replica.Update(func(r *policy.Record, now policy.Instant) {

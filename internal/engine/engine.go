@@ -37,12 +37,13 @@ type Engine struct {
 	waits         waits
 	sentry        *watch.Sentry
 	agents, tiers accounts
-	done          chan struct{} // closed by Close
+	done          chan struct{} // closed by StopAdmitting
 
 	calls, errors, retries, fallbacks, trips, waited, waitedFor atomic.Uint64
 
 	mu           sync.Mutex
 	dependencies map[ID][]*Dependency
+	stopping     atomic.Bool // no call is admitted
 	closed       atomic.Bool
 }
 
@@ -100,6 +101,7 @@ func (e *Engine) Dependency(id ID, p *policy.Policy) *Dependency {
 	defer e.mu.Unlock()
 	for _, d := range e.dependencies[id] {
 		if d.asked == p || reflect.DeepEqual(d.asked, p) {
+			d.asked = p // After a reload, the next call need not compare again.
 			return d
 		}
 	}
@@ -124,14 +126,30 @@ func (e *Engine) forgetIdle() {
 	}
 }
 
+// StopAdmitting ends the calls that wait, and all later ones, in [ErrClosed].
+// Attempts in flight go on, and still count in the swarm.
+func (e *Engine) StopAdmitting() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.stopping.Swap(true) {
+		return
+	}
+	close(e.done)
+	for _, ds := range e.dependencies {
+		for _, d := range ds {
+			d.turnAway()
+		}
+	}
+}
+
 // Close ends the calls that wait, and leaves the swarm.
 func (e *Engine) Close() error {
+	e.StopAdmitting()
 	e.mu.Lock()
 	if e.closed.Swap(true) {
 		e.mu.Unlock()
 		return nil
 	}
-	close(e.done)
 	for _, ds := range e.dependencies {
 		for _, d := range ds {
 			d.close()

@@ -67,7 +67,7 @@ func (d *Dependency) turn(r *run) (policy.Ticket, error) {
 // arrive returns a ticket or an error if either can be had at once, and
 // otherwise queues r and returns its waiter.
 func (d *Dependency) arrive(r *run) (ticket policy.Ticket, _ *waiter, _ error) {
-	if d.engine.closed.Load() {
+	if d.engine.stopping.Load() {
 		return ticket, nil, ErrClosed
 	}
 	var (

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 )
 
@@ -33,6 +34,19 @@ func LocalURL(hostport string) string {
 		hostport = net.JoinHostPort("127.0.0.1", port)
 	}
 	return "http://" + hostport
+}
+
+// URL returns where callers reach a gateway that listens on addr. A certificate
+// seldom holds a loopback address, so with one the first of Hosts is preferred.
+func (o *Options) URL(addr net.Addr) string {
+	local := LocalURL(addr.String())
+	if o.Certificate == nil {
+		return local
+	}
+	if _, port, err := net.SplitHostPort(addr.String()); err == nil && len(o.Hosts) > 0 {
+		return "https://" + net.JoinHostPort(hostname(o.Hosts[0]), port)
+	}
+	return "https" + strings.TrimPrefix(local, "http")
 }
 
 // Answers reports whether a gateway is running at that URL.

@@ -4,10 +4,11 @@ package gateway
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"net/url"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -42,6 +44,10 @@ type Options struct {
 	// Hosts lists the names that callers may know the gateway by, besides
 	// localhost and the addresses that it listens on.
 	Hosts []string
+	// Certificate makes the gateway speak only HTTPS. Nil means plain HTTP.
+	Certificate *tls.Certificate
+	// MaxConnections bounds callers' open connections. Zero means no bound.
+	MaxConnections int
 
 	// Logger takes the server's complaints. Nil means slog.Default().
 	Logger *slog.Logger
@@ -64,43 +70,43 @@ func (o *Options) NeedsToken(addr net.Addr) bool {
 
 // Gateway is a running server. It is safe for concurrent use.
 type Gateway struct {
-	address   Address
-	caller    weir.Caller
-	reroute   func(string, http.Header) string
-	hosts     hosts
-	upstreams []string
-	stall     time.Duration
+	weir    *weir.Weir
+	addr    net.Addr
+	url     string
+	caller  weir.Caller
+	reroute func(string, http.Header) string
+	hosts   hosts
+	stall   time.Duration
 
-	transport *weirhttp.Transport
-	server    *http.Server
-	failed    chan error
-	calls     atomic.Uint64
+	settings atomic.Pointer[settings]
+	server   *http.Server
+	failed   chan error
+	calls    atomic.Uint64
+	underWay atomic.Int64 // calls to upstreams
+	maxCalls int64
+	draining atomic.Bool
 }
 
-// Start serves on ln, in the background, until Shutdown or Close. It takes
-// charge of ln even if it fails.
+// Start serves on ln, in the background, until Drain or Close. It takes charge
+// of ln even if it fails.
 func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
-	transport, err := weirhttp.New(w, weirhttp.Options{
-		Upstreams: o.Upstreams, Fallbacks: o.Fallbacks, OnDegraded: o.OnDegraded, Patience: o.Patience,
-	})
-	if err != nil {
-		ln.Close()
-		return nil, err
-	}
 	if o.Token == "" && o.NeedsToken(ln.Addr()) {
 		o.Token = rand.Text()
 	}
 	g := &Gateway{
-		address:   Address{URL: LocalURL(ln.Addr().String()), Token: o.Token},
-		caller:    o.Caller,
-		reroute:   o.Reroute,
-		hosts:     hosts{names: o.Hosts, anyAddress: !isLoopback(ln.Addr())},
-		stall:     cmp.Or(o.stall, time.Minute),
-		transport: transport,
-		failed:    make(chan error, 1),
+		weir:     w,
+		addr:     ln.Addr(),
+		url:      o.URL(ln.Addr()),
+		caller:   o.Caller,
+		reroute:  o.Reroute,
+		hosts:    hosts{names: o.Hosts, anyAddress: !isLoopback(ln.Addr())},
+		stall:    cmp.Or(o.stall, time.Minute),
+		failed:   make(chan error, 1),
+		maxCalls: math.MaxInt64,
 	}
-	for _, u := range o.Upstreams {
-		g.upstreams = append(g.upstreams, u.Name)
+	if err := g.Reload(o); err != nil {
+		ln.Close()
+		return nil, err
 	}
 	// There is no ReadTimeout or WriteTimeout, since a call may wait for hours.
 	g.server = &http.Server{
@@ -110,8 +116,16 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(cmp.Or(o.Logger, slog.Default()).Handler(), slog.LevelWarn),
 	}
+	if o.MaxConnections > 0 {
+		g.server.ConnState = newConnections(o.MaxConnections).track
+		g.maxCalls = int64(MaxCalls(o.MaxConnections))
+	}
+	ln = listener{ln, g.stall}
+	if o.Certificate != nil {
+		ln = tls.NewListener(ln, g.tlsConfig())
+	}
 	go func() {
-		if err := g.server.Serve(listener{ln, g.stall}); !errors.Is(err, http.ErrServerClosed) {
+		if err := g.server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
 			g.failed <- err
 		}
 	}()
@@ -119,7 +133,7 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 }
 
 // Address returns how a caller on this machine reaches the gateway.
-func (g *Gateway) Address() Address { return g.address }
+func (g *Gateway) Address() Address { return Address{URL: g.url, Token: g.settings.Load().token} }
 
 // Calls returns how many requests have been let through to an upstream's route,
 // or to /healthz.
@@ -128,18 +142,13 @@ func (g *Gateway) Calls() uint64 { return g.calls.Load() }
 // Failed yields the reason if the gateway stops listening by itself.
 func (g *Gateway) Failed() <-chan error { return g.failed }
 
-// Shutdown takes no more calls, and waits for those under way until ctx is
-// done. It then cuts any that are left, and returns ctx's error.
-func (g *Gateway) Shutdown(ctx context.Context) error {
-	defer g.Close()
-	return g.server.Shutdown(ctx)
-}
-
 // Close stops the gateway at once.
 func (g *Gateway) Close() error {
-	defer g.transport.CloseIdleConnections()
+	defer g.settings.Load().transport.CloseIdleConnections()
 	return g.server.Close()
 }
+
+func (g *Gateway) engine() *engine.Engine { return (*engine.Engine)(g.weir) }
 
 func isLoopback(addr net.Addr) bool {
 	tcp, ok := addr.(*net.TCPAddr)

@@ -3,7 +3,6 @@ package gateway
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -195,12 +194,13 @@ func TestNamelessCallersAreToldApart(t *testing.T) {
 	}
 }
 
-func TestShutdownLetsCallsFinishUntilItsDeadline(t *testing.T) {
+func TestDrainLetsCallsFinishUntilItsDeadline(t *testing.T) {
 	finish := make(chan struct{})
 	r := start(t, setup{handler: func(_ http.ResponseWriter, req *http.Request) {
-		if req.URL.Path == "/base/quick" {
+		switch req.URL.Path {
+		case "/base/quick":
 			<-finish
-		} else {
+		case "/base/endless":
 			<-req.Context().Done()
 		}
 	}})
@@ -209,16 +209,20 @@ func TestShutdownLetsCallsFinishUntilItsDeadline(t *testing.T) {
 	await(t, r.seen)
 
 	ctx, cancel := context.WithCancel(t.Context())
-	stopped := make(chan error)
-	go func() { stopped <- r.Shutdown(ctx) }()
-	eventually(t, "the listener to close", func() bool { return !Answers(t.Context(), r.Address().URL) })
+	stopped := make(chan int)
+	go func() { stopped <- r.Drain(ctx, 0) }()
+	eventually(t, "a new call to be refused", func() bool {
+		resp, _ := r.send("GET /up/late")
+		return resp.Header.Get("Weir-Error") == "closed"
+	})
 	close(finish)
 	if resp := reply(quick); resp.StatusCode != http.StatusOK {
 		t.Error(resp.Status)
 	}
+	eventually(t, "one call to be left", func() bool { return r.underWay.Load() == 1 })
 	cancel()
-	if err := await(t, stopped); !errors.Is(err, context.Canceled) {
-		t.Errorf("Shutdown = %v", err)
+	if cut := await(t, stopped); cut != 1 {
+		t.Errorf("Drain cut %d calls, want 1", cut)
 	}
 	awaitClosed(t, endless)
 }

@@ -11,9 +11,6 @@ import (
 	"github.com/weir/weir/weirhttp"
 )
 
-// healthHeader marks /healthz as a gateway's, and not another program's.
-const healthHeader = "Weir-Gateway"
-
 // target is a request's path, [/~TOKEN]/NAME[rest], still escaped.
 type target struct{ token, name, rest string }
 
@@ -62,8 +59,9 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 	if g.reroute != nil {
 		t.name, t.rest = nextSegment(g.reroute("/"+t.name+t.rest, r.Header))
 	}
-	route := g.transport.Route(t.name)
-	refuse := cmp.Or(route, g.transport.Route(string(weirhttp.OpenAI))).Refuse
+	s := g.settings.Load()
+	route := s.transport.Route(t.name)
+	refuse := cmp.Or(route, s.transport.Route(string(weirhttp.OpenAI))).Refuse
 
 	switch {
 	case !g.hosts.has(r.Host):
@@ -73,34 +71,36 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 		refuse(w, r, http.StatusForbidden, "forbidden", "weir takes no requests from other sites' pages")
 	case t.name == "healthz":
 		g.calls.Add(1)
-		w.Header().Set(healthHeader, "1")
-		fmt.Fprintln(w, "ok")
-	case g.address.Token != "" && !takeToken(r, t.token, g.address.Token):
+		g.health(w)
+	case s.token != "" && !takeToken(r, t.token, s.token):
 		w.Header().Set("Www-Authenticate", `Bearer realm="weir"`)
 		refuse(w, r, http.StatusUnauthorized, "unauthorized",
 			"weir needs its token, as the Weir-Token header, as the API key or as the URL prefix /~TOKEN; weir env prints it")
 	case t.name == "":
-		g.welcome(w, r)
+		s.welcome(w, r)
 	case route == nil:
 		refuse(w, r, http.StatusNotFound, "unknown_upstream",
-			"weir has no upstream by that name; the path must start with one of /"+strings.Join(g.upstreams, ", /"))
+			"weir has no upstream by that name; the path must start with one of /"+strings.Join(s.upstreams, ", /"))
 	default:
 		g.calls.Add(1)
 		r.URL.RawPath = t.rest
 		r.URL.Path, _ = url.PathUnescape(t.rest) // net/url escaped it
-		route.ServeHTTP(w, r)
+		g.forward(route, w, r)
 	}
 }
 
-func (g *Gateway) welcome(w http.ResponseWriter, r *http.Request) {
+func (s *settings) welcome(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	base := "http://" + r.Host
-	if g.address.Token != "" {
+	if r.TLS != nil {
+		base = "https://" + r.Host
+	}
+	if s.token != "" {
 		base += "/~TOKEN"
 	}
 	fmt.Fprint(w, "weir is running. Give a client one of these as its base URL:\n\n")
-	for _, name := range g.upstreams {
+	for _, name := range s.upstreams {
 		fmt.Fprintf(w, "  %s/%s\n", base, name)
 	}
 	fmt.Fprint(w, "\nweir env prints the variables for a shell, and weir status shows what is happening.\n")
