@@ -20,16 +20,25 @@ const tokenVariable = "WEIR_TOKEN"
 type globals struct {
 	config string
 	state  string
+
+	// alarms is from the configuration, once that has been loaded.
+	alarms weir.Alarms
 }
 
 func (g *globals) configFile() string { return cmp.Or(g.config, os.Getenv("WEIR_CONFIG")) }
 
-func (g *globals) loadConfig() (*config.Config, error) { return config.Load(g.configFile()) }
+func (g *globals) loadConfig() (*config.Config, error) {
+	cfg, err := config.Load(g.configFile())
+	if err == nil {
+		g.alarms = cfg.Alarms
+	}
+	return cfg, err
+}
 
 // open joins the shared state. If that is unusable, log hears of it and the
 // process goes on with a state of its own.
 func (g *globals) open(log *slog.Logger) (*weir.Weir, error) {
-	return weir.Open(weir.Options{State: g.state, Logger: log})
+	return weir.Open(weir.Options{State: g.state, Logger: log, Alarms: g.alarms})
 }
 
 // openShared is open for a command whose only purpose is to tell other processes.

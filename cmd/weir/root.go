@@ -52,6 +52,8 @@ func commands() []func(*globals) *cobra.Command {
 		newEnv,
 		newMCP,
 		newStatus,
+		newTop,
+		newEvents,
 		newTrip,
 		newReset,
 		newCheck,

@@ -2,43 +2,85 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
+	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/ui"
 )
 
 func newStatus(g *globals) *cobra.Command {
 	var asJSON bool
+	var last since
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show every circuit and limit, and who is waiting",
-		Long: `Status shows each dependency's circuit, figures and limits, and which agents are
-waiting, for what and until when.
+		Short: "Show every circuit and limit, who is waiting, and advice",
+		Long: `Status shows each dependency's circuit, figures and limits, which agents are
+waiting, any alarms, and about how many agents each limit sustains. With --since,
+it reports on that time alone, with its history and events. A day is kept.
 
 It reads the shared state, so it covers all weir processes and none need be running.`,
 		Example: `  weir status
+  weir status --since 12h
   weir status --json | jq '.dependencies[] | select(.circuit != "closed")'`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			w, err := g.open(ui.Logger(cmd.ErrOrStderr()))
+			w, err := g.openToWatch(cmd, false)
 			if err != nil {
 				return err
 			}
 			defer w.Close()
+			var st weir.Status
+			if last.Duration > 0 {
+				st = w.StatusSince(time.Duration(last.Duration))
+			} else {
+				st = w.Status()
+			}
 			out := cmd.OutOrStdout()
 			if asJSON {
 				encoder := json.NewEncoder(out)
 				encoder.SetIndent("", "  ")
-				return encoder.Encode(w.Status())
+				return encoder.Encode(st)
 			}
-			_, err = io.WriteString(out, ui.ScreenOf(out).Status(w.Status(), time.Now()))
+			_, err = io.WriteString(out, ui.ScreenOf(out).Status(st, st.Time))
 			return err
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with every field")
+	last.addTo(cmd, "report on the last `duration` alone, like 12h")
 	return cmd
+}
+
+// openToWatch is open for a command that makes no calls. One that stays raises and
+// delivers alarms like any other process, and shows them itself.
+func (g *globals) openToWatch(cmd *cobra.Command, stays bool) (*weir.Weir, error) {
+	if !stays {
+		return g.open(ui.Logger(cmd.ErrOrStderr()))
+	}
+	if _, err := g.loadConfig(); err != nil {
+		return nil, err
+	}
+	return g.open(slog.New(slog.DiscardHandler))
+}
+
+// since is the value of --since.
+type since struct{ config.Duration }
+
+func (s *since) Set(text string) error {
+	if err := s.Duration.Set(text); err != nil || time.Duration(s.Duration) <= policy.NoWait {
+		return errors.New("write how far back to go, like 30m or 12h")
+	}
+	return nil
+}
+
+func (s *since) addTo(cmd *cobra.Command, usage string) {
+	cmd.Flags().Var(s, "since", usage)
+	cmd.Flags().Lookup("since").DefValue = "0" // the one way to have no default shown
 }

@@ -23,6 +23,7 @@ import (
 
 	"github.com/weir/weir/internal/mcp"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/watch"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -30,6 +31,8 @@ import (
 type Config struct {
 	// File is where the settings were read. Empty means that there was no file.
 	File string
+	// Alarms holds only what the file sets.
+	Alarms watch.Alarms
 
 	upstreams []*upstream // the file's, in its order, and then the other built-ins
 	chains    []chain
@@ -115,7 +118,7 @@ func (c *Config) Upstreams() []weirhttp.Upstream {
 // WriteYAML writes all that is in effect as a file that loads again. Keys are
 // left out, and the user info and queries of URLs are blanked.
 func (c *Config) WriteYAML(w io.Writer) error {
-	full := Config{chains: c.chains}
+	full := Config{Alarms: c.Alarms.WithDefaults(), chains: c.chains}
 	for _, u := range c.upstreams {
 		filled := *u
 		if filled.Upstream = u.WithDefaults(); u.API == mcpAPI {

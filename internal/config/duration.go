@@ -8,7 +8,7 @@ import (
 	"unicode"
 
 	"github.com/weir/weir/internal/policy"
-	"github.com/weir/weir/internal/ui"
+	"github.com/weir/weir/internal/words"
 )
 
 // Duration is a command-line flag that reads a length of time as the file does:
@@ -91,7 +91,7 @@ func formatDuration(d time.Duration) string {
 	case d >= policy.Forever:
 		return off
 	}
-	return ui.ExactDuration(d)
+	return words.ExactDuration(d)
 }
 
 // durations is the form of the lengths of time that valid accepts. Zero is kept

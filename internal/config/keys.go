@@ -26,6 +26,7 @@ func (c *Config) schema() setting {
 			entry: func(name string) setting { return c.upstream(name).schema(c.keyless) },
 		}},
 		{"fallbacks", chains{c}},
+		{"alarms", alarmKeys(&c.Alarms)},
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
-	"github.com/weir/weir/internal/ui"
+	"github.com/weir/weir/internal/words"
 )
 
 // off is the word for a threshold that is never reached.
@@ -171,5 +171,5 @@ func formatRate(r policy.Rate) string {
 	if r.N == policy.Off {
 		return off
 	}
-	return strconv.Itoa(r.N) + "/" + ui.Period(r.Per)
+	return strconv.Itoa(r.N) + "/" + words.Period(r.Per)
 }

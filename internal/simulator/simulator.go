@@ -22,6 +22,17 @@ type Case struct {
 	// any call up to RoundTrip more.
 	Latency, RoundTrip time.Duration
 	Provider           Provider
+	// OnServed, if set, is told of each call as it ends in success.
+	OnServed func(Served)
+}
+
+// Served is a call that has succeeded, as its process saw it.
+type Served struct {
+	// At is when it ended. It spent Latency on its last attempt, and Waited before that.
+	At, Waited, Latency time.Duration
+	Usage               policy.Usage
+	// Limits is those then in force.
+	Limits []policy.Limit
 }
 
 // Result is what came of a Case.
@@ -67,8 +78,8 @@ type swarm struct {
 
 type call struct {
 	policy.Call
-	work  []request // this call's and its agent's later ones
-	began time.Duration
+	work        []request     // this call's and its agent's later ones
+	began, left time.Duration // the call, and its last attempt
 }
 
 // Run simulates c under the default policy for a model API, with no bound on waiting.
@@ -111,7 +122,7 @@ func (s *swarm) presence() *policy.Presence {
 func (s *swarm) begin(work []request) {
 	if len(work) > 0 {
 		c := policy.Call{ID: s.rand.Uint64() | 1, Size: work[0].size, Repeatable: true}
-		s.line = append(s.line, &call{c, work, s.now})
+		s.line = append(s.line, &call{Call: c, work: work, began: s.now})
 	}
 }
 
@@ -135,6 +146,7 @@ func (s *swarm) serve() {
 func (s *swarm) send(c *call, ticket policy.Ticket) {
 	oneWay := func() time.Duration { return s.between(s.RoundTrip/4, s.RoundTrip/2) }
 	blind := !s.record.Answered()
+	c.left = s.now
 	s.after(oneWay(), func() {
 		res := s.provider.receive(&c.work[0], s.now)
 		if res.Outcome != policy.OK {
@@ -158,6 +170,9 @@ func (s *swarm) settle(c *call, ticket *policy.Ticket, res *policy.Result) {
 	s.record.Settle(&s.policy, &c.Call, ticket, res, s.presence(), s.rand.Float64(), s.clock())
 	if res.Outcome == policy.OK {
 		s.result.Served++
+		if s.OnServed != nil {
+			s.OnServed(Served{s.now, c.left - c.began, s.now - c.left, res.Usage, s.record.View(s.clock()).Limits})
+		}
 	} else if backoff, again := c.Retry(&s.policy, res, s.rand.Float64()); again {
 		if s.record.Circuit(s.clock()).Reason.Open() {
 			backoff = res.Hint

@@ -1,58 +1,10 @@
 package ui
 
 import (
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/weir/weir/internal/words"
 )
 
-// Duration writes d as precisely as a person cares to read it: 250ms, 4.2s,
-// 1m30s, 6h.
-func Duration(d time.Duration) string {
-	switch {
-	case d < time.Second:
-		d = d.Round(time.Millisecond)
-	case d < 10*time.Second:
-		d = d.Round(100 * time.Millisecond)
-	case d < time.Hour:
-		d = d.Round(time.Second)
-	default:
-		d = d.Round(time.Minute)
-	}
-	return ExactDuration(d)
-}
-
-// ExactDuration writes all of d, without trailing units that are zero.
-func ExactDuration(d time.Duration) string {
-	s := strings.Replace(d.String(), "m0s", "m", 1)
-	return strings.Replace(s, "h0m", "h", 1)
-}
-
-// Period writes the time that a rate is stated for, to follow a slash.
-func Period(d time.Duration) string {
-	switch d {
-	case time.Second:
-		return "s"
-	case time.Minute:
-		return "min"
-	case time.Hour:
-		return "hour"
-	case 24 * time.Hour:
-		return "day"
-	}
-	return ExactDuration(d)
-}
-
-// amount writes n in a few characters: 0.5, 950, 12.3k, 5M.
-func amount(n float64) string {
-	suffix := ""
-	switch {
-	case n >= 999_950:
-		n, suffix = n/1e6, "M"
-	case n >= 10_000:
-		n, suffix = n/1e3, "k"
-	case n >= 10:
-		return strconv.FormatFloat(n, 'f', 0, 64)
-	}
-	return strings.TrimSuffix(strconv.FormatFloat(n, 'f', 1, 64), ".0") + suffix
-}
+// Duration is [words.Duration].
+func Duration(d time.Duration) string { return words.Duration(d) }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/words"
 )
 
 const noCalls = `No calls yet. Dependencies appear here once an agent has called them:
@@ -20,11 +21,21 @@ const noCalls = `No calls yet. Dependencies appear here once an agent has called
 // Status returns st as it stands at now, laid out for the screen.
 func (s Screen) Status(st engine.Status, now time.Time) string {
 	names := labels(st.Dependencies)
+	var heading string
+	if !st.Since.IsZero() {
+		heading = s.paint(cell{"Since " + clock(st.Since, now) + ", " + since(st.Since, now) + " ago", bold}) + "\n"
+	}
 	parts := []string{
+		heading,
+		s.alarms(st.Alarms, now),
 		cmp.Or(figuresTable(st.Dependencies, names, now).render(s), noCalls),
+		s.historyTable(&st, names).render(s),
 		troubleTable(st, names, now).render(s),
 		limitsTable(st.Dependencies, names).render(s),
+		s.remarks(st.Dependencies, names),
 		waitingTable(st.Waiting, now).render(s),
+		s.agents(st.Agents, now),
+		s.latestEvents(st.Events, now),
 	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n")
 }
@@ -48,19 +59,22 @@ func figuresTable(deps []engine.DependencyStatus, names []string, now time.Time)
 	t := &table{columns: []column{
 		{title: "DEPENDENCY"}, {title: "CIRCUIT"},
 		{"CALLS", true, 0}, {"FAILED", true, 0}, {"ERRORS", true, 1}, {"RETRIES", true, 3}, {"TRIPS", true, 4},
-		{"IN FLIGHT", true, 5}, {"WAITED", true, 2}, {"TIME OPEN", true, 7}, {"LAST USED", true, 6},
+		{"IN FLIGHT", true, 6}, {"LATENCY", true, 5}, {"WAITED", true, 2}, {"TIME OPEN", true, 8}, {"LAST USED", true, 7},
 	}}
-	styles := map[string]style{"closed": green, "half-open": yellow, "open": red}
 	for i, d := range deps {
 		lastUsed := none
 		if !d.LastUsed.IsZero() {
 			lastUsed = cell{text: since(d.LastUsed, now) + " ago"}
 		}
-		t.add(cell{text: names[i]}, cell{d.Circuit, styles[d.Circuit]},
+		t.add(cell{text: names[i]}, circuit(&d),
 			count(d.Calls, plain), count(d.FailedCalls, red), count(d.Errors, plain), count(d.Retries, plain), count(d.Trips, plain),
-			count(d.InFlight, plain), elapsed(d.WaitedSeconds), elapsed(d.OpenSeconds), lastUsed)
+			count(d.InFlight, plain), elapsed(d.Latency.Mean()), elapsed(d.WaitedSeconds), elapsed(d.OpenSeconds), lastUsed)
 	}
 	return t
+}
+
+func circuit(d *engine.DependencyStatus) cell {
+	return cell{d.Circuit, map[string]style{"closed": green, "half-open": yellow, "open": red}[d.Circuit]}
 }
 
 // troubleTable says why calls are not leaving: for each dependency with a
@@ -89,11 +103,7 @@ func limitsTable(deps []engine.DependencyStatus, names []string) *table {
 	for i, d := range deps {
 		name := names[i]
 		for _, l := range d.Limits {
-			limit := amount(l.Limit) + " " + strings.ReplaceAll(l.Unit, "_", " ")
-			if l.PerSeconds > 0 {
-				limit += "/" + Period(seconds(l.PerSeconds).Round(time.Second/10))
-			}
-			t.add(cell{text: name}, cell{text: limit}, gauge(l), cell{text: amount(max(0, l.Remaining))}, cell{l.Source, dim})
+			t.add(cell{text: name}, cell{text: l.Text}, gauge(l), cell{text: words.Amount(max(0, l.Remaining))}, cell{l.Source, dim})
 			name = ""
 		}
 	}
@@ -105,7 +115,7 @@ func gauge(l engine.LimitStatus) cell {
 	if l.Limit <= 0 {
 		return none
 	}
-	used := min(max(int(steps*(1-l.Remaining/l.Limit)+0.5), 0), steps)
+	used := min(max(int(steps*l.Used+0.5), 0), steps)
 	bar := cell{strings.Repeat("█", used) + strings.Repeat("░", steps-used), green}
 	if used >= steps-1 {
 		bar.style = yellow
@@ -140,10 +150,10 @@ func elapsed(s float64) cell {
 	if seconds(s) < time.Millisecond {
 		return none
 	}
-	return cell{text: Duration(seconds(s))}
+	return cell{text: words.Duration(seconds(s))}
 }
 
-func since(t, now time.Time) string { return Duration(max(0, now.Sub(t)).Round(time.Second)) }
+func since(t, now time.Time) string { return words.Duration(max(0, now.Sub(t)).Round(time.Second)) }
 
 func until(t, now time.Time) cell {
 	if !t.After(now) {
@@ -158,5 +168,5 @@ func Moment(t, now time.Time) string {
 	if t.Sub(now) > 12*time.Hour {
 		layout = "Jan 2 15:04"
 	}
-	return t.In(now.Location()).Format(layout) + " (in " + Duration(t.Sub(now)) + ")"
+	return t.In(now.Location()).Format(layout) + " (in " + words.Duration(t.Sub(now)) + ")"
 }

@@ -20,8 +20,8 @@ func busy() (engine.Status, time.Time) {
 			{
 				Name: "openai/gpt-4o", Circuit: "closed", Figures: watch.Figures{Counts: watch.Counts{Calls: 1204, WaitedSeconds: 4.2}}, InFlight: 6, LastUsed: now,
 				Limits: []engine.LimitStatus{
-					{Unit: "requests", Source: "announced", Limit: 500, Remaining: 350, PerSeconds: 60},
-					{Unit: "input_tokens", Source: "configured", Limit: 30000, Remaining: -4, PerSeconds: 60},
+					{Text: "500 requests/min", Used: 0.3, Unit: "requests", Source: "announced", Limit: 500, Remaining: 350, PerSeconds: 60},
+					{Text: "30k input tokens/min", Used: 1, Unit: "input_tokens", Source: "configured", Limit: 30000, Remaining: -4, PerSeconds: 60},
 				},
 			},
 		},
@@ -34,9 +34,9 @@ func busy() (engine.Status, time.Time) {
 }
 
 func TestStatusShowsCircuitsLimitsHoldsAndWaiters(t *testing.T) {
-	const want = `DEPENDENCY             CIRCUIT  CALLS  FAILED  ERRORS  RETRIES  TRIPS  IN FLIGHT  WAITED  TIME OPEN  LAST USED
-anthropic/claude-opus  open       310       2      16       14      1          0   1m35s        41s     3s ago
-openai/gpt-4o          closed    1204       0       0        0      0          6    4.2s          -     0s ago
+	const want = `DEPENDENCY             CIRCUIT  CALLS  FAILED  ERRORS  RETRIES  TRIPS  IN FLIGHT  LATENCY  WAITED  TIME OPEN  LAST USED
+anthropic/claude-opus  open       310       2      16       14      1          0        -   1m35s        41s     3s ago
+openai/gpt-4o          closed    1204       0       0        0      0          6        -    4.2s          -     0s ago
 
 PAUSED                 WAITING FOR          UNTIL
 anthropic/claude-opus  an outage to end     14:05:12 (in 12s)

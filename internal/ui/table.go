@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/rivo/uniseg"
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 )
 
@@ -14,11 +14,16 @@ import (
 type style string
 
 const (
-	plain  style = ""
-	dim    style = "2"
-	red    style = "31"
-	green  style = "32"
-	yellow style = "33"
+	plain   style = ""
+	bold    style = "1"
+	dim     style = "2"
+	red     style = "31"
+	green   style = "32"
+	yellow  style = "33"
+	blue    style = "34"
+	magenta style = "35"
+	// drawn marks a chart, which is painted already and holds no caller's text.
+	drawn style = "-"
 )
 
 // Screen is where a person reads. The zero Screen is a pipe: plain and endless.
@@ -65,7 +70,9 @@ type table struct {
 func (t *table) add(cells ...cell) {
 	row := make([]cell, len(t.columns))
 	for i, c := range cells {
-		row[i] = cell{Safe(c.text), c.style}
+		if row[i] = c; c.style != drawn {
+			row[i].text = Safe(c.text)
+		}
 	}
 	t.rows = append(t.rows, row)
 }
@@ -78,9 +85,14 @@ func (t *table) widths(s Screen) []int {
 	for i, c := range t.columns {
 		widths[i] = len(c.title)
 		for _, row := range t.rows {
-			widths[i] = max(widths[i], uniseg.StringWidth(row[i].text))
+			widths[i] = max(widths[i], ansi.StringWidth(row[i].text))
 		}
 		total += widths[i] + gap
+	}
+	// A very long name must not cost every row its figures.
+	if over := widths[0] - max(s.Width*2/5, len(t.columns[0].title)); s.Width > 0 && over > 0 && total > s.Width {
+		over = min(over, total-s.Width)
+		widths[0], total = widths[0]-over, total-over
 	}
 	for rank := len(t.columns); rank > 0; rank-- {
 		for i, c := range t.columns {
@@ -109,7 +121,8 @@ func (t *table) render(s Screen) string {
 			if widths[i] == 0 {
 				continue
 			}
-			padding := strings.Repeat(" ", widths[i]-uniseg.StringWidth(c.text))
+			c.text = ansi.Truncate(c.text, widths[i], "…")
+			padding := strings.Repeat(" ", widths[i]-ansi.StringWidth(c.text))
 			if t.columns[i].figure {
 				fields = append(fields, padding+s.paint(c))
 			} else {
@@ -123,7 +136,7 @@ func (t *table) render(s Screen) string {
 }
 
 func (s Screen) paint(c cell) string {
-	if !s.Colour || c.style == plain || c.text == "" {
+	if !s.Colour || c.style == plain || c.style == drawn || c.text == "" {
 		return c.text
 	}
 	return "\x1b[" + string(c.style) + "m" + c.text + "\x1b[0m"

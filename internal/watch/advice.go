@@ -90,8 +90,16 @@ func Advise(s *Stretch, limits []policy.Limit) *Advice {
 	a := &Advice{WaitingShare: waited / (waited + work)}
 	var use float64
 	for _, l := range limits {
-		if u := s.Use(l); u > use {
-			use, a.Limit = u, DescribeLimit(l)+" ("+l.Source.String()+")"
+		u := s.Use(l)
+		// An inferred limit is a guess. It counts only while it holds agents back,
+		// and never for less than has in fact been served.
+		if l.Source == policy.Inferred && a.WaitingShare < heldBack {
+			continue
+		} else if l.Source == policy.Inferred {
+			u = min(u, 1)
+		}
+		if u > use {
+			use, a.Limit = u, sourced(l)
 		}
 	}
 	perMinute := served / s.Active.Minutes()
@@ -130,7 +138,7 @@ func (s *Stretch) unwell() bool {
 func drained(limits []policy.Limit) string {
 	for _, l := range limits {
 		if l.Remaining < l.Limit/10 {
-			return DescribeLimit(l) + " (" + l.Source.String() + ")"
+			return sourced(l)
 		}
 	}
 	return ""
@@ -155,6 +163,8 @@ func (a *Advice) explain(waits string, use float64) string {
 }
 
 func whole(agents float64) int { return int(min(max(math.Round(agents), 1), 1e9)) }
+
+func sourced(l policy.Limit) string { return DescribeLimit(l) + " (" + l.Source.String() + ")" }
 
 // DescribeLimit writes l like "500 requests/min".
 func DescribeLimit(l policy.Limit) string {

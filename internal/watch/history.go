@@ -116,7 +116,7 @@ func (h *History) add(r *row, usedUntil policy.Instant) *Stretch {
 func (h *History) plot(s *Stretch, added *Totals, next *row) {
 	if c := added.counts(); c != (Counts{}) {
 		p := s.point(floor(s.last.at, h.step))
-		p.add(&c)
+		p.Add(&c)
 		p.served += float64(added.served())
 		p.work += added.cycle() * float64(added.served())
 	}
@@ -143,7 +143,8 @@ func (s *Stretch) point(t policy.Instant) *Point {
 	return &s.Points[len(s.Points)-1]
 }
 
-func (c *Counts) add(d *Counts) {
+// Add adds d to c.
+func (c *Counts) Add(d *Counts) {
 	c.Calls += d.Calls
 	c.FailedCalls += d.FailedCalls
 	c.Attempts += d.Attempts
@@ -154,6 +155,7 @@ func (c *Counts) add(d *Counts) {
 	c.Fallbacks += d.Fallbacks
 	c.InputTokens += d.InputTokens
 	c.OutputTokens += d.OutputTokens
+	c.OpenSeconds += d.OpenSeconds
 	c.WaitedSeconds += d.WaitedSeconds
 }
 

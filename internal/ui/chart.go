@@ -1,0 +1,143 @@
+package ui
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/watch"
+)
+
+// series is a history laid out in columns, each with the sums of its time.
+type series struct {
+	columns []watch.Point
+	// lasts is the time that each covers. The last may be short.
+	lasts []time.Duration
+}
+
+// newSeries lays out the points, each a step long, from from to now. Past n of
+// them, neighbours share a column. With far fewer, each gets several.
+func newSeries(points []watch.Point, from, now time.Time, step time.Duration, n int) series {
+	steps := int(now.Sub(from)/step) + 1
+	n = max(n, 1)
+	per := step * time.Duration((steps+n-1)/n)
+	columns := make([]watch.Point, now.Sub(from)/per+1)
+	for i := range points {
+		c := &columns[min(max(int(points[i].Time.Sub(from)/per), 0), len(columns)-1)]
+		c.Add(&points[i].Counts)
+		c.Demand += points[i].Demand
+	}
+	var s series
+	for i := range n {
+		at := i * len(columns) / n
+		elapsed := now.Sub(from) - per*time.Duration(at)
+		s.columns = append(s.columns, columns[at])
+		s.lasts = append(s.lasts, min(max(elapsed, watch.Moment), per))
+	}
+	return s
+}
+
+// perMinute returns the rate of one figure in each column.
+func (s series) perMinute(figure func(*watch.Point) float64) []float64 {
+	rates := make([]float64, len(s.columns))
+	for i := range rates {
+		rates[i] = figure(&s.columns[i]) / s.lasts[i].Minutes()
+	}
+	return rates
+}
+
+func served(p *watch.Point) float64   { return float64(p.Attempts - p.Errors) }
+func demand(p *watch.Point) float64   { return p.Demand }
+func setbacks(p *watch.Point) float64 { return float64(p.Errors + p.Fallbacks) }
+
+// bar returns the part in one row, counted from the bottom, of a bar that fills
+// share of its rows. Anything above nothing shows.
+func bar(share float64, row, rows int) string {
+	eighths := int(math.Ceil(min(share, 1) * float64(8*rows)))
+	return string([]rune(" ▁▂▃▄▅▆▇█")[min(max(eighths-8*row, 0), 8)])
+}
+
+// draw joins what glyph gives for each column.
+func (s Screen) draw(data series, glyph func(i int) cell) string {
+	var out strings.Builder
+	var run cell
+	for i := range data.columns {
+		g := glyph(i)
+		if g.style != run.style {
+			out.WriteString(s.paint(run))
+			run = cell{style: g.style}
+		}
+		run.text += g.text
+	}
+	return out.String() + s.paint(run)
+}
+
+// sparkline shows the calls served, and a cross wherever the circuit was open.
+func (s Screen) sparkline(data series) string {
+	rates := data.perMinute(served)
+	top := max(slices.Max(rates), 1)
+	return s.draw(data, func(i int) cell {
+		switch c := &data.columns[i]; {
+		case c.OpenSeconds > 0:
+			return cell{"×", red}
+		case c.Errors > c.Attempts/10:
+			return cell{bar(max(rates[i]/top, 0.01), 0, 1), yellow}
+		case rates[i] == 0:
+			return cell{"·", dim}
+		}
+		return cell{bar(rates[i]/top, 0, 1), blue}
+	})
+}
+
+func (s Screen) circuitLine(data series) string {
+	return s.draw(data, func(i int) cell {
+		if data.columns[i].OpenSeconds > 0 {
+			return cell{"×", red}
+		}
+		return cell{"━", green}
+	})
+}
+
+func (s Screen) setbackLine(data series) string {
+	rates := data.perMinute(setbacks)
+	top := max(slices.Max(rates), 1)
+	return s.draw(data, func(i int) cell {
+		switch c := &data.columns[i]; {
+		case rates[i] == 0:
+			return cell{"·", dim}
+		case c.Fallbacks > c.Errors:
+			return cell{bar(rates[i]/top, 0, 1), magenta}
+		case c.Throttles > c.Errors/2:
+			return cell{bar(rates[i]/top, 0, 1), yellow}
+		}
+		return cell{bar(rates[i]/top, 0, 1), red}
+	})
+}
+
+// demandLines shows the calls served as bars, the demand above them as shade, and
+// the allowance as a dashed line in limitRow, which is -1 if there is none. The
+// rows run from the top, at which the scale ends in top calls a minute.
+func (s Screen) demandLines(data series, allowance float64, rows int) (lines []string, top float64, limitRow int) {
+	got, wanted := data.perMinute(served), data.perMinute(demand)
+	top = max(slices.Max(got), allowance, 1)
+	top, limitRow = max(top, min(slices.Max(wanted), 2*top)), -1
+	if allowance > 0 {
+		limitRow = rows - int(math.Ceil(allowance/top*float64(rows)))
+	}
+	for line := range rows {
+		row := rows - 1 - line
+		lines = append(lines, s.draw(data, func(i int) cell {
+			switch glyph := bar(got[i]/top, row, rows); {
+			case glyph != " ":
+				return cell{glyph, blue}
+			case wanted[i]/top*float64(rows) > float64(row)+0.5:
+				return cell{"░", yellow}
+			case line == limitRow:
+				return cell{"╌", dim}
+			}
+			return cell{text: " "}
+		}))
+	}
+	return lines, top, limitRow
+}
