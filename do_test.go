@@ -261,3 +261,22 @@ func BenchmarkDo(b *testing.B) {
 		})
 	}
 }
+
+func TestLeasedTurnsKeepToTheLimitAndWasteNone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, sent := t.TempDir(), 0
+		p := weir.Policy{Limits: weir.Limits{Requests: weir.Rate{N: 20_000, Per: weir.Forever}}}
+		ds := []*weir.Dependency{open(t, dir).Dependency("d", p), open(t, dir).Dependency("d", p)}
+		for i, refused := 0, 0; refused < 10; i++ {
+			if i%1000 == 0 {
+				time.Sleep(2 * time.Second) // Leases lapse half used.
+			}
+			if _, err := weir.Do(t.Context(), ds[i/7%2], func(context.Context) (int, error) { sent++; return 0, nil }); err != nil {
+				refused++
+			}
+		}
+		if sent != 20_000 {
+			t.Errorf("%d calls left", sent)
+		}
+	})
+}

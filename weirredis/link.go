@@ -135,10 +135,12 @@ func (l *link) probe(key string, timeout time.Duration) {
 		return
 	}
 
-	// The quickest exchanges say the most about the clock.
+	// Redis read its clock at some time during the exchange. Taking the latest
+	// keeps this one from ever running ahead, and the quickest exchange sets it.
 	took, best := time.Since(began), time.Duration(l.roundTrip.Load())
-	if best == 0 || took < 2*best || was != nil {
-		l.origin.Store(time.Unix(clock[0], clock[1]*1000).Add(-took / 2).Add(-began.Sub(l.began)).UnixNano())
+	least := time.Unix(clock[0], clock[1]*1000).Add(-time.Since(l.began)).UnixNano()
+	if origin := l.origin.Load(); best == 0 || origin < least || origin > least+int64(took) {
+		l.origin.Store(least)
 	}
 	if best > 0 {
 		took = min(took, best+best/4)

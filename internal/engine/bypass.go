@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
@@ -12,6 +13,9 @@ import (
 // passLife is how long calls may bypass a record before one of them visits it,
 // to date the successes so far and to check on the store.
 const passLife = time.Second
+
+// maxLease is the most turns that are taken ahead.
+const maxLease = 1024
 
 // Pass lets calls leave without touching the record, for as long as that stays
 // as it was when it was found calm. It is for calls whose success says nothing
@@ -32,15 +36,29 @@ type Pass struct {
 // last Pass holds, it takes no lock and allocates nothing. The call then ends in
 // [Dependency.Succeeded] or [Dependency.Resume].
 func (d *Dependency) Bypass() *Pass {
-	if p := d.calm.Load(); p != nil && p.version == d.cell.Version() && time.Since(p.issued) < passLife {
+	if p := d.calm.Load(); p != nil && p.version == d.cell.Version() && time.Since(p.issued) < passLife && d.lease.spend() {
 		return p
 	}
 	return d.renewPass()
 }
 
+// lease is turns taken ahead from a configured limit on requests, so that calls
+// can bypass the record under one too.
+type lease struct {
+	needed bool
+	left   atomic.Int64
+
+	// The dependency's mutex guards these.
+	size  int
+	taken time.Time
+}
+
+// spend takes a turn, if one is needed.
+func (l *lease) spend() bool { return !l.needed || l.left.Add(-1) >= 0 }
+
 // renewPass looks at the record afresh.
 func (d *Dependency) renewPass() *Pass {
-	if d.policy.Limits != (policy.Limits{}) {
+	if d.policy.Limits != (policy.Limits{}) && !d.lease.needed {
 		return nil
 	}
 	d.mark()
@@ -51,17 +69,30 @@ func (d *Dependency) renewPass() *Pass {
 	if !calm || d.engine.closed.Load() {
 		return nil
 	}
+	l := &d.lease
+	lapsed := l.needed && time.Since(l.taken) >= passLife
 	// Every change voids the passes of all processes, so they must not answer
 	// one another's changes with their own.
-	if r.Idle(now) >= passLife {
+	if hasTurn := !lapsed && l.spend(); !hasTurn || r.Idle(now) >= passLife {
+		// A lease doubles for as long as it is used up in time.
+		want, unused := min(2*l.size+1, maxLease), int(max(l.left.Swap(0), 0))
+		if lapsed {
+			want = 1
+		}
 		d.replica.Update(func(r *policy.Record, now policy.Instant) {
 			r.Absorb(d.policy, d.cell.Count(state.Bypassed), now)
 			r.Heard(now)
-			ticket, calm = r.Calm(d.policy, now)
+			if _, calm = r.Calm(d.policy, now); calm && l.needed {
+				l.size = r.Lease(d.policy, unused, want, now)
+				calm = l.size > 0
+			}
+			ticket, _ = r.Calm(d.policy, now)
 		})
-	}
-	if !calm {
-		return nil
+		if !calm {
+			return nil
+		}
+		l.taken = time.Now()
+		l.left.Store(int64(l.size - 1))
 	}
 	e := d.engine
 	p := Pass{version: d.replica.Version(), issued: time.Now(), at: now, ticket: ticket, agent: e.agents.get(e.agent)}

@@ -26,7 +26,8 @@ type Dependency struct {
 	pauses pauses
 
 	calm  atomic.Pointer[Pass] // the last one issued
-	heard atomic.Bool          // whether bytes have come since the last heartbeat
+	lease lease
+	heard atomic.Bool // whether bytes have come since the last heartbeat
 
 	mu       sync.Mutex
 	replica  *state.Replica
@@ -47,6 +48,7 @@ func newDependency(e *Engine, id ID, p *policy.Policy) *Dependency {
 		name:    state.Label{Upstream: id.Upstream, Model: cell.Label().Model}.Name(),
 		replica: state.NewReplica(e.store, cell),
 	}
+	d.lease.needed = inForce.Limits.Leasable()
 	d.inherit()
 	return d
 }

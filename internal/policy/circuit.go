@@ -11,8 +11,9 @@ const (
 	quotaProbe = time.Minute
 	// relapseWithin is how soon after closing a trip continues the same outage.
 	relapseWithin = 10 * time.Second
-	// cooldownJitter is the largest share by which a cooldown varies either way.
-	cooldownJitter = 0.15
+	// A cooldown is jittered by a factor between these. A late canary costs every
+	// waiting call, and an early one only itself.
+	leastJitter, mostJitter = 0.85, 1.05
 )
 
 // circuit says whether calls may leave at all. Once open, it is half-open from
@@ -183,7 +184,7 @@ func (c *circuit) cool(p *Policy, e *evidence, wasOpen bool, chance float64, now
 
 	b := &p.Breaker
 	third := clamp((c.down+now.Sub(c.changed))/3, b.Cooldown, b.MaxCooldown)
-	cooldown := clamp(scale(third, 1+cooldownJitter*(2*chance-1)), b.Cooldown, b.MaxCooldown)
+	cooldown := clamp(scale(third, leastJitter+chance*(mostJitter-leastJitter)), b.Cooldown, b.MaxCooldown)
 	if c.cause == Spent {
 		cooldown = quotaProbe
 		if e.res.Hint > 0 {

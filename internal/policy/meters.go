@@ -119,7 +119,7 @@ func (ms *meters) take(l *Limits, c *cost, now Instant) {
 			continue
 		}
 		m.advance(now)
-		m.level -= c[m.counts()]
+		m.level = min(m.level-c[m.counts()], m.limit)
 		if m.configured && m.binds(l) {
 			m.seen = now
 		} else if m.configured {

@@ -98,31 +98,6 @@ func (r *Record) Unused() bool { return r.touched == 0 }
 // Answered reports whether the dependency has ever replied.
 func (r *Record) Answered() bool { return r.answered }
 
-// Calm reports whether, under p, nothing can hold a call back and a success
-// would teach nothing. Calls may then bypass the record until it changes: they
-// leave on the ticket returned, and their successes are told to [Record.Absorb].
-func (r *Record) Calm(p *Policy, clock Instant) (Ticket, bool) {
-	now := r.time(clock)
-	calm := p.Limits == Limits{} && r.answered && r.meters.n == 0 &&
-		r.circuit.quiet(now) && !r.silent.wary(r, now) && r.ramp.over(now)
-	return Ticket{seq: r.sent + 1, at: now, bypassed: true}, calm
-}
-
-// Absorb counts the successes that bypassed the record, given their total.
-// They are dated to its last change, so whoever bypasses it should come back
-// about once a second.
-func (r *Record) Absorb(p *Policy, total uint64, clock Instant) {
-	if total > r.absorbed {
-		r.circuit.breaker.results.add(r.touched, p.Breaker.Window, uint32(min(total-r.absorbed, Off)), 0)
-		r.interrupted = true
-	}
-	// A total a little behind is from a process that has not heard the latest.
-	if total > r.absorbed || total < r.absorbed/2 {
-		r.absorbed = total
-		r.touch(clock)
-	}
-}
-
 // Hold keeps the circuit open for d, with no canary.
 func (r *Record) Hold(d time.Duration, clock Instant) {
 	r.circuit.hold(r.sent, d, r.touch(clock))

@@ -1,0 +1,91 @@
+package policy
+
+import (
+	"testing"
+	"time"
+)
+
+// fork returns a copy of b for another process.
+func (b *bench) fork() *bench {
+	c := *b
+	c.flying = nil
+	return &c
+}
+
+func TestWhatMustBeAgreedFirst(t *testing.T) {
+	roomy := Reading{Limit: 10_000, Remaining: 10_000, Window: time.Minute}
+	tight := Reading{Limit: 10_000, Remaining: 10, Window: time.Minute}
+	call := func(res Result) func(*bench) {
+		return func(b *bench) { b.admit(Size{}); b.settle(0, res) }
+	}
+	for _, test := range []struct {
+		name    string
+		reading Reading
+		change  func(*bench)
+		want    Urgency
+	}{
+		{"a success with allowance to spare", roomy, call(Result{}), Lazy},
+		{"a turn near the limit", tight, call(Result{}), Agreed},
+		{"more turns than a lease", roomy, func(b *bench) {
+			for range 100 {
+				call(Result{})(b)
+			}
+		}, Agreed},
+		{"a turn under a small cap", Reading{Unit: InFlight, Limit: 8}, call(Result{}), Agreed},
+		{"a failure", roomy, call(Result{Outcome: Failed}), Agreed},
+		{"a throttle", roomy, call(Result{Outcome: Throttled}), Agreed},
+		{"a trip by hand", roomy, func(b *bench) { b.Hold(time.Hour, b.now) }, Agreed},
+		{"a reset", roomy, func(b *bench) { b.Reset(b.now) }, Agreed},
+		{"a new waiter", tight, func(b *bench) { b.Attend(&Presence{Process: 1, Waiting: 1}, b.now) }, Prompt},
+	} {
+		base := newBench()
+		base.learn(test.reading)
+		mine := base.fork()
+		if test.change(mine); mine.Urgency(&base.Record, &base.Record, 1) != test.want {
+			t.Errorf("%s: urgency %d, want %d", test.name, mine.Urgency(&base.Record, &base.Record, 1), test.want)
+		}
+	}
+}
+
+func TestMergeCountsTheDrawsAndSeatsOfBoth(t *testing.T) {
+	for _, mineReads := range []bool{false, true} {
+		base := newBench()
+		daily := Reading{Limit: 1000, Remaining: 100, Window: 1000 * time.Hour}
+		base.learn(daily)
+		base.pass(time.Second)
+		theirs, mine := base.fork(), base.fork()
+		for range 30 {
+			theirs.admit(Size{})
+		}
+		theirs.Attend(&Presence{Process: 1}, theirs.now)
+		theirs.Attend(&Presence{Process: 2, InFlight: 30}, theirs.now)
+		want := 100.0 - 30 - 20
+		if mineReads { // Someone outside has taken nine.
+			daily.Remaining, want = 90, 90-30-20
+			mine.learn(daily)
+		}
+		for range 20 {
+			mine.admit(Size{})
+		}
+
+		theirs.Merge(&base.Record, &mine.Record, theirs.now)
+		if v := theirs.View(theirs.now); v.InFlight != 50 || v.Limits[0].Remaining < want || v.Limits[0].Remaining > want+0.1 {
+			t.Errorf("%+v, want %v remaining", v, want)
+		}
+	}
+}
+
+func TestRejoinNeverLengthensAWaitThoughClocksDifferedByMinutes(t *testing.T) {
+	for _, ahead := range []time.Duration{-5 * time.Minute, 5 * time.Minute} {
+		shared, alone := newBench(), newBench()
+		shared.learn()
+		alone.pass(ahead) // It began without the store, and so by its own clock.
+		alone.admit(Size{})
+		alone.settle(0, Result{Outcome: Throttled, Hint: 10 * time.Second})
+
+		shared.Rejoin(&alone.Record, shared.now)
+		if wait := shared.Circuit(shared.now).Wait; wait != max(0, min(10*time.Second, 10*time.Second+ahead)) {
+			t.Errorf("with a clock %v ahead, the wait became %v", ahead, wait)
+		}
+	}
+}
