@@ -54,6 +54,7 @@ func failure(err error) engine.Reply {
 	} else if _, ok := errors.AsType[*unsentError](err); ok {
 		reply.Outcome = policy.Unavailable
 	}
+	reply.Final = reply.Final || errors.Is(err, errNotMCP)
 	_, reply.Timeout = errors.AsType[timeoutError](err)
 	return reply
 }

@@ -27,6 +27,7 @@ const (
 var (
 	errConnectionLost = errors.New("the connection to its server was lost")
 	errSessionEnded   = errors.New("its server ended the session")
+	errNotMCP         = errors.New("its server's reply is not MCP over Streamable HTTP")
 	errRedirected     = errors.New("it redirects to another origin, where weir does not take its headers")
 )
 
@@ -90,7 +91,7 @@ func (r *remote) Write(ctx context.Context, msg jsonrpc.Message) error {
 	case !connected.Load():
 		return &unsentError{cause: errConnectionLost, broken: true}
 	case !tried:
-		return errors.New("its server's reply is not MCP over Streamable HTTP")
+		return errNotMCP
 	}
 	return errConnectionLost
 }
