@@ -13,6 +13,7 @@ type meter struct {
 	unit       Unit
 	configured bool
 	stepped    bool
+	even       bool // see evenOut
 	window     time.Duration
 
 	limit float64
@@ -56,7 +57,7 @@ func (m *meter) counts() Unit {
 }
 
 func (m *meter) faded(now Instant) bool {
-	if m.configured {
+	if m.configured && !m.even {
 		return now.Sub(m.seen) > m.window && m.levelAt(now) >= m.limit
 	}
 	return now.Sub(m.seen) > m.window+meterLife
@@ -66,7 +67,7 @@ func (m *meter) refill() float64 { return m.rate - m.leak }
 
 func (m *meter) levelAt(now Instant) float64 {
 	if !m.stepped {
-		return min(m.level+m.refill()*now.Sub(m.at).Seconds(), m.limit)
+		return min(m.level+m.refill()*now.Sub(m.at).Seconds(), m.ceiling())
 	}
 	if now >= m.full {
 		return m.limit

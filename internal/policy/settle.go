@@ -122,6 +122,7 @@ func (r *Record) judge(p *Policy, c *Call, t *Ticket, res *Result, inFlight int,
 			c.passedOver = 0
 		}
 		c.refusals++
+		r.meters.evenOut(now)
 		c.acceptedAt = r.accepted()
 		if (c.passedOver == 0 || r.silent.guess != noLimit) && !r.meters.explain(t, res, now) {
 			r.silent.refusal(r, c, t, res.Hint, inFlight, now)
