@@ -1,0 +1,165 @@
+// Package translate lets one model stand in for another, whichever of Chat
+// Completions, Responses, Messages and Gemini each speaks.
+//
+// A request is read into a neutral form, fitted to its target and written in the
+// target's format. The answer comes back as neutral events, streamed or not.
+// Two rules hold throughout. What a target cannot take without a change of
+// meaning is refused with an *Unfit, never dropped. And an answer holds nothing
+// that the caller's primary would refuse when the conversation returns to it.
+package translate
+
+import (
+	"bytes"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/translate/neutral"
+	"github.com/weir/weir/internal/translate/profile"
+	"github.com/weir/weir/internal/translate/rawjson"
+)
+
+type (
+	// Unfit says that a target cannot take a request, and why.
+	Unfit = neutral.Unfit
+	// Answer is a whole answer, in no format. It survives encoding/json.
+	Answer = neutral.Answer
+)
+
+// Call is a caller's request. It is safe for concurrent use.
+type Call struct {
+	format Format
+	url    *url.URL
+	model  string
+	events dialect.Events // nil unless the answer is a stream of events
+	parsed func() parsed
+}
+
+// parsed is a body as it was read. Nothing may change it.
+type parsed struct {
+	text    string // "" if it is not a JSON object
+	body    *rawjson.Object
+	request *neutral.Request
+}
+
+// Read returns the call in a request to a primary, whose URL is whole and whose
+// body is decompressed. The body is parsed only when it is needed, and must not
+// change.
+func Read(r *http.Request, body []byte) (*Call, error) {
+	format := formatOf(r.URL.Path)
+	if format == "" {
+		return nil, neutral.Unfitf("a request to this endpoint")
+	}
+	found := format.dialect().Inspect(r, body)
+	return &Call{format, r.URL, found.Model, found.Events, sync.OnceValue(func() parsed {
+		text := string(body)
+		if !rawjson.Valid(text) {
+			return parsed{body: &rawjson.Object{}, request: &neutral.Request{Obstacle: "a body that is not a JSON object"}}
+		}
+		object := rawjson.Parse(text)
+		return parsed{text, object, format.codec().ReadRequest(object)}
+	})}, nil
+}
+
+// Streamed reports whether the answer is a stream of events.
+func (c *Call) Streamed() bool { return c.events != nil }
+
+// listed reports whether the answer is Gemini's other kind of stream: a JSON
+// array of chunks. A whole answer makes an array of one.
+func (c *Call) listed() bool {
+	return !c.Streamed() && strings.HasSuffix(c.url.Path, ":streamGenerateContent")
+}
+
+// Needs is what a request asks of whoever answers it.
+type Needs struct {
+	Tools      bool // it offers tools, or holds calls
+	Images     bool // it holds attachments of any kind
+	Stored     bool // it names state that the provider keeps
+	Structured bool // the answer must be JSON
+}
+
+// Needs returns what the request asks for.
+func (c *Call) Needs() Needs {
+	r := c.parsed().request
+	n := Needs{Tools: len(r.Tools)+len(r.Extras) > 0, Stored: r.Stored != "", Structured: r.Output != nil}
+	for range r.Calls {
+		n.Tools = true
+	}
+	for range r.Media {
+		n.Images = true
+	}
+	return n
+}
+
+// Question returns the system prompt and the text of a request that is one turn
+// of the user's, with no needs and nothing else that bears on the answer's form.
+func (c *Call) Question() (system, question string, ok bool) {
+	r := c.parsed().request
+	if c.Needs() != (Needs{}) || r.Obstacle != "" || len(r.Stop) > 0 || len(r.Turns) != 1 || r.Turns[0].Role != neutral.User {
+		return "", "", false
+	}
+	return r.Instructions(), neutral.Text(r.Turns[0].Parts), true
+}
+
+// caller describes the caller to whatever writes one answer for it.
+func (c *Call) caller() profile.Caller {
+	p := c.parsed()
+	to := profile.Caller{
+		Primary: profile.Of(c.url, c.model),
+		Usage:   p.body.Get("stream_options").Get("include_usage").Bool(),
+		Stores:  p.body.Get("store").Type != gjson.False,
+		Wrapped: c.format == Gemini && p.body.Has("request"),
+	}
+	to.IDs = to.Primary.IDs()
+	for call := range p.request.Calls {
+		to.IDs.Reserve(call.ID)
+	}
+	return to
+}
+
+// ReadAnswer reads an answer in the caller's own format, streamed or not. It
+// fails if the answer is cut, is an error or holds what has no neutral form.
+func (c *Call) ReadAnswer(body []byte) (*Answer, error) {
+	var a Answer
+	relay := neutral.NewRelay(&a, c.model)
+	var err error
+	switch body = bytes.TrimSpace(body); {
+	case bytes.HasPrefix(body, []byte("{")):
+		err = decodeWhole(c.format, relay, body)
+	case bytes.HasPrefix(body, []byte("[")) && c.format == Gemini:
+		err = decodeList(relay, body)
+	default:
+		err = decodeStream(c.format, relay, body)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &a, nil
+}
+
+// WriteAnswer returns a in the caller's format, as a stream if it asked for one.
+// A notice that is not empty comes first, as a paragraph of its own.
+func (c *Call) WriteAnswer(a *Answer, notice string) (body []byte, contentType string) {
+	out := *a
+	if notice != "" {
+		out.Content = notice + "\n\n" + a.Content
+	}
+	if !c.Streamed() {
+		return c.whole(c.format.codec().WriteAnswer(&out, c.caller())), "application/json"
+	}
+	var b bytes.Buffer
+	out.Replay(c.format.codec().Encoder(&b, c.caller()))
+	return b.Bytes(), c.events.Framing().ContentType()
+}
+
+// whole returns the body that holds an answer that is not a stream of events.
+func (c *Call) whole(answer []byte) []byte {
+	if c.listed() {
+		return append(append([]byte("["), answer...), ']')
+	}
+	return answer
+}

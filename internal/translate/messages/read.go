@@ -1,0 +1,176 @@
+// Package messages translates Anthropic's Messages.
+package messages
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/translate/neutral"
+	"github.com/weir/weir/internal/translate/rawjson"
+)
+
+// Codec reads and writes the format.
+type Codec struct{}
+
+type reader struct{ *neutral.Request }
+
+// ReadRequest returns a request's neutral form.
+func (Codec) ReadRequest(body *rawjson.Object) *neutral.Request {
+	r := reader{&neutral.Request{
+		MaxOutput:   dialect.Number(body.Get("max_tokens")),
+		Temperature: neutral.Number(body.Get("temperature")),
+		TopP:        neutral.Number(body.Get("top_p")),
+		Stop:        neutral.Strings(body.Get("stop_sequences")),
+	}}
+	for t := range rawjson.Elements(body.Get("tools")) {
+		r.tool(t)
+	}
+	// Claude Code's first block is for Anthropic's accounts, not for a model.
+	r.Say(neutral.System, slices.DeleteFunc(r.parts(body.Get("system")), func(p neutral.Part) bool {
+		return strings.HasPrefix(p.Text, "x-anthropic-billing-header:")
+	})...)
+	all := slices.Collect(rawjson.Elements(body.Get("messages")))
+	expired := expiry(all)
+	for i, m := range all {
+		if !expired(i, m) {
+			r.message(m)
+		}
+	}
+	r.choice(body.Get("tool_choice"))
+	if s := cmp.Or(neutral.Object(body.Get("output_config").Get("format.schema")), neutral.Object(body.Get("output_format").Get("schema"))); s != "" {
+		r.Output = &neutral.Output{Schema: s}
+	}
+	if body.Has("container") {
+		r.Refer("a container")
+	}
+	if dialect.Filled(body.Get("mcp_servers")) {
+		r.Refuse("MCP servers that the provider calls")
+	}
+	if body.Has("compaction") {
+		r.Refuse("a request for compaction")
+	}
+	return r.Request
+}
+
+// expiry returns a test for system messages that a model no longer sees.
+func expiry(all []*rawjson.Object) func(i int, m *rawjson.Object) bool {
+	lastUser := -1
+	for i, m := range all {
+		if m.Get("role").Str == "user" {
+			lastUser = i
+		}
+	}
+	return func(i int, m *rawjson.Object) bool {
+		return i < lastUser && m.Get("clear_at").Str == "next_user_message"
+	}
+}
+
+func (r reader) message(m *rawjson.Object) {
+	var role neutral.Role
+	switch name := m.Get("role").Str; name {
+	case "user":
+	case "assistant":
+		role = neutral.Model
+	case "system":
+		role = neutral.System
+	default:
+		r.Refuse("a message with the role %.40q", name)
+	}
+	parts := []neutral.Part{{Text: m.Get("content").Str}}
+	for b := range rawjson.Elements(m.Get("content")) {
+		switch b.Type() {
+		case "tool_use":
+			r.Call(neutral.Call{ID: b.Get("id").Str, Tool: neutral.Name{Name: b.Get("name").Str}, Arguments: b.Get("input").Raw})
+		case "tool_result":
+			r.Resolve(b.Get("tool_use_id").Str, "", neutral.Result{Parts: r.parts(b.Get("content")), Failed: b.Get("is_error").Bool()})
+		case "tool_addition": // a deferred tool is offered from the start
+			if definition := b.Get("tool").Get("definition"); definition.IsObject() {
+				r.tool(rawjson.Parse(definition.Raw))
+			}
+		case "tool_removal":
+			r.Withdraw(neutral.Name{Name: b.Get("tool").Get("name").Str})
+		default:
+			parts = append(parts, r.block(b)...)
+		}
+	}
+	r.Say(role, parts...)
+}
+
+func (r reader) parts(content gjson.Result) []neutral.Part {
+	parts := []neutral.Part{{Text: content.Str}}
+	for b := range rawjson.Elements(content) {
+		parts = append(parts, r.block(b)...)
+	}
+	return parts
+}
+
+func (r reader) block(b *rawjson.Object) []neutral.Part {
+	switch kind := b.Type(); kind {
+	case "text":
+		return []neutral.Part{{Text: b.Get("text").Str}}
+	case "image":
+		return r.source(b, neutral.AnyImage)
+	case "document":
+		return append([]neutral.Part{{Text: b.Get("title").Str}, {Text: b.Get("context").Str}}, r.source(b, neutral.PDF)...)
+	case "search_result":
+		text := append([]string{b.Get("title").Str, b.Get("source").Str}, neutral.Strings(b.Get("content").Get("#.text"))...)
+		return []neutral.Part{{Text: strings.Join(text, "\n")}}
+	case "tool_reference":
+		return []neutral.Part{{Text: "The tool " + b.Get("tool_name").Str + " is available."}}
+	case "thinking", "redacted_thinking",
+		// What a search found is encrypted. What the model made of it follows as text.
+		"server_tool_use", "web_search_tool_result", "web_fetch_tool_result", "tool_search_tool_result":
+	default:
+		r.Refuse("content of type %.40q", kind)
+	}
+	return nil
+}
+
+func (r reader) source(b *rawjson.Object, assumed string) []neutral.Part {
+	switch s := rawjson.Parse(b.Get("source").Raw); s.Type() {
+	case "base64":
+		return []neutral.Part{{Media: &neutral.Media{Type: s.Get("media_type").Str, Data: s.Get("data").Str}}}
+	case "url":
+		return []neutral.Part{neutral.Link(s.Get("url").Str, assumed)}
+	case "text":
+		return []neutral.Part{{Text: s.Get("data").Str}}
+	case "file":
+		r.Refer("an uploaded file")
+	default:
+		r.Refuse("an attachment of type %.40q", s.Type())
+	}
+	return nil
+}
+
+func (r reader) tool(t *rawjson.Object) {
+	switch kind := t.Type(); {
+	case kind == "", kind == "custom":
+		r.Offer(neutral.Tool{
+			Name:        neutral.Name{Name: t.Get("name").Str},
+			Description: t.Get("description").Str,
+			Schema:      neutral.Object(t.Get("input_schema")),
+			Strict:      t.Get("strict").Bool(),
+		})
+	case strings.HasPrefix(kind, "tool_search_"): // every tool is offered, so there is none to find
+	case strings.HasPrefix(kind, "web_"):
+		r.Extras = append(r.Extras, t.Get("name").Str)
+	default:
+		r.Refuse("the provider's own tool %.40q", kind)
+	}
+}
+
+func (r reader) choice(choice gjson.Result) {
+	r.Choice.Serial = choice.Get("disable_parallel_tool_use").Bool()
+	switch choice.Get("type").Str {
+	case "none":
+		r.Choice.Mode = neutral.None
+	case "any":
+		r.Choice.Mode = neutral.Required
+	case "tool":
+		r.Choice.Mode, r.Choice.Only = neutral.Required, []neutral.Name{{Name: choice.Get("name").Str}}
+	}
+}

@@ -1,0 +1,86 @@
+package responses
+
+import (
+	"strings"
+
+	"github.com/weir/weir/internal/translate/neutral"
+	"github.com/weir/weir/internal/translate/profile"
+	"github.com/weir/weir/internal/translate/rawjson"
+)
+
+// EditRequest changes what p would refuse in a request of its own format.
+func (Codec) EditRequest(body *rawjson.Object, r *neutral.Request, p profile.Profile) error {
+	body.Set("model", p.Model)
+	if r.MaxOutput > 0 {
+		body.Set("max_output_tokens", p.Lower(r.MaxOutput))
+	}
+	if p.FixedSampling() {
+		body.Delete("temperature", "top_p")
+	}
+	if p.GPTBefore(500) {
+		body.Delete("reasoning")
+		body.Filter("include", func(name *rawjson.Object) bool { return !strings.Contains(name.String(), "reasoning") })
+	}
+	if p.GPTBefore(500) || p.OSeries() {
+		body.Edit("text", func(text *rawjson.Object) { text.Delete("verbosity") })
+	}
+	ids := p.IDs()
+	body.Filter("input", func(item *rawjson.Object) bool {
+		if r.Stored != "" { // its items belong with those in the provider's store
+			return true
+		}
+		// An id whose reasoning is missing is refused.
+		if isModels(item) {
+			item.Delete("id")
+		}
+		if id := item.Get("call_id").Str; strings.HasSuffix(item.Type(), "_output") && id != "" {
+			item.Set("call_id", ids.Of(id))
+		} else if id != "" {
+			item.Set("call_id", ids.New(id))
+		}
+		return item.Type() != "reasoning"
+	})
+	return nil
+}
+
+// isModels reports whether item is a model's own, and can do without its id.
+func isModels(item *rawjson.Object) bool {
+	return item.Get("role").Str == "assistant" || item.Type() == "function_call" || item.Type() == "custom_tool_call"
+}
+
+// Filter returns a function that takes from an answer, or from each event of
+// one, what the caller's primary would later refuse. It returns false for an
+// event that must go altogether.
+func (Codec) Filter(to profile.Caller) func(*rawjson.Object) bool {
+	if to.Home && to.Stores {
+		// The caller may name these items by their ids, and the primary has them.
+		return func(*rawjson.Object) bool { return true }
+	}
+	keep := func(item *rawjson.Object) bool {
+		if item.Has("call_id") {
+			item.Set("call_id", to.IDs.Of(item.Get("call_id").Str))
+		}
+		disown(item, "id")
+		return item.Type() != "reasoning"
+	}
+	var items rawjson.Renumbering
+	return func(e *rawjson.Object) bool {
+		e.Filter("output", keep)
+		e.Edit("response", func(r *rawjson.Object) { r.Filter("output", keep) })
+		kept := !strings.HasPrefix(e.Type(), "response.reasoning")
+		e.Edit("item", func(item *rawjson.Object) {
+			if kept = keep(item); !kept && e.Has("output_index") {
+				items.Drop(e.Get("output_index"))
+			}
+		})
+		disown(e, "item_id")
+		return items.Apply(e, "output_index") && kept
+	}
+}
+
+// disown replaces an item's id, by which OpenAI would miss its reasoning.
+func disown(o *rawjson.Object, key string) {
+	if kind, rest, ok := strings.Cut(o.Get(key).Str, "_"); ok {
+		o.Set(key, kind+"_"+profile.Digest(rest))
+	}
+}

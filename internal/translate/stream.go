@@ -1,0 +1,93 @@
+package translate
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/translate/rawjson"
+)
+
+// pingAfter is how long a caller hears nothing while the target sends only what
+// has no translation, such as its reasoning or its own pings.
+const pingAfter = 5 * time.Second
+
+// Stream returns the target's stream in the caller's format. Each event is
+// passed on as it arrives. A stream that breaks off, or that cannot be
+// translated, ends in the caller's error event.
+func (t *Translation) Stream(body io.Reader) io.Reader {
+	s := &stream{caller: t.call.events, model: t.target.Model, spoke: time.Now()}
+	to, codec := t.caller(), t.call.format.codec()
+	if t.Same {
+		s.source = newSource(t.format, body, s.filtering(t.format, codec.Filter(to)))
+		s.source.events = t.call.events // which knows how many choices to expect
+		s.finish = func() error { return nil }
+		return s
+	}
+	relay := t.relay(codec.Encoder(&s.out, to), to)
+	s.source = newSource(t.format, body, decoding(t.format, relay))
+	s.finish = func() error { return finish(relay, s.source.progress.Usage) }
+	return s
+}
+
+type stream struct {
+	source *source
+	finish func() error
+	caller dialect.Events
+	model  string
+
+	out   bytes.Buffer
+	spoke time.Time
+	ended bool
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	for s.out.Len() == 0 && !s.ended {
+		done, err := s.source.step()
+		if done {
+			err = s.finish()
+		}
+		switch s.ended = done || err != nil; {
+		case err != nil:
+			s.out.Write(s.caller.Error(s.problem(err)))
+		case s.out.Len() == 0 && !done && time.Since(s.spoke) >= pingAfter:
+			s.out.WriteString(s.caller.Ping())
+		}
+	}
+	s.spoke = time.Now()
+	return s.out.Read(p)
+}
+
+// problem keeps the kind of a provider's error, but not its code: a fallback's
+// context overflow must not make an agent discard its history.
+func (s *stream) problem(err error) dialect.Problem {
+	p := dialect.Problem{Status: http.StatusBadGateway, Code: "fallback_failed", Message: "weir: the fallback " + s.model + " failed: " + err.Error()}
+	if f, ok := errors.AsType[failure](err); ok && (f.Status == http.StatusTooManyRequests || f.Status >= http.StatusInternalServerError) {
+		p.Status = f.Status
+	}
+	return p
+}
+
+// filtering returns a handler that passes on what keep leaves of each event.
+func (s *stream) filtering(f Format, keep func(*rawjson.Object) bool) handler {
+	return func(e sse.Event, data *rawjson.Object) error {
+		line := e.Data
+		if data != nil {
+			if !keep(data) {
+				return nil
+			}
+			line = []byte(data.String())
+		}
+		if bytes.ContainsAny(line, "\r\n") {
+			line = []byte(gjson.GetBytes(line, "@ugly").Raw)
+		}
+		s.out.Write(f.event(string(e.Name), line))
+		return nil
+	}
+}
