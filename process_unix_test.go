@@ -179,7 +179,8 @@ func TestKillsAndStopsAtRandomBlockNobodyAndLoseNoCall(t *testing.T) {
 		signal(t, agents[i], syscall.SIGSTOP)
 		// Only what a new agent says is sure to have been done since.
 		fresh := startAgent(t, dir, "busy", lines)
-		for next(t, lines, "done", counts) != fresh {
+		for by := agents[i]; by != fresh; {
+			by = next(t, lines, "done", counts)
 		}
 		signal(t, agents[i], syscall.SIGKILL)
 		agents[i] = fresh
