@@ -306,7 +306,7 @@ func TestTripByHandHoldsUntilResetEvenWhatIsNotSeenYet(t *testing.T) {
 		}
 		time.Sleep(time.Hour)
 		for _, model := range []string{"seen", "unseen"} {
-			_, _, err := v.call(bg, s.model(model, policy.Policy{}))
+			_, _, err := v.call(bg, s.model(model, once))
 			if r := s.refusedWith(err, CircuitOpen); r.Reason != policy.Held {
 				s.Errorf("refused for %v", r.Reason)
 			}
@@ -330,5 +330,16 @@ func TestTripForAWhileIsWaitedOut(t *testing.T) {
 		v := s.server(0, always(ok))
 		s.within("another model waited", v.must(bg, s.model("other", policy.Policy{})).Waited, 0, 0)
 		s.within("waited", v.must(bg, s.model("m1", policy.Policy{})).Waited, time.Minute, time.Minute+ms)
+	})
+}
+
+func TestTripWithNoEndPausesPatientCallsUntilReset(t *testing.T) {
+	inSwarm(t, func(s *swarm) {
+		e := s.engine()
+		if _, err := e.Trip("up", policy.Forever); err != nil {
+			s.Fatal(err)
+		}
+		time.AfterFunc(time.Minute, func() { e.Reset("up") })
+		s.within("waited", s.server(0, always(ok)).must(bg, s.model("m", policy.Policy{})).Waited, time.Minute, time.Minute+longestNap)
 	})
 }

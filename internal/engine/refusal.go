@@ -57,7 +57,7 @@ func (d *Dependency) refusal(code Code, v *policy.Verdict) *Refusal {
 		r.Message = d.words
 	}
 	r.RetryAfter = max(v.AtLeast, v.Wait, v.Gap)
-	if v.AtLeast == 0 && v.Reason.Open() { // A canary is out.
+	if v.AtLeast == 0 && v.Reason.Open() && v.Reason != policy.Held { // A canary is out.
 		r.RetryAfter = min(d.policy.Breaker.Cooldown, time.Second)
 	}
 	return r

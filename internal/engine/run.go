@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -217,7 +218,8 @@ const ongoing = ^state.Counter(0)
 // fail notes how a call that err ends is to be counted.
 func (r *run) fail(err error) error {
 	r.ending = state.Refused
-	if r.ctx.Err() != nil {
+	// A door may end a wait with a refusal of its own, as the context's cause.
+	if _, refused := errors.AsType[*Refusal](err); !refused && r.ctx.Err() != nil {
 		r.ending = state.Calls(policy.CallersFault)
 	}
 	return err

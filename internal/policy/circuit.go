@@ -103,7 +103,9 @@ func (c *circuit) verdict(now Instant) Verdict {
 	v := Verdict{Reason: Outage, Wait: wait, AtLeast: wait, Status: int(c.status)}
 	switch {
 	case now < c.held:
-		v.Reason = Held
+		if v.Reason = Held; wait > Forever/2 {
+			v.AtLeast = 0 // It lasts until someone resets it, which may be at any time.
+		}
 	case c.cause == Spent:
 		v.Reason, v.Futile = Quota, c.resets == 0
 		v.AtLeast = max(wait, c.resets.Sub(now))
