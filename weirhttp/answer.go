@@ -33,8 +33,10 @@ func (c *call) answer(err error) (*http.Response, error) {
 	var resp *http.Response
 	a := c.last
 	switch {
+	case c.stored != nil:
+		resp = c.stored
 	case err == nil && a.resp != nil:
-		resp = a.resp
+		resp = cmp.Or(a.translated, a.resp)
 		if a.events == nil {
 			a.memory.resize(0)
 		}
@@ -50,6 +52,7 @@ func (c *call) answer(err error) (*http.Response, error) {
 		resp = errorResponse(c.target.dialect, c.problem(err))
 	}
 	c.stamp(resp.Header, c.report)
+	c.disclose(resp.Header)
 	return resp, nil
 }
 

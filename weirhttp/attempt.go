@@ -37,6 +37,12 @@ type attempt struct {
 	wire io.ReadCloser // the body as it arrives
 	// events is set if resp is a stream of events, and then stands for its body.
 	events *eventStream
+	// translated heads that stream in the caller's dialect, if it is a fallback's.
+	translated *http.Response
+	recording  *recording // of that stream, if a cache wants it
+	// whole is the body if it has all been read, and document the same
+	// decompressed if it is a model's answer.
+	whole, document []byte
 
 	engine.Reply
 	code string // the provider's own for an error
@@ -127,6 +133,18 @@ func (a *attempt) fail(err error) {
 	a.resp = nil
 }
 
+// adapt makes a fallback's success fit for the caller, or else a failure.
+func (a *attempt) adapt() {
+	adapt := a.mirrorReply
+	if a.target.translation != nil {
+		adapt = a.translateReply
+	}
+	if err := adapt(); err != nil {
+		a.fail(err)
+		a.Open, a.Final = false, true
+	}
+}
+
 // hangUp ends the exchange with the upstream. Any goroutine may call it.
 func (a *attempt) hangUp() {
 	a.watchdog.cancel(errClosed)
@@ -139,6 +157,10 @@ func (a *attempt) hangUp() {
 func (a *attempt) close() {
 	a.hangUp()
 	a.memory.resize(0)
+	a.whole, a.document = nil, nil
+	if a.recording != nil {
+		a.recording.end(errClosed)
+	}
 	if a.events != nil {
 		a.events.close()
 		a.events = nil

@@ -8,8 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/translate"
 )
 
 // informer writes a 1xx to the caller.
@@ -17,16 +19,23 @@ type informer func(status int, header textproto.MIMEHeader) error
 
 // call is one request of a caller, from its arrival to its answer.
 type call struct {
-	target target
-	memory lease // the request's body
+	target target // the primary
+	tiers  []tier
+	parsed *translate.Call // see generation
+	memory lease           // the request's body
 	client client
 	inform informer // nil unless the caller is across a connection
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	start  time.Time
-	last   *attempt
-	report engine.Report
+
+	// Once the call has run, its answer is stored if that is set, and else last.
+	last     *attempt
+	stored   *http.Response
+	report   engine.Report
+	setbacks []engine.Setback
+	degraded *Degradation
 
 	mu sync.Mutex // guards standing, which timers read
 	standing
@@ -40,6 +49,7 @@ type standing struct {
 	wait     engine.Wait   // the latest
 	heard    string        // the provider's last words
 	header   http.Header   // of the current attempt's reply, if that is a success
+	current  *target       // of the attempt in flight
 	timer    *time.Timer   // see keepWaiting
 	over     bool
 }
@@ -47,12 +57,12 @@ type standing struct {
 // send carries out req, whose fields it may change, and closes its body.
 func (r *Route) send(req *http.Request, inform informer) (*http.Response, error) {
 	d, kind := r.recognise(req)
-	c := &call{target: target{route: r, dialect: d, req: req}, inform: inform, start: time.Now()}
+	c := &call{target: target{route: r, dialect: d, kind: kind, req: req}, inform: inform, start: time.Now()}
 	c.memory.budget, c.idleFrom = &r.transport.memory, c.start
 
 	ctx, err := takeCaller(req.Context(), req.Header)
 	if err == nil {
-		err = c.target.prepare(kind, &c.memory)
+		err = c.target.prepare(&c.memory)
 	}
 	if req.Body != nil {
 		_ = req.Body.Close() // all that is wanted has been read
@@ -95,16 +105,26 @@ func (c closers) Close() error {
 	return c.body.Close()
 }
 
-// run makes the call's attempts. If it returns nil, the last one is the answer.
+// run makes the call's attempts. If it returns nil, the call has its answer.
 func (c *call) run() (err error) {
 	t := &c.target
 	exhausted := &t.route.transport.exhausted
-	c.report, err = t.dependency().Run(c.ctx, engine.Call{
+	first := engine.Target{Dep: t.dependency(), Send: c.sender(t), Call: engine.Call{
 		Size:       t.Size,
 		Repeatable: t.repeatable && !exhausted.take(t, c.start),
 		Once:       t.upload != nil,
 		OnWait:     c.noteWait,
-	}, c.attempt)
+	}}
+	if p := &t.route.upstream.Policy; t.kind == dialect.Count && t.route.hasFallbacks() {
+		// An agent that is working on a fallback must not hang on counting tokens.
+		first.Call.Waited = max(p.MaxWait-p.FallbackAfter, 0)
+	}
+	if c.tiers = t.findTiers(); len(c.tiers) > 0 {
+		err = c.descend(first)
+	} else {
+		c.report, err = first.Dep.Run(c.ctx, first.Call, first.Send)
+		c.last = t.last
+	}
 
 	c.mu.Lock()
 	if c.over = true; c.timer != nil {
@@ -112,38 +132,49 @@ func (c *call) run() (err error) {
 	}
 	c.mu.Unlock()
 
-	if c.last == nil {
-		if t.upload != nil {
-			_ = t.upload.Close() // it was never sent
-		}
-	} else if c.last.Outcome == policy.Failed && t.repeatable {
+	switch {
+	case t.last == nil && t.upload != nil:
+		_ = t.upload.Close() // it was never sent
+	case t.last == nil || c.degraded != nil:
+	case t.last.Outcome == policy.Failed && t.repeatable:
 		exhausted.add(t, time.Now())
+	case err == nil:
+		c.record(t.last)
 	}
 	return err
 }
 
-// attempt is the call's engine.Sender.
-func (c *call) attempt(ctx context.Context, turn *engine.Attempt) engine.Reply {
-	if c.last != nil {
-		c.last.close()
-	}
+func (c *call) sender(t *target) engine.Sender {
+	return func(ctx context.Context, turn *engine.Attempt) engine.Reply { return c.attempt(ctx, t, turn) }
+}
+
+// attempt sends the call to t once.
+func (c *call) attempt(ctx context.Context, t *target, turn *engine.Attempt) engine.Reply {
+	t.closeLast()
 	c.mu.Lock()
+	c.current = t
 	c.attempts, c.waited, c.idleFrom = c.attempts+1, c.waitedSoFar(), time.Time{}
 	c.mu.Unlock()
 
-	a := c.target.newAttempt(ctx, turn)
-	c.last = a
+	a := t.newAttempt(ctx, turn)
+	t.last = a
 	if a.send() {
-		if c.target.Events != nil && a.resp.StatusCode == http.StatusOK {
+		if t.primary == nil && t.Events != nil && a.resp.StatusCode == http.StatusOK {
 			c.mu.Lock()
 			c.header = a.resp.Header
 			c.mu.Unlock()
 		}
 		a.receive()
 	}
+	if a.Outcome == policy.OK && t.primary != nil {
+		a.adapt()
+	}
 	if a.Outcome != policy.OK {
 		c.mu.Lock()
-		c.idleFrom, c.heard, c.header = time.Now(), a.Message, nil
+		c.idleFrom, c.current, c.header = time.Now(), nil, nil
+		if t.primary == nil {
+			c.heard = a.Message
+		}
 		c.mu.Unlock()
 	}
 	return a.Reply

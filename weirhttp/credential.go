@@ -43,13 +43,14 @@ func credential(r *http.Request) (first string) {
 	return first
 }
 
-// authorize adds the upstream's credential to a request that has none.
-func (r *Route) authorize(req *http.Request) {
+// authorize adds key, or the user info of the upstream's URL, to a request that
+// has no credential.
+func (r *Route) authorize(req *http.Request, key string) {
 	switch {
 	case credential(req) != "":
-	case r.upstream.Key != "":
+	case key != "":
 		req.Header.Del("Authorization") // "Bearer" alone, from an SDK with no key
-		r.dialect.Authorize(req, r.upstream.Key)
+		r.dialect.Authorize(req, key)
 	case r.address.url != nil && r.address.url.User != nil:
 		password, _ := r.address.url.User.Password()
 		req.SetBasicAuth(r.address.url.User.Username(), password)

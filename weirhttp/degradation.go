@@ -52,4 +52,3 @@ func excerpt(question string) string {
 	}
 	return strings.TrimSpace(printable(question, longest))
 }
-

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/translate"
 )
 
 // maxName bounds the names that callers give to models and to themselves.
@@ -22,6 +23,7 @@ const maxName = 200
 type target struct {
 	route   *Route
 	dialect dialect.Dialect
+	kind    dialect.Kind
 	dialect.Request
 
 	// req is the pattern of each attempt's request. Its body is in body, or in
@@ -32,6 +34,18 @@ type target struct {
 
 	id         engine.ID
 	repeatable bool
+	last       *attempt
+
+	// A fallback has the target that it stands in for and, if it is a model, the
+	// way between their dialects.
+	primary     *target
+	translation *translate.Translation
+}
+
+func (t *target) closeLast() {
+	if t.last != nil {
+		t.last.close()
+	}
 }
 
 // name returns the dependency's name.
@@ -63,7 +77,7 @@ func reject(status int, code, message string) *rejection {
 func takeCaller(ctx context.Context, h http.Header) (context.Context, error) {
 	agent, priority := h.Get("Weir-Agent"), h.Get("Weir-Priority")
 	for name := range h {
-		if len(name) > len("Weir-") && strings.EqualFold(name[:len("Weir-")], "Weir-") {
+		if hasPrefixFold(name, "Weir-") {
 			delete(h, name)
 		}
 	}
@@ -82,7 +96,7 @@ func takeCaller(ctx context.Context, h http.Header) (context.Context, error) {
 }
 
 // prepare reads the request into t, keeping its body under l.
-func (t *target) prepare(kind dialect.Kind, l *lease) error {
+func (t *target) prepare(l *lease) error {
 	r, req := t.route, t.req
 	if r.upstream.API.IsModel() && strings.EqualFold(req.Header.Get("Upgrade"), "websocket") {
 		// At this status Codex changes to HTTP at once. Any other costs it seconds.
@@ -91,9 +105,9 @@ func (t *target) prepare(kind dialect.Kind, l *lease) error {
 	if _, ok := req.Header["User-Agent"]; !ok {
 		req.Header["User-Agent"] = nil // or net/http adds its own
 	}
-	r.authorize(req)
+	r.authorize(req, r.upstream.Key)
 
-	text, err := t.readBody(kind, l)
+	text, err := t.readBody(t.kind, l)
 	switch {
 	case errors.Is(err, errTooLarge):
 		return reject(http.StatusRequestEntityTooLarge, engine.TooLarge.String(),
@@ -105,12 +119,17 @@ func (t *target) prepare(kind dialect.Kind, l *lease) error {
 	case err != nil:
 		return fmt.Errorf("weirhttp: reading the request: %w", err)
 	}
+	t.identify(text)
+	return nil
+}
 
+// identify works out what the request, whose body is text, asks of which dependency.
+func (t *target) identify(text []byte) {
+	r, req := t.route, t.req
 	t.Request = t.dialect.Inspect(req, text)
 	t.Model = printable(t.Model, maxName)
 	t.id = engine.ID{Upstream: r.name, Model: t.Model, URL: r.address.shared, Account: cmp.Or(t.Account, credential(req))}
-	t.repeatable = kind != dialect.Other && !t.Stateful || isIdempotent(req)
-	return nil
+	t.repeatable = t.kind != dialect.Other && !t.Stateful || isIdempotent(req)
 }
 
 // readBody takes over the request's body. For a call to a model it returns the

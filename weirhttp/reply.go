@@ -63,7 +63,7 @@ func (a *attempt) hold(most int) (body []byte, whole bool, err error) {
 	body, err = a.memory.readAll(a, a.resp.ContentLength, most)
 	switch {
 	case err == nil:
-		a.resp.Body = io.NopCloser(bytes.NewReader(body))
+		a.resp.Body, a.whole = io.NopCloser(bytes.NewReader(body)), body
 		a.hangUp()
 	case errors.Is(err, errTooLarge), errors.Is(err, errQueueFull):
 		a.resp.Body = unread(body, download{a})
@@ -119,7 +119,7 @@ func (a *attempt) receiveDocument() {
 	case answer.Failed:
 		a.judge(a.resp, text)
 	default:
-		a.Usage = answer.Usage
+		a.Usage, a.document = answer.Usage, text
 	}
 }
 

@@ -3,6 +3,7 @@ package weirhttp_test
 import (
 	"context"
 	"io"
+	"log/slog"
 	"maps"
 	"net"
 	"net/http"
@@ -134,6 +135,7 @@ var ok = respond(200, "content-type: application/json", answer)
 // rig is a Transport with a model API at api.test. Any other host is a tool.
 type rig struct {
 	*testing.T
+	state     string
 	weir      *weir.Weir
 	transport *weirhttp.Transport
 	door      http.RoundTripper
@@ -141,7 +143,8 @@ type rig struct {
 
 // newRig returns a rig. Of o's upstreams, the first is the model API.
 func newRig(t *testing.T, upstream http.Handler, o weirhttp.Options) *rig {
-	w, err := weir.Open(weir.Options{State: t.TempDir()})
+	state := t.TempDir()
+	w, err := weir.Open(weir.Options{State: state, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -160,7 +163,7 @@ func newRig(t *testing.T, upstream http.Handler, o weirhttp.Options) *rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(transport.CloseIdleConnections)
-	return &rig{T: t, weir: w, transport: transport, door: transport}
+	return &rig{T: t, state: state, weir: w, transport: transport, door: transport}
 }
 
 func with(u weirhttp.Upstream) weirhttp.Options {

@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/dialect/gemini"
 	"github.com/weir/weir/internal/dialect/openai"
 	"github.com/weir/weir/internal/dialect/plain"
+	"github.com/weir/weir/internal/policy"
 )
 
 // Route is the way to one upstream, for a server that stands in front of it.
@@ -24,6 +25,7 @@ type Route struct {
 	name      string
 	upstream  *Upstream               // with its defaults filled in
 	models    map[string]*weir.Policy // the engine knows a policy by its address
+	cap       *weir.Policy            // of its FallbackLimit, if it has one
 	address   address
 	dialect   dialect.Dialect
 }
@@ -34,6 +36,9 @@ func newRoute(t *Transport, u Upstream) *Route {
 	r.models = make(map[string]*weir.Policy, len(u.Models))
 	for model, p := range u.Models {
 		r.models[model] = &p
+	}
+	if u.FallbackLimit != (weir.Limits{}) {
+		r.cap = new(weir.Policy{Limits: u.FallbackLimit}.Or(policy.ForModels()))
 	}
 	switch u.API {
 	case OpenAI:

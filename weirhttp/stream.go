@@ -2,6 +2,7 @@ package weirhttp
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -51,6 +52,9 @@ func (s *streamed) openEarly() {
 		resp.Header = s.header.Clone()
 	}
 	s.stamp(resp.Header, engine.Report{Attempts: s.attempts, Waited: s.waitedSoFar()})
+	if t := s.current; t != nil && t.primary != nil {
+		t.degradation(Fallback).stamp(resp.Header)
+	}
 	s.mu.Unlock()
 	s.head <- head{resp: s.out.attach(resp)}
 	s.out.keepAlive()
@@ -64,7 +68,7 @@ func (s *streamed) feed() {
 	defer stop()
 
 	err := s.run()
-	isStream := err == nil && s.last.events != nil
+	isStream := err == nil && s.last != nil && s.last.events != nil
 	if s.opened.CompareAndSwap(false, true) {
 		resp, err := s.answer(err)
 		if !isStream {
@@ -74,17 +78,19 @@ func (s *streamed) feed() {
 		s.head <- head{resp: s.out.attach(resp)}
 	}
 
-	var failure []byte
+	var last []byte
 	if isStream {
 		err = s.last.relay(s.out)
 	}
-	if (err != nil || !isStream) && s.ctx.Err() == nil {
-		failure = s.target.Events.Error(s.problem(err))
+	if s.stored != nil {
+		last, _ = io.ReadAll(s.stored.Body) // it is in memory
+	} else if (err != nil || !isStream) && s.ctx.Err() == nil {
+		last = s.target.Events.Error(s.problem(err))
 	}
 	if s.last != nil {
 		s.last.abandon()
 	}
-	s.out.end(failure, context.Cause(s.ctx))
+	s.out.end(last, context.Cause(s.ctx))
 	stop()
 	s.cancel(nil)
 }

@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
@@ -34,7 +35,9 @@ type Transport struct {
 	routes  []*Route // longest URL first, so that the first match is the best
 	unknown Upstream // the settings of an origin that no upstream covers
 
-	chains fallback.Chains
+	chains      fallback.Chains
+	onDegraded  func(Degradation)
+	cacheWarned atomic.Int64 // when, in Unix nanoseconds
 
 	memory    budget
 	exhausted exhausted
@@ -70,7 +73,7 @@ func New(w *weir.Weir, o Options) (*Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.chains = chains
+	t.chains, t.onDegraded = chains, o.OnDegraded
 	return t, nil
 }
 

@@ -112,7 +112,8 @@ func (c *Config) covered(key fallback.Key) []*upstream {
 }
 
 func (c *Config) checkKey(key fallback.Key) error {
-	name, _, _ := strings.Cut(string(key), "/")
+	name, rest, _ := strings.Cut(string(key), "/")
+	u := c.find(name)
 	switch {
 	case strings.Contains(strings.TrimSuffix(string(key), "*"), "*"):
 		return errors.New("a * may only end the key, as in openai/gpt-4*")
@@ -120,6 +121,8 @@ func (c *Config) checkKey(key fallback.Key) error {
 		return errors.New("needs a name or a * after the slash")
 	case len(c.covered(key)) == 0:
 		return c.notAnUpstream(name)
+	case u != nil && u.api() == weirhttp.HTTP && name != "github" && rest != "" && rest != "*":
+		return fmt.Errorf("an HTTP tool has one chain for all its paths; write %s alone", name)
 	}
 	return nil
 }

@@ -68,10 +68,11 @@ func TestMistakesInChainsNameTheirLine(t *testing.T) {
 		"openai: [ollama/*]":                   "exact name",
 		"openai: [github]":                     "cannot answer",
 		"github: [similar]":                    "only for model APIs",
+		"rates/latest: [cache]":                "all its paths",
 		"openai:":                              "needs tiers",
 		"openai: [{tool: groq, args: {a: b}}]": "only an MCP tool",
 	} {
-		_, err := Parse("weir.yaml", []byte("fallbacks:\n  "+line))
+		_, err := Parse("weir.yaml", []byte("fallbacks:\n  "+line+"\nupstreams: {rates: {url: 'https://rates.example'}}"))
 		if err == nil || !strings.HasPrefix(err.Error(), "weir.yaml:2: fallbacks.") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)
 		}

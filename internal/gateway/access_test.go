@@ -61,10 +61,10 @@ func TestTokenIsDemandedOnlyWhereThereIsSomethingToProtect(t *testing.T) {
 	if token := start(t, setup{}).Address().Token; token != "" {
 		t.Errorf("a loopback gateway with no keys demands %q", token)
 	}
-	for _, url := range []string{"https://me:secret@up.test", "https://up.test?code=secret"} {
-		o := Options{Upstreams: []weirhttp.Upstream{{URL: url}}}
+	for _, u := range []weirhttp.Upstream{{URL: "https://me:secret@up.test"}, {URL: "https://up.test?code=secret"}, {FallbackKey: "secret"}} {
+		o := Options{Upstreams: []weirhttp.Upstream{u}}
 		if !o.NeedsToken(&net.TCPAddr{IP: net.IPv6loopback}) {
-			t.Errorf("%s is lent with no token", url)
+			t.Errorf("%s%s is lent with no token", u.URL, u.FallbackKey)
 		}
 	}
 }

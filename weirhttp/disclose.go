@@ -1,0 +1,73 @@
+package weirhttp
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/policy"
+)
+
+const headerDegraded = "Weir-Degraded"
+
+// openingLine returns what a model's stored answer begins with.
+func (d Degradation) openingLine() string { return "[weir: " + d.Notice() + "]" }
+
+// degradation describes an answer of this kind that t made.
+func (t *target) degradation(kind Degraded) Degradation {
+	d := Degradation{Kind: kind, Asked: t.name(), Source: t.name()}
+	if t.primary != nil {
+		d.Asked = t.primary.name()
+	}
+	return d
+}
+
+// degrade makes t's answer the call's, and says so to whoever listens.
+func (c *call) degrade(t *tier) {
+	var d Degradation
+	if t.found != nil {
+		d, c.last, c.stored = t.found.Degradation, nil, t.found.resp
+	} else {
+		d, c.last = t.target.degradation(Fallback), t.target.last
+	}
+	d.Reasons = c.reasons()
+	c.degraded = &d
+	if tell := c.target.route.transport.onDegraded; tell != nil {
+		tell(d)
+	}
+}
+
+// reasons says why each tier that was passed over did not answer.
+func (c *call) reasons() (reasons []string) {
+	for _, s := range c.setbacks {
+		why := strings.TrimPrefix(fmt.Sprint(s.Err), "weir: "+s.Tier+" ")
+		if r, ok := errors.AsType[*engine.Refusal](s.Err); ok && r.Reason == policy.Backoff && r.Message != "" {
+			why = r.Message // that it was not retried further is plain
+		}
+		reasons = append(reasons, printable(s.Tier, 2*maxName)+": "+redact(why, c.target.req))
+	}
+	return reasons
+}
+
+// disclose says in h how the answer is degraded, and what was tried before it.
+func (c *call) disclose(h http.Header) {
+	if len(c.setbacks) > 1 || c.degraded != nil {
+		h["Weir-Reason"] = c.reasons()
+	}
+	if c.degraded != nil {
+		c.degraded.stamp(h)
+	}
+}
+
+func (d Degradation) stamp(h http.Header) {
+	h.Set("Weir-Source", d.Source)
+	h.Set(headerDegraded, string(d.Kind))
+	if d.Kind != Fallback {
+		h.Set("Age", strconv.Itoa(int(d.Age/time.Second)))
+		h.Add("Cache-Status", "weir; hit; detail="+string(d.Kind)) // RFC 9211
+	}
+}

@@ -1,0 +1,132 @@
+package weirhttp_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/weirhttp"
+)
+
+const ratesURL = "http://rates.test/api/latest"
+
+// newRates returns a rig with an HTTP tool and its tiers, one of which may be "mirror".
+func newRates(t *testing.T, tiers string, primary, mirror http.Handler) *rig {
+	return newRig(t, hosts{"rates.test": primary, "mirror.test": mirror}, weirhttp.Options{
+		Upstreams: []weirhttp.Upstream{
+			{Name: "rates", URL: "http://rates.test/api"},
+			{Name: "mirror", URL: "http://mirror.test/v2?own=MIRRORS", Key: "mirrors-key"},
+		},
+		Fallbacks: weirhttp.Fallbacks{"rates": strings.Fields(tiers)},
+	})
+}
+
+func TestReadGoesToAMirrorWithNoneOfTheCallersCredentials(t *testing.T) {
+	simulate(t, "", func(t *testing.T) {
+		mirror := play(respond(200, `link: <http://mirror.test/v2/a?own=MIRRORS&page=2>; rel="next"`+"\nset-cookie: a=b", "1.08"))
+		r := newRates(t, "mirror", respond(503, ""), mirror)
+		got := r.get(ratesURL+"/a%2Fb?base=EUR&appid=SECRET1&api_key=SECRET2&page_token=7",
+			"authorization: Bearer SECRET3\nx-rapidapi-key: SECRET4\ncookie: SECRET5\naccept: text/csv")
+		r.expect(got, 200, "weir-degraded: fallback\nweir-source: mirror\n"+`link: <http://rates.test/api/a?page=2>; rel="next"`)
+		sent := mirror.seen[0]
+		if sent.RequestURI != "/v2/latest/a%2Fb?own=MIRRORS&base=EUR&page_token=7" || strings.Contains(fmt.Sprint(sent.Header), "SECRET") ||
+			sent.Header.Get("Authorization") != "Bearer mirrors-key" || sent.Header.Get("Accept") != "text/csv" {
+			t.Errorf("the mirror got %s with %v", sent.RequestURI, sent.Header)
+		}
+		if got.body != "1.08" || got.header.Get("Set-Cookie") != "" {
+			t.Errorf("got %q with %v", got.body, got.header)
+		}
+	})
+}
+
+func TestMirrorIsNotUsedWhereACredentialCouldFollow(t *testing.T) {
+	simulate(t, "a redirect", func(t *testing.T) {
+		r := newRates(t, "mirror", respond(500, ""), respond(302, "location: http://mirror.test/other"))
+		r.expect(r.get(ratesURL, ""), 500, "weir-source: rates")
+	})
+	simulate(t, "the key in the path", func(t *testing.T) {
+		r := newRates(t, "mirror", respond(500, ""), ok)
+		r.expect(r.get(ratesURL+"/callers-own-key", callersKey), 500, "weir-source: rates")
+	})
+}
+
+func TestWriteGoesToNoTier(t *testing.T) {
+	for _, method := range []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		simulate(t, method, func(t *testing.T) {
+			mirror := play(ok)
+			r := newRates(t, "mirror cache", play(ok, respond(503, "")), mirror)
+			for _, status := range []int{200, 503} {
+				r.expect(r.send(r.request(t.Context(), method, ratesURL, "idempotency-key: 1", "{}")), status, "")
+			}
+			if mirror.count() > 0 || r.onDisk() != "" {
+				t.Error("it was sent to the mirror, or kept")
+			}
+		})
+	}
+}
+
+func TestStaleReadHasItsBodyUntouched(t *testing.T) {
+	const header = "content-type: image/png\ncontent-encoding: br\netag: \"1\"\nage: 5\nset-cookie: a=b\nx-ratelimit-remaining: 9"
+	for name, parts := range map[string][]string{"small": {"\x00\n\xff"}, "chunked": {"a\n", strings.Repeat("b", 200<<10)}} {
+		simulate(t, name, func(t *testing.T) {
+			r := newRates(t, "cache", play(respond(200, header, parts...), respond(503, "")), nil)
+			r.get(ratesURL, "")
+			time.Sleep(time.Minute)
+			if _, err := r.weir.Trip("rates", time.Hour); err != nil {
+				t.Fatal(err)
+			}
+			got := r.get(ratesURL, "")
+			r.expect(got, 200, "weir-degraded: stale\nage: 65\ncache-status: weir; hit; detail=stale\ncontent-encoding: br\netag: \"1\"")
+			if got.body != strings.Join(parts, "") || got.header.Get("Set-Cookie")+got.header.Get("X-Ratelimit-Remaining") != "" {
+				t.Errorf("got %.40q with %v", got.body, got.header)
+			}
+		})
+	}
+}
+
+func TestWhatAToolsCacheServes(t *testing.T) {
+	const json = "content-type: application/json"
+	for name, c := range map[string]struct {
+		reply         http.HandlerFunc
+		first, second string // the requests' headers
+		served        bool
+	}{
+		"the same variant":    {respond(200, "vary: User-Agent", "a"), "user-agent: a", "user-agent: a", true},
+		"another variant":     {respond(200, "vary: Accept, user-agent", "a"), "user-agent: a", "user-agent: b", false},
+		"any variant":         {reply: respond(200, "vary: *", "a")},
+		"another account":     {ok, "x-rapidapi-key: a", "x-rapidapi-key: b", false},
+		"no-store replied":    {reply: respond(200, "cache-control: private, No-Store", "a")},
+		"no-store asked":      {reply: ok, first: "cache-control: no-store"},
+		"no-store asked late": {reply: ok, second: "cache-control: no-store"},
+		"an error":            {reply: respond(404, "", "gone")},
+		"an error in a 200":   {reply: respond(200, json, `{"ok":false}`)},
+		"a part":              {reply: respond(206, "content-range: bytes 0-0/9", "a")},
+		"a cut":               {reply: then(respond(200, "", "a", "b"), drop)},
+		"too large":           {reply: respond(200, "", "a", strings.Repeat("b", 3<<20))},
+	} {
+		simulate(t, name, func(t *testing.T) {
+			r := newRates(t, "cache", play(c.reply, respond(503, "")), nil)
+			r.get(ratesURL, c.first)
+			time.Sleep(time.Second)
+			if got := r.get(ratesURL, c.second); (got.status != 503) != c.served {
+				t.Errorf("got %d with %v", got.status, got.header)
+			}
+		})
+	}
+}
+
+func TestFailureNeverReplacesAGoodEntry(t *testing.T) {
+	simulate(t, "", func(t *testing.T) {
+		r := newRates(t, "cache", play(ok, respond(200, "content-type: application/json", `{"errors":[{"message":"no"}]}`), respond(503, "")), nil)
+		var got reply
+		for range 3 {
+			got = r.get(ratesURL, "")
+			time.Sleep(time.Second)
+		}
+		if got.body != answer {
+			t.Errorf("got %q", got.body)
+		}
+	})
+}
