@@ -18,9 +18,13 @@ import (
 
 // drillFlags holds the flags of weir drill.
 type drillFlags struct {
-	load  drill.Load
-	weirs int
-	json  bool
+	load      drill.Load
+	weirs     int
+	json      bool
+	dashboard bool
+
+	// state is the folder that the dashboard shows, if there is one.
+	state string
 }
 
 func newDrill(*globals) *cobra.Command {
@@ -41,6 +45,7 @@ your configuration and state.
 
 In each scenario (the first is the default), the provider:` + scenarios.String(),
 		Example: `  weir drill
+  weir drill outage --dashboard
   weir drill silent-rate --processes 32
   weir drill outage -- claude -p "say hi"`,
 		Args:      cobra.ArbitraryArgs,
@@ -53,6 +58,7 @@ In each scenario (the first is the default), the provider:` + scenarios.String()
 	flags.IntVar(&f.weirs, "processes", 4, "weir processes that the agents share, up to one each")
 	flags.Uint64Var(&f.load.Seed, "seed", 1, "seed of the latencies and prompts")
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON")
+	flags.BoolVar(&f.dashboard, "dashboard", false, "show the swarm on a dashboard, which stays up until Ctrl-C")
 	cmd.AddCommand(&cobra.Command{
 		Use:    drill.AgentCommand,
 		Hidden: true,
@@ -89,10 +95,16 @@ func (f *drillFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if command != nil {
-		return f.solo(cmd, program, scenario, command)
+	play := func() error {
+		if command != nil {
+			return f.solo(cmd, program, scenario, command)
+		}
+		return f.swarm(cmd, program, scenario)
 	}
-	return f.swarm(cmd, program, scenario)
+	if f.dashboard {
+		return f.show(cmd, play)
+	}
+	return play()
 }
 
 func chooseScenario(args []string) (drill.Scenario, error) {
@@ -113,7 +125,7 @@ func (f *drillFlags) swarm(cmd *cobra.Command, program string, s drill.Scenario)
 		s.About, load.Agents, load.Calls)
 	results, err := drill.Run(ctx, program, []drill.Trial{
 		{Name: "without weir", Scenario: s, Load: load},
-		{Name: "with weir", Scenario: s, Load: load, Weirs: f.weirs},
+		{Name: "with weir", Scenario: s, Load: load, Weirs: f.weirs, State: f.state},
 	}, drillProgress(progress))
 	switch {
 	case ctx.Err() != nil:
@@ -143,7 +155,7 @@ func drillProgress(w io.Writer) func([]drill.Progress) {
 // solo leaves standard output to the agent, unless JSON was asked for.
 func (f *drillFlags) solo(cmd *cobra.Command, program string, s drill.Scenario, command []string) error {
 	fmt.Fprintf(cmd.ErrOrStderr(), "The provider %s.\n\n", s.About)
-	result, err := drill.RunSolo(program, s, f.load.Seed, command)
+	result, err := drill.RunSolo(program, s, f.load.Seed, f.state, command)
 	if err != nil {
 		return err
 	}

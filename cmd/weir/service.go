@@ -138,6 +138,10 @@ func (s *service) announce(addr net.Addr) {
 		s.log.Info("callers must give the token, which weir env prints")
 	}
 	if s.flags.logFormat == "text" {
+		if address.Token != "" {
+			address.Token = "TOKEN"
+		}
+		s.log.Info("the dashboard is at " + address.Base() + "/")
 		s.log.Info(`to point a shell at it: eval "$(weir env)"`)
 	}
 }

@@ -129,7 +129,7 @@ func TestCertificateIsReloaded(t *testing.T) {
 	old, renewed := oldCA.Issue("127.0.0.1"), newCA.Issue("127.0.0.1")
 	d.trust = oldCA.Trust()
 	d.start("--tls-cert", old.File, "--tls-key", old.KeyFile)
-	d.expect("/", "200 weir is running. Give a client one of these as its base URL: https://")
+	d.expect("/", "200 <!doctype html>")
 	d.awaitOutput("'"+d.url+"/openai/v1'", "env", "--listen", d.url)
 	stream := d.openStream()
 

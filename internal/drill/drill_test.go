@@ -155,7 +155,7 @@ func TestRecoveryIsWhenHalfOfTheAgentsAreBack(t *testing.T) {
 }
 
 func TestOwnAgentGetsNoRealKeyOrAddress(t *testing.T) {
-	st, err := newStage(Scenario{}, weirtest.Config{})
+	st, err := newStage(Scenario{}, weirtest.Config{}, "")
 	if err != nil {
 		t.Fatal(err)
 	}

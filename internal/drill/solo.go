@@ -25,11 +25,11 @@ type Solo struct {
 // made-up keys and the scenario's provider in place of every real one.
 //
 // The limits are scaled down for a lone agent to meet them, and an outage begins
-// at its first call.
-func RunSolo(program string, s Scenario, seed uint64, command []string) (Solo, error) {
+// at its first call. state is as in a [Trial].
+func RunSolo(program string, s Scenario, seed uint64, state string, command []string) (Solo, error) {
 	c := s.provider(scale{rate: 1, inHand: 1, inFlight: 1, tokens: 2500}, 0)
 	c.Latency, c.Seed = weirtest.Range{Min: 200 * time.Millisecond, Max: 600 * time.Millisecond}, seed
-	st, err := newStage(s, c)
+	st, err := newStage(s, c, state)
 	if err != nil {
 		return Solo{}, err
 	}

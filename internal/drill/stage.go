@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,19 +17,21 @@ import (
 type stage struct {
 	*weirtest.Provider
 	dir    string
+	state  string
 	backup *weirtest.Provider // nil unless the scenario has a fallback
 }
 
 // backupTier is the name of the model on the backup provider.
 const backupTier = "backup/spare"
 
-// newStage returns the stage of sc, whose provider c describes.
-func newStage(sc Scenario, c weirtest.Config) (*stage, error) {
+// newStage returns the stage of sc, whose provider c describes. An empty state
+// means one of the stage's own.
+func newStage(sc Scenario, c weirtest.Config, state string) (*stage, error) {
 	dir, err := os.MkdirTemp("", "weir-drill-")
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{Provider: weirtest.New(c), dir: dir}
+	s := &stage{Provider: weirtest.New(c), dir: dir, state: cmp.Or(state, filepath.Join(dir, "state"))}
 	if err = s.Listen(); err == nil && sc.fallback {
 		c.Faults = nil
 		s.backup = weirtest.New(c)
@@ -82,7 +85,7 @@ func (s *stage) config() string {
 
 // env holds the variables that point weir and the SDKs at the stage.
 func (s *stage) env() []string {
-	env := []string{"WEIR_CONFIG=" + s.configPath(), "WEIR_STATE=" + filepath.Join(s.dir, "state")}
+	env := []string{"WEIR_CONFIG=" + s.configPath(), "WEIR_STATE=" + s.state}
 	for _, v := range launch.Variables(s.URL()) {
 		if !isWeirs(v.Name) { // the provider is not a gateway
 			env = append(env, v.Name+"="+v.Value)

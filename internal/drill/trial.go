@@ -22,6 +22,8 @@ type Trial struct {
 	// Weirs is how many `weir run` processes the agents share, up to one each.
 	// Zero means that they do without.
 	Weirs int
+	// State is the folder that those processes share. Empty means a scratch one.
+	State string
 	// Via, if set, routes the calls through some other gateway instead.
 	Via func(providerURL string, d weirtest.Dialect) Endpoint
 }
@@ -92,7 +94,7 @@ type swarm struct {
 
 func newSwarm(t Trial) (*swarm, error) {
 	jobs := t.Scenario.plan(t.Load)
-	st, err := newStage(t.Scenario, t.Scenario.swarmProvider(jobs))
+	st, err := newStage(t.Scenario, t.Scenario.swarmProvider(jobs), t.State)
 	if err != nil {
 		return nil, err
 	}

@@ -34,7 +34,9 @@ func TestOtherSitesPagesAreRefused(t *testing.T) {
 		"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site",
 	} {
 		for _, method := range []string{"GET", "POST", "OPTIONS"} {
-			r.refuses(http.StatusForbidden, method+" /up/x", header)
+			for _, path := range []string{"/up/x", "/?data", "/metrics"} {
+				r.refuses(http.StatusForbidden, method+" "+path, header)
+			}
 		}
 	}
 	for _, header := range []string{"Origin: http://" + r.host, "Sec-Fetch-Site: none", "Sec-Fetch-Mode: cors"} {
@@ -51,7 +53,9 @@ func TestTokenIsDemandedOnlyWhereThereIsSomethingToProtect(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := start(t, s)
 			r.refuses(http.StatusUnauthorized, "GET /up/x")
-			r.refuses(http.StatusUnauthorized, "GET /")
+			for _, own := range []string{"/", "/?data", "/metrics"} {
+				r.refuses(http.StatusUnauthorized, "GET "+own)
+			}
 			r.passes("GET " + strings.TrimPrefix(r.Address().Base(), r.Address().URL) + "/up/x")
 			if !Answers(t.Context(), r.Address().URL) {
 				t.Error("/healthz needs the token")

@@ -12,11 +12,13 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/metrics"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -48,6 +50,8 @@ type Options struct {
 	Certificate *tls.Certificate
 	// MaxConnections bounds callers' open connections. Zero means no bound.
 	MaxConnections int
+	// ViewOnly serves the dashboard and the metrics, and no upstream.
+	ViewOnly bool
 
 	// Logger takes the server's complaints. Nil means slog.Default().
 	Logger *slog.Logger
@@ -70,13 +74,15 @@ func (o *Options) NeedsToken(addr net.Addr) bool {
 
 // Gateway is a running server. It is safe for concurrent use.
 type Gateway struct {
-	weir    *weir.Weir
-	addr    net.Addr
-	url     string
-	caller  weir.Caller
-	reroute func(string, http.Header) string
-	hosts   hosts
-	stall   time.Duration
+	weir     *weir.Weir
+	addr     net.Addr
+	url      string
+	caller   weir.Caller
+	reroute  func(string, http.Header) string
+	hosts    hosts
+	stall    time.Duration
+	viewOnly bool
+	metrics  *metrics.Handler
 
 	settings atomic.Pointer[settings]
 	server   *http.Server
@@ -101,9 +107,12 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 		reroute:  o.Reroute,
 		hosts:    hosts{names: o.Hosts, anyAddress: !isLoopback(ln.Addr())},
 		stall:    cmp.Or(o.stall, time.Minute),
+		viewOnly: o.ViewOnly,
 		failed:   make(chan error, 1),
 		maxCalls: math.MaxInt64,
 	}
+	host, _ := os.Hostname() // Without one, the address has to tell gateways apart.
+	g.metrics = metrics.New(g.engine(), host+" "+ln.Addr().String())
 	if err := g.Reload(o); err != nil {
 		ln.Close()
 		return nil, err
@@ -145,6 +154,7 @@ func (g *Gateway) Failed() <-chan error { return g.failed }
 // Close stops the gateway at once.
 func (g *Gateway) Close() error {
 	defer g.settings.Load().transport.CloseIdleConnections()
+	defer g.metrics.Close()
 	return g.server.Close()
 }
 

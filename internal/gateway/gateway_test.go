@@ -152,8 +152,10 @@ func TestOwnPagesAreServedWithoutAnUpstream(t *testing.T) {
 	if resp, body := r.send("GET /healthz"); resp.StatusCode != http.StatusOK || body != "ok\n" {
 		t.Errorf("/healthz: %s %q", resp.Status, body)
 	}
-	if _, body := r.send("GET /"); !strings.Contains(body, r.Address().URL+"/up\n") {
-		t.Errorf("/ does not give the base URL: %s", body)
+	for path, want := range map[string]string{"/": "<!doctype html>", "/?data": `"No calls yet"`, "/metrics": "weir_reporting 1"} {
+		if resp, body := r.send("GET " + path); !strings.Contains(body, want) {
+			t.Errorf("%s: %s without %s", path, resp.Status, want)
+		}
 	}
 	if body := r.refuses(http.StatusNotFound, "POST /v1/chat/completions"); !strings.Contains(body, "/up") {
 		t.Errorf("an unknown upstream's refusal does not list the known: %s", body)

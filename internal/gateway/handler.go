@@ -2,12 +2,12 @@ package gateway
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/dashboard"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -77,7 +77,11 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 		refuse(w, r, http.StatusUnauthorized, "unauthorized",
 			"weir needs its token, as the Weir-Token header, as the API key or as the URL prefix /~TOKEN; weir env prints it")
 	case t.name == "":
-		s.welcome(w, r)
+		dashboard.Handler{Engine: g.engine()}.ServeHTTP(w, r)
+	case t.name == "metrics":
+		g.metrics.ServeHTTP(w, r)
+	case g.viewOnly:
+		refuse(w, r, http.StatusNotFound, "unknown_upstream", "this gateway serves only the dashboard and /metrics")
 	case route == nil:
 		refuse(w, r, http.StatusNotFound, "unknown_upstream",
 			"weir has no upstream by that name; the path must start with one of /"+strings.Join(s.upstreams, ", /"))
@@ -87,21 +91,4 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 		r.URL.Path, _ = url.PathUnescape(t.rest) // net/url escaped it
 		g.forward(route, w, r)
 	}
-}
-
-func (s *settings) welcome(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	base := "http://" + r.Host
-	if r.TLS != nil {
-		base = "https://" + r.Host
-	}
-	if s.token != "" {
-		base += "/~TOKEN"
-	}
-	fmt.Fprint(w, "weir is running. Give a client one of these as its base URL:\n\n")
-	for _, name := range s.upstreams {
-		fmt.Fprintf(w, "  %s/%s\n", base, name)
-	}
-	fmt.Fprint(w, "\nweir env prints the variables for a shell, and weir status shows what is happening.\n")
 }

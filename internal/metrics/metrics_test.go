@@ -1,0 +1,111 @@
+package metrics
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+func open(t testing.TB, dir string) *engine.Engine {
+	e := engine.New(engine.Options{Store: state.OpenFile(dir, slog.Default())})
+	t.Cleanup(func() { e.Close() })
+	return e
+}
+
+// call makes one whose attempts end in outcomes, and then in success.
+func call(e *engine.Engine, model, key string, outcomes ...policy.Outcome) {
+	p := policy.ForModels()
+	d := e.Dependency(engine.ID{Upstream: "up", Model: model, URL: "https://up.example", Account: key}, &p)
+	_, _ = d.Run(context.Background(), engine.Call{}, func(context.Context, *engine.Attempt) (r engine.Reply) {
+		if len(outcomes) > 0 {
+			r.Outcome, outcomes = outcomes[0], outcomes[1:]
+		}
+		return r
+	})
+}
+
+func scrape(t testing.TB, h *Handler, target string) string {
+	t.Helper()
+	w := httptest.NewRecorder()
+	if h.ServeHTTP(w, httptest.NewRequest(http.MethodGet, target, nil)); w.Code != http.StatusOK {
+		t.Fatalf("%d: %s", w.Code, w.Body)
+	}
+	return w.Body.String()
+}
+
+func TestAccountsAreSummedAndNamesStayLabels(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := open(t, t.TempDir())
+		call(e, "m", "sk-one", policy.Unavailable)
+		call(e, "m", "sk-two")
+		call(e, "m", "sk-two", policy.Spent)
+		call(e, "x\"} 1\nforged{a=\"\xff", "sk-one")
+		time.Sleep(10 * time.Second)
+
+		got := scrape(t, New(e, "a"), "/metrics")
+		for _, want := range []string{
+			`weir_calls_total{model="m",outcome="ok",upstream="up"} 2`,
+			`weir_calls_total{model="m",outcome="throttled",upstream="up"} 0`,
+			`weir_retries_total{model="m",upstream="up"} 1`,
+			`weir_circuit_state{model="m",upstream="up"} 2`,
+			`weir_circuit_trips_total{model="m",upstream="up"} 1`,
+			`weir_circuit_open_seconds_total{model="m",upstream="up"} 10`,
+			`weir_wait_seconds_bucket{model="m",upstream="up",le="0.25"} 2`,
+			`weir_wait_seconds_bucket{model="m",upstream="up",le="1"} 3`,
+			`weir_alarm{alarm="spent",model="m",upstream="up"} 1`,
+			`weir_fallbacks_total{model="x\"} 1\nforged{a=\"",upstream="up"} 0`,
+		} {
+			if !strings.Contains(got, "\n"+want+"\n") {
+				t.Errorf("no line %s", want)
+			}
+		}
+		if t.Failed() || strings.Contains(got, "sk-") {
+			t.Error(got)
+		}
+	})
+}
+
+func TestOneGatewayAtATimeGivesTheFigures(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		a, b := New(open(t, dir), "a"), New(open(t, dir), "b")
+		call(a.engine, "m", "key")
+		expect := func(when string, h *Handler, target string, want bool) {
+			t.Helper()
+			if got := strings.Contains(scrape(t, h, target), "weir_calls_total"); got != want {
+				t.Errorf("%s: figures given: %v", when, got)
+			}
+		}
+		for range 10 {
+			expect("the first to be scraped", a, "/metrics", true)
+			expect("the other", b, "/metrics", false)
+			expect("the other, asked for all", b, "/metrics?all", true)
+			time.Sleep(15 * time.Second)
+		}
+		time.Sleep(25 * time.Second)
+		expect("once the first has missed two scrapes", b, "/metrics", true)
+		expect("the first, back again", a, "/metrics", false)
+		b.Close()
+		expect("once the other has closed", a, "/metrics", true)
+	})
+}
+
+func BenchmarkScrapeOfAThousandDependencies(b *testing.B) {
+	h := New(open(b, b.TempDir()), "a")
+	for i := range 1000 {
+		call(h.engine, fmt.Sprint(i), "key")
+	}
+	for b.Loop() {
+		scrape(b, h, "/metrics")
+	}
+}
