@@ -16,6 +16,7 @@ import (
 type bench struct {
 	weir     string // the binary
 	peer     bool   // Portkey is listening
+	redis    *redis // nil if the state is a folder
 	rows     []row
 	parallel int
 	seed     uint64
@@ -27,9 +28,13 @@ func (b *bench) trials(r row) []drill.Trial {
 	if b.peer {
 		trials = append(trials, drill.Trial{Name: "Portkey", Via: viaPortkey})
 	}
-	for _, n := range []int{1, 4, 32} {
-		n = min(n, r.Load.Agents)
-		trials = append(trials, drill.Trial{Name: fmt.Sprintf("weir x%d", n), Weirs: n})
+	if b.redis != nil {
+		trials = append(trials, b.redis.trials()...)
+	} else {
+		for _, n := range []int{1, 4, 32} {
+			n = min(n, r.Load.Agents)
+			trials = append(trials, drill.Trial{Name: fmt.Sprintf("weir x%d", n), Weirs: n})
+		}
 	}
 	for i := range trials {
 		trials[i].Scenario, trials[i].Load = r.Scenario, drill.Load{Seed: b.seed}.Or(r.Load)

@@ -1,10 +1,11 @@
 // Command bench puts one load through plain backoff, Portkey's gateway, and 1, 4
 // and 32 weir processes, in each of the drill's scenarios. It prints a table, and
-// exits with status 1 if weir misses a target.
+// exits with status 1 if weir misses a target. With -redis, the load goes through
+// plain backoff and weir processes that share only a redis-server.
 //
 // Run it from this folder:
 //
-//	go run . [-parallel N] [-seed N] [-peer=false] [SCENARIO...]
+//	go run . [-parallel N] [-seed N] [-peer=false] [-redis] [SCENARIO...]
 package main
 
 import (
@@ -40,6 +41,7 @@ func run() error {
 	flag.IntVar(&b.parallel, "parallel", 2, "scenarios to run at once; each is about 200 processes, mostly idle")
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the latencies and prompts")
 	peer := flag.Bool("peer", true, "measure Portkey too, which needs npm and Linux's network namespaces")
+	onRedis := flag.Bool("redis", false, "measure weir on Redis instead, without Portkey; it needs redis-server")
 	flag.Parse()
 	if b.parallel < 1 {
 		return errors.New("-parallel must be at least 1")
@@ -62,6 +64,9 @@ func run() error {
 	b.weir = filepath.Join(dir, "weir.exe") // Windows needs the suffix, and nothing else minds
 	if err := prepare(ctx, "..", "go", "build", "-o", b.weir, "./cmd/weir"); err != nil {
 		return err
+	}
+	if *onRedis {
+		return b.measureOnRedis(ctx)
 	}
 	if !*peer {
 		return b.measure(ctx)

@@ -66,8 +66,12 @@ func (r row) misses(weir, plain drill.Result) (misses []string) {
 func pacing(percentUsed, refusedPer100 float64) []target {
 	return []target{
 		func(r, _ drill.Result) string {
-			if used := 100 * *r.AllowanceUsed; used < percentUsed {
-				return fmt.Sprintf("allowance used is %.2f%%, under %v%%", used, percentUsed)
+			least := percentUsed
+			if r.Name == distantTrial {
+				least -= distantSlack
+			}
+			if used := 100 * *r.AllowanceUsed; used < least {
+				return fmt.Sprintf("allowance used is %.2f%%, under %v%%", used, least)
 			}
 			return ""
 		},

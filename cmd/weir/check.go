@@ -32,6 +32,9 @@ It calls no upstream and prints no secret.`,
 			if _, err := cfg.Fallbacks(launch.BaseURLs(os.Environ())); err != nil {
 				return err
 			}
+			if _, err := g.redis(); err != nil {
+				return err
+			}
 			verdict := cfg.File + " is valid"
 			if cfg.File == "" {
 				verdict = "these are the defaults; to change them, write " + cmp.Or(config.DefaultFile(), "a file and name it with --config")

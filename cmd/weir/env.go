@@ -32,6 +32,9 @@ Some coding agents ignore these variables. Start those with weir run.`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if _, err := g.redis(); err != nil {
+				return err
+			}
 			address, err := findGateway(cmd.Context(), g, listen, ui.Logger(cmd.ErrOrStderr()))
 			if err != nil {
 				return err

@@ -5,13 +5,10 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
-	"github.com/weir/weir/internal/gateway"
-	"github.com/weir/weir/internal/state"
 )
 
 const tokenVariable = "WEIR_TOKEN"
@@ -38,7 +35,11 @@ func (g *globals) loadConfig() (*config.Config, error) {
 // open joins the shared state. If that is unusable, log hears of it and the
 // process goes on with a state of its own.
 func (g *globals) open(log *slog.Logger) (*weir.Weir, error) {
-	return weir.Open(weir.Options{State: g.state, Logger: log, Alarms: g.alarms})
+	store, err := g.redis()
+	if err != nil {
+		return nil, err
+	}
+	return weir.Open(weir.Options{State: g.state, Store: store, Logger: log, Alarms: g.alarms})
 }
 
 // openShared is open for a command whose only purpose is to tell other processes.
@@ -51,15 +52,6 @@ func (g *globals) openShared() (*weir.Weir, error) {
 		return nil, errors.Join(errors.New("nothing was changed: "+warning), w.Close())
 	}
 	return w, nil
-}
-
-// gateways returns where weir serve leaves word for weir env.
-func (g *globals) gateways() (gateway.Directory, error) {
-	dir, err := g.state, error(nil)
-	if dir == "" {
-		dir, err = state.DefaultFolder()
-	}
-	return gateway.Directory(filepath.Join(dir, "gateways")), err
 }
 
 // userToken returns the token that the user has chosen for gateways, if any.

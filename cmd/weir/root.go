@@ -34,7 +34,7 @@ with one canary. It needs no configuration and no daemon.`,
 	})
 	flags := root.PersistentFlags()
 	flags.StringVar(&g.config, "config", "", "configuration `file` (default $WEIR_CONFIG, else weir/weir.yaml in your configuration folder)")
-	flags.StringVar(&g.state, "state", "", "`folder` of the shared state (default $WEIR_STATE, else weir in your cache folder)")
+	flags.StringVar(&g.state, "state", "", "`folder` or redis:// URL of the shared state (default $WEIR_STATE, else weir in your cache folder)")
 
 	cobra.EnableCommandSorting = false
 	for _, command := range commands() {

@@ -190,7 +190,7 @@ func (r *runner) passOn(plan *launch.Plan, dir string) {
 		if path == "" {
 			continue
 		}
-		if !filepath.IsAbs(path) {
+		if !filepath.IsAbs(path) && !isURL(path) {
 			path = filepath.Join(dir, path)
 		}
 		plan.Setenv(variable, path)

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir/bench/internal/scope"
+	"github.com/weir/weir/internal/drill"
+	"github.com/weir/weir/internal/redistest"
+)
+
+const (
+	distantTrial = "Redis +5 ms x16"
+	distance     = 5 * time.Millisecond
+	// distantSlack is the points of allowance that the distance may cost.
+	distantSlack = 3
+)
+
+// redis holds the URLs of one server: its own, and one at a distance.
+type redis struct{ near, far string }
+
+func (r *redis) trials() []drill.Trial {
+	return []drill.Trial{
+		{Name: "Redis x4", Weirs: 4, Redis: r.near},
+		{Name: distantTrial, Weirs: 16, Redis: r.far},
+	}
+}
+
+func (b *bench) measureOnRedis(ctx context.Context) error {
+	return scope.Run(func(s *scope.Scope) error {
+		server := redistest.Start(s, redistest.Options{})
+		b.redis = &redis{near: server.URL(), far: server.Relay(distance).URL()}
+		return b.measure(ctx)
+	})
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/bench/internal/scope"
+	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/weirtest"
+)
+
+// A workload is a swarm on one dependency, whose provider announces its limit.
+type workload struct {
+	name             string
+	gateways, agents int
+	latency          time.Duration // of a call, on average
+	limit            weirtest.Limit
+}
+
+func workloads() []workload {
+	spare, reached := weirtest.Limit{N: 100_000}, weirtest.Limit{N: 1200, Used: 1200 - 32}
+	const quick, slow = 400 * time.Millisecond, 4 * time.Second
+	return []workload{
+		{"healthy, 4 s calls", 4, 4, slow, spare},
+		{"healthy, 4 s calls", 16, 16, slow, spare},
+		{"healthy, 4 s calls", 4, 256, slow, spare},
+		{"healthy, 0.4 s calls", 4, 32, quick, spare},
+		{"healthy, 0.4 s calls", 16, 32, quick, spare},
+		{"at a limit, 0.4 s calls", 4, 32, quick, reached},
+		{"at a limit, 0.4 s calls", 16, 32, quick, reached},
+	}
+}
+
+// usage is what Redis says that it has done. Its commands include those inside
+// scripts, and its processor time includes its own housekeeping.
+type usage struct{ commands, cpuSeconds, bytes float64 }
+
+func (b *bench) usage(s *scope.Scope, client *redis.Client) usage {
+	info := client.InfoMap(b.ctx, "stats", "cpu")
+	s.Check(info.Err())
+	item := func(section, name string) float64 {
+		n, err := strconv.ParseFloat(info.Item(section, name), 64)
+		s.Check(err)
+		return n
+	}
+	return usage{
+		commands:   item("Stats", "total_commands_processed"),
+		cpuSeconds: item("CPU", "used_cpu_sys") + item("CPU", "used_cpu_user"),
+		bytes:      item("Stats", "total_net_input_bytes") + item("Stats", "total_net_output_bytes"),
+	}
+}
+
+// load measures what each workload costs Redis. The last column is how many
+// agents, in swarms of that shape, would keep one of its cores half busy.
+func (b *bench) load() error {
+	b.row("WORKLOAD\tGATEWAYS\tAGENTS\tCALLS/S\tCOMMANDS/S\tCOMMANDS/CALL\tCPU µS/COMMAND\tCPU µS/CALL\tKB/CALL\tAGENTS PER HALF CORE")
+	for _, w := range workloads() {
+		err := scope.Run(func(s *scope.Scope) error {
+			server := redistest.Start(s, redistest.Options{})
+			provider := weirtest.Start(s, weirtest.Config{
+				Latency: weirtest.Range{Min: w.latency / 2, Max: w.latency * 3 / 2},
+				Limits:  []weirtest.Limit{w.limit}, Hint: weirtest.RetryAfter,
+			})
+			client := server.Client()
+			swarm := startAgents(b.ctx, b.gateways(s, w.gateways, server.URL(), provider, ""), w.agents, w.latency)
+			s.Check(pause(b.ctx, 2*time.Second+w.latency))
+
+			swarm.take()
+			before := b.usage(s, client)
+			s.Check(pause(b.ctx, b.span))
+			after, calls, seconds := b.usage(s, client), float64(swarm.take().calls), b.span.Seconds()
+
+			commands, cpu := after.commands-before.commands, after.cpuSeconds-before.cpuSeconds
+			b.row("%s\t%d\t%d\t%.1f\t%.0f\t%.1f\t%.0f\t%.0f\t%.0f\t%.0f", w.name, w.gateways, w.agents,
+				calls/seconds, commands/seconds, commands/calls, 1e6*cpu/commands, 1e6*cpu/calls,
+				(after.bytes-before.bytes)/calls/1000, float64(w.agents)*seconds/2/cpu)
+			return swarm.stop()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

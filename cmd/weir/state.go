@@ -1,0 +1,58 @@
+package main
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/weirredis"
+)
+
+// stateName returns the folder or URL of the state. Empty means the default
+// folder. It may hold a password, so it belongs in no message.
+func (g *globals) stateName() string { return cmp.Or(g.state, os.Getenv("WEIR_STATE")) }
+
+// isURL also catches a mistyped URL, whose password would otherwise become the
+// name of a folder.
+func isURL(state string) bool {
+	scheme, _, found := strings.Cut(state, ":")
+	return strings.Contains(state, "://") || found && strings.HasPrefix(scheme, "redis")
+}
+
+// redis returns the Redis that holds the state, or nil if a folder does.
+func (g *globals) redis() (weir.Store, error) {
+	if !isURL(g.stateName()) {
+		return nil, nil
+	}
+	store, err := weirredis.Open(g.stateName())
+	if err != nil {
+		return nil, err
+	}
+	logging.Disable() // go-redis would write on the agent's screen what the store says once
+	return store, nil
+}
+
+// gateways returns where weir serve leaves word for weir env. That concerns one
+// machine and holds tokens, so it is never in Redis.
+func (g *globals) gateways() (gateway.Directory, error) {
+	store, err := g.redis()
+	if err != nil {
+		return "", err
+	}
+	dir := g.stateName()
+	if dir == "" || store != nil {
+		dir, err = os.UserCacheDir()
+		dir = filepath.Join(dir, "weir")
+	}
+	if store != nil {
+		dir = filepath.Join(dir, fmt.Sprintf("redis-%.8x", sha256.Sum256([]byte(store.String()))))
+	}
+	return gateway.Directory(filepath.Join(dir, "gateways")), err
+}
