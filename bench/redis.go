@@ -17,19 +17,27 @@ const (
 )
 
 // redis holds the URLs of one server: its own, and one at a distance.
-type redis struct{ near, far string }
+type redis struct {
+	scope     *scope.Scope
+	near, far string
+}
 
 func (r *redis) trials() []drill.Trial {
+	scratch := func(url string) string {
+		state, err := drill.ScratchIn(url)
+		r.scope.Check(err)
+		return state
+	}
 	return []drill.Trial{
-		{Name: "Redis x4", Weirs: 4, Redis: r.near},
-		{Name: distantTrial, Weirs: 16, Redis: r.far},
+		{Name: "Redis x4", Weirs: 4, State: scratch(r.near)},
+		{Name: distantTrial, Weirs: 16, State: scratch(r.far)},
 	}
 }
 
 func (b *bench) measureOnRedis(ctx context.Context) error {
 	return scope.Run(func(s *scope.Scope) error {
 		server := redistest.Start(s, redistest.Options{})
-		b.redis = &redis{near: server.URL(), far: server.Relay(distance).URL()}
+		b.redis = &redis{scope: s, near: server.URL(), far: server.Relay(distance).URL()}
 		return b.measure(ctx)
 	})
 }

@@ -23,11 +23,11 @@ type drillFlags struct {
 	json      bool
 	dashboard bool
 
-	// state is the folder that the dashboard shows, if there is one.
+	// state is the scratch state, if it is in Redis or a dashboard shows it.
 	state string
 }
 
-func newDrill(*globals) *cobra.Command {
+func newDrill(g *globals) *cobra.Command {
 	var f drillFlags
 	var scenarios strings.Builder
 	var completions []cobra.Completion
@@ -41,7 +41,8 @@ func newDrill(*globals) *cobra.Command {
 		Long: `Runs a swarm of agent processes against a simulated provider, without weir and
 with it, and compares the two. With a command, puts that agent through the
 scenario under weir instead. It needs no key, and neither reads nor changes
-your configuration and state.
+your configuration and state. Given --state redis://..., its weir processes
+share that Redis, under keys of their own.
 
 In each scenario (the first is the default), the provider:` + scenarios.String(),
 		Example: `  weir drill
@@ -50,7 +51,12 @@ In each scenario (the first is the default), the provider:` + scenarios.String()
   weir drill outage -- claude -p "say hi"`,
 		Args:      cobra.ArbitraryArgs,
 		ValidArgs: completions,
-		RunE:      f.run,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.chooseState(g); err != nil {
+				return err
+			}
+			return f.run(cmd, args)
+		},
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&f.load.Agents, "agents", 0, "agent processes on each side (default 32; 25 for burst)")
@@ -105,6 +111,22 @@ func (f *drillFlags) run(cmd *cobra.Command, args []string) error {
 		return f.show(cmd, play)
 	}
 	return play()
+}
+
+// chooseState ignores $WEIR_STATE: a drill loads a team's Redis only when told to.
+func (f *drillFlags) chooseState(g *globals) (err error) {
+	if !isURL(g.state) {
+		return nil
+	}
+	if f.state, err = drill.ScratchIn(g.state); err != nil {
+		return err
+	}
+	// Without Redis the drill would run all the same, and mislead.
+	w, err := (&globals{state: f.state}).openShared()
+	if err != nil {
+		return err
+	}
+	return w.Close()
 }
 
 func chooseScenario(args []string) (drill.Scenario, error) {

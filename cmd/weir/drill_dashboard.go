@@ -10,18 +10,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/gateway"
 )
 
 // show plays a drill on a scratch state that a dashboard shows, and then leaves
 // that up until it is interrupted.
 func (f *drillFlags) show(cmd *cobra.Command, play func() error) (err error) {
-	if f.state, err = os.MkdirTemp("", "weir-drill-"); err != nil {
-		return err
+	if f.state == "" {
+		if f.state, err = os.MkdirTemp("", "weir-drill-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(f.state)
 	}
-	defer os.RemoveAll(f.state)
-	w, err := weir.Open(weir.Options{State: f.state, Logger: slog.New(slog.DiscardHandler)})
+	w, err := (&globals{state: f.state}).open(slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/launch/console"
@@ -71,7 +73,7 @@ func (s *service) run() error {
 		case err := <-s.gateway.Failed():
 			return errors.Join(err, s.gateway.Close())
 		case <-reloads:
-			if err := s.reload(); err != nil {
+			if err := s.reload(w); err != nil {
 				s.log.Error("not reloaded, so the old settings stay: " + err.Error())
 			} else {
 				s.log.Info("reloaded")
@@ -146,13 +148,17 @@ func (s *service) announce(addr net.Addr) {
 	}
 }
 
-func (s *service) reload() error {
+func (s *service) reload(w *weir.Weir) error {
 	options, err := s.load()
 	if err != nil {
 		return err
 	}
 	options.Token = cmp.Or(options.Token, s.gateway.Address().Token) // a generated one stays
-	return s.gateway.Reload(options)
+	if err := s.gateway.Reload(options); err != nil {
+		return err
+	}
+	(*engine.Engine)(w).SetAlarms(s.globals.alarms)
+	return nil
 }
 
 // drain lets the calls under way finish, unless another signal comes first.

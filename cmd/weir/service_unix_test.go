@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -102,6 +103,19 @@ func TestBadReloadKeepsTheOldSettingsAndSaysWhy(t *testing.T) {
 		}
 		d.expect("/tool/x", "200 /old/x")
 	}
+}
+
+func TestAlarmsAreReloaded(t *testing.T) {
+	var told atomic.Bool
+	webhook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { told.Store(true) }))
+	t.Cleanup(webhook.Close)
+	d := newDaemon(t, "")
+	d.write("state", "a file, where a folder should be")
+	d.env = append(d.env, "TMPDIR="+d.dir)
+	d.start()
+	d.write("weir.yaml", "alarms: {open_for: 1s, webhook: '"+webhook.URL+"'}")
+	d.reload()
+	d.eventually("the new webhook to hear of the state", told.Load)
 }
 
 func TestTokenFileIsReloaded(t *testing.T) {

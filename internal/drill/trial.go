@@ -22,7 +22,8 @@ type Trial struct {
 	// Weirs is how many `weir run` processes the agents share, up to one each.
 	// Zero means that they do without.
 	Weirs int
-	// State is the folder that those processes share. Empty means a scratch one.
+	// State is the folder or Redis URL that those processes share. Empty means a
+	// scratch folder.
 	State string
 	// Via, if set, routes the calls through some other gateway instead.
 	Via func(providerURL string, d weirtest.Dialect) Endpoint

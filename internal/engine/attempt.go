@@ -194,7 +194,7 @@ func (a *Attempt) spread(after aftermath) {
 	if after.event != "" {
 		event := watch.About(d.cell.Label(), after.kind, after.event)
 		event.Agent = a.run.caller.Agent
-		d.engine.sentry.Record(event)
+		d.engine.sentry.Load().Record(event)
 	}
 	if after.billing {
 		d.shareBilling()

@@ -35,7 +35,8 @@ type Engine struct {
 	agent         string
 	chores        errgroup.Group
 	waits         waits
-	sentry        *watch.Sentry
+	sentry        atomic.Pointer[watch.Sentry]
+	watching      watch.Options // the sentry's
 	agents, tiers accounts
 	done          chan struct{} // closed by StopAdmitting
 
@@ -70,9 +71,19 @@ func New(o Options) *Engine {
 	e.waits.store = o.Store
 	e.agents = accounts{store: o.Store, book: state.Agents}
 	e.tiers = accounts{store: o.Store, book: state.Tiers}
-	e.sentry = watch.Start(o.Store, watch.Options{Alarms: o.Alarms, OnEvent: o.OnEvent, Logger: o.Logger, State: o.State})
+	e.watching = watch.Options{Alarms: o.Alarms, OnEvent: o.OnEvent, Logger: o.Logger, State: o.State}
+	e.sentry.Store(watch.Start(o.Store, e.watching))
 	e.chores.SetLimit(maxChores)
 	return e
+}
+
+// SetAlarms replaces the thresholds and destinations of alarms with valid ones.
+// It must not run at the same time as itself or Close.
+func (e *Engine) SetAlarms(a watch.Alarms) {
+	if !reflect.DeepEqual(a, e.watching.Alarms) {
+		e.watching.Alarms = a
+		e.sentry.Swap(watch.Start(e.store, e.watching)).Close(false)
+	}
 }
 
 // Cache returns the swarm's last-known-good answers.
@@ -158,7 +169,7 @@ func (e *Engine) Close() error {
 	madeCalls := len(e.dependencies) > 0
 	e.mu.Unlock()
 	e.waits.close()
-	e.sentry.Close(madeCalls)
+	e.sentry.Load().Close(madeCalls)
 	return errors.Join(e.chores.Wait(), e.store.Close())
 }
 

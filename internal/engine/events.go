@@ -41,9 +41,9 @@ func (e *Engine) alter(c state.Cell, why string, change func(*policy.Record, pol
 		is = r.Circuit(now).Reason.Open()
 	})
 	if is && !was {
-		e.sentry.Record(watch.About(c.Label(), watch.Trip, "tripped: "+why))
+		e.sentry.Load().Record(watch.About(c.Label(), watch.Trip, "tripped: "+why))
 	} else if was && !is {
-		e.sentry.Record(watch.About(c.Label(), watch.Recovery, "recovered: "+why))
+		e.sentry.Load().Record(watch.About(c.Label(), watch.Recovery, "recovered: "+why))
 	}
 }
 
@@ -67,7 +67,7 @@ func (c *chain) recordFallback(answered *stop) {
 	}
 	event := watch.About(first.dep.cell.Label(), watch.Fallback, text+" ("+strings.Join(reasons, "; ")+")")
 	event.Agent, event.Tier, event.Skipped = first.caller.Agent, tier, skipped
-	e.sentry.Record(event)
+	e.sentry.Load().Record(event)
 }
 
 // excuse says why s did not answer. It is for the shared log, so unlike a Setback
