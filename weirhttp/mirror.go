@@ -64,11 +64,13 @@ func publicBody(body []byte) []byte {
 // namesSecret reports whether APIs commonly take their credential by this name.
 func namesSecret(name string) bool {
 	name = strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), "-", ""))
-	return strings.HasPrefix(name, "xamz") || slices.Contains([]string{
-		"key", "apikey", "accesskey", "appkey", "appid", "authkey", "subscriptionkey", "secretkey",
-		"token", "accesstoken", "apitoken", "authtoken", "privatetoken", "jwt",
-		"auth", "secret", "apisecret", "clientsecret", "password", "sig", "signature",
-	}, name)
+	// Not every name that ends in key or token does: sort_key, page_token.
+	return strings.HasPrefix(name, "xamz") || slices.Contains([]string{"key", "token", "auth", "appid", "sig"}, name) ||
+		slices.ContainsFunc([]string{
+			"apikey", "accesskey", "appkey", "authkey", "consumerkey", "privatekey", "secretkey", "subscriptionkey", "userkey",
+			"accesstoken", "apitoken", "authtoken", "privatetoken", "refreshtoken", "sessiontoken",
+			"credential", "jwt", "password", "secret", "signature",
+		}, func(ending string) bool { return strings.HasSuffix(name, ending) })
 }
 
 // hasCredentialIn reports whether a credential of t's request is also in u or body.

@@ -27,7 +27,7 @@ func TestReadGoesToAMirrorWithNoneOfTheCallersCredentials(t *testing.T) {
 	simulate(t, "", func(t *testing.T) {
 		mirror := play(respond(200, `link: <http://mirror.test/v2/a?own=MIRRORS&page=2>; rel="next"`+"\nset-cookie: a=b", "1.08"))
 		r := newRates(t, "mirror", respond(503, ""), mirror)
-		got := r.get(ratesURL+"/a%2Fb?base=EUR&appid=SECRET1&api_key=SECRET2&page_token=7",
+		got := r.get(ratesURL+"/a%2Fb?base=EUR&appid=SECRET1&api_key=SECRET2&rapidapi-key=SECRET&page_token=7",
 			"authorization: Bearer SECRET3\nx-rapidapi-key: SECRET4\ncookie: SECRET5\naccept: text/csv")
 		r.expect(got, 200, "weir-degraded: fallback\nweir-source: mirror\n"+`link: <http://rates.test/api/a?page=2>; rel="next"`)
 		sent := mirror.seen[0]

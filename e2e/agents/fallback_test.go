@@ -6,11 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
-
-	"github.com/creack/pty"
 
 	"github.com/weir/weir/weirtest"
 )
@@ -86,19 +82,7 @@ func TestClaudeShowsTheNoticeUnderItsAnswerAndRunsTheUsersHooks(t *testing.T) {
 	const hooks = `{"hooks":{"Stop":[{"hooks":[{"type":"command","command":"touch %s"}]}]}}`
 	k.write(".claude/settings.json", hooks, k.path("from-file"))
 	k.args = append([]string{"--settings", fmt.Sprintf(hooks, k.path("from-flag"))}, k.args...)
-	k.limit = 2 * time.Minute
-	cmd := k.command()
-	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Cols: 200, Rows: 50})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer terminal.Close()
-
-	during := watch(terminal, "backup/spare")
-	_ = cmd.Process.Signal(syscall.SIGTERM) // if it has ended, the screen will show why
-	after := watch(terminal, "in place of")
-	_ = cmd.Wait() // its status for SIGTERM is its own
-
+	during, after := k.onScreen("backup/spare", "in place of")
 	if !strings.Contains(during, k.word) || !strings.Contains(during, "backup/spare") || strings.Contains(during, "in place of") {
 		t.Errorf("want the answer and then the notice on the agent's screen, got:\n%q", during)
 	}

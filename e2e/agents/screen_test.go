@@ -53,24 +53,30 @@ func watch(terminal *os.File, text string) string {
 	return string(screen)
 }
 
+// onScreen runs the agent on a terminal until that shows one text, and then ends
+// it and reads on until the other.
+func (k *task) onScreen(awaited, last string) (during, after string) {
+	k.limit = 2 * time.Minute
+	cmd := k.command()
+	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Cols: 200, Rows: 50})
+	if err != nil {
+		k.t.Fatal(err)
+	}
+	defer terminal.Close()
+
+	during = watch(terminal, awaited)
+	_ = cmd.Process.Signal(syscall.SIGTERM) // if it has ended, the screen will show why
+	after = watch(terminal, last)
+	_ = cmd.Wait() // each agent has its own status for SIGTERM
+	return during, after
+}
+
 // The wait is long enough that a headless run would be told of it.
 func TestFullScreenAgentWaitsUndisturbed(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, a agent) {
 		k := newTask(t, a, weirtest.Fault{Effect: weirtest.Throttle(12*time.Second, weirtest.RetryAfter), When: isTurn, Count: 1})
 		k.interactive()
-		k.limit = 2 * time.Minute
-		cmd := k.command()
-		terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Cols: 200, Rows: 50})
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer terminal.Close()
-
-		during := watch(terminal, k.word)
-		_ = cmd.Process.Signal(syscall.SIGTERM) // if it has ended, the screen will show why
-		after := watch(terminal, "1 retry")
-		_ = cmd.Wait() // each agent has its own status for SIGTERM
-
+		during, after := k.onScreen(k.word, "1 retry")
 		if !strings.Contains(during, k.word) || strings.Contains(during, "weir:") {
 			t.Errorf("want the word on the agent's screen and nothing of weir's, got:\n%q\n%s", during, k.account())
 		}
