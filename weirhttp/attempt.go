@@ -85,7 +85,7 @@ func (a *attempt) request() *http.Request {
 	}))
 	req.Body, req.GetBody = nil, nil
 	if t.upload != nil {
-		req.Body = upload{t.upload, &a.watchdog}
+		req.Body = &upload{ReadCloser: t.upload, watchdog: &a.watchdog}
 		return req
 	}
 	if len(req.Trailer) == 0 || len(t.body) == 0 { // only a chunked body can have trailers

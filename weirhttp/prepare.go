@@ -129,11 +129,11 @@ func (t *target) identify(text []byte) {
 	t.Request = t.dialect.Inspect(req, text)
 	t.Model = printable(t.Model, maxName)
 	t.id = engine.ID{Upstream: r.name, Model: t.Model, URL: r.address.shared, Account: cmp.Or(t.Account, credential(req))}
-	t.repeatable = t.kind != dialect.Other && !t.Stateful || isIdempotent(req)
+	t.repeatable = t.kind != dialect.Other && !t.Stateful || t.Read || isIdempotent(req)
 }
 
 // readBody takes over the request's body. For a call to a model it returns the
-// body's text, which is never nil.
+// body's text, which is never nil, and for an HTTP tool the body as it is.
 func (t *target) readBody(kind dialect.Kind, l *lease) (text []byte, err error) {
 	if body := t.req.Body; body != nil && body != http.NoBody {
 		limit := maxKept
@@ -145,6 +145,9 @@ func (t *target) readBody(kind dialect.Kind, l *lease) (text []byte, err error) 
 			t.body, t.upload, t.req.Body = nil, unread(t.body, body), nil
 			return nil, nil
 		}
+	}
+	if err == nil && !t.route.upstream.API.IsModel() {
+		return t.body, nil
 	}
 	if err != nil || !kind.HasModel() {
 		return nil, err

@@ -27,6 +27,7 @@ func (a *attempt) receive() {
 		return
 	}
 	a.Status, a.Readings = resp.StatusCode, limit.Read(resp.Header, time.Now())
+	t.spareGoGitHub(resp.Header, a.Readings)
 	contentType := resp.Header.Get("Content-Type")
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols:

@@ -48,7 +48,7 @@ func newRoute(t *Transport, u Upstream) *Route {
 	case Gemini:
 		r.dialect = gemini.Dialect{}
 	case HTTP:
-		r.dialect = plain.Dialect{GitHub: u.Name == "github" || r.address.builtin}
+		r.dialect = plain.For(u.Name, r.address.url)
 	}
 	return r
 }
@@ -80,7 +80,8 @@ func (r *Route) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		BufferPool:   bufferPool{},
 		ErrorLog:     silentLog(),
 		ErrorHandler: abort,
-		ModifyResponse: func(*http.Response) error {
+		ModifyResponse: func(resp *http.Response) error {
+			r.keepLinks(resp.Header, req)
 			// net/http would make these up for a reply that has none.
 			w.Header()["Content-Type"], w.Header()["Date"] = nil, nil
 			return nil

@@ -131,7 +131,7 @@ func (t *Transport) routeTo(u *url.URL) *Route {
 		}
 	}
 	_, host, _ := strings.Cut(origin, "://")
-	return &Route{transport: t, upstream: &t.unknown, name: host, address: address{shared: origin}, dialect: plain.Dialect{}}
+	return &Route{transport: t, upstream: &t.unknown, name: host, address: address{shared: origin}, dialect: plain.For("", u)}
 }
 
 // CloseIdleConnections closes the connections that no call is using.

@@ -80,10 +80,17 @@ func (w *watchdog) check() {
 type upload struct {
 	io.ReadCloser
 	watchdog *watchdog
+	ended    bool
 }
 
-func (u upload) Read(p []byte) (int, error) {
+func (u *upload) Read(p []byte) (int, error) {
+	// net/http reads once more after the last byte. By then the reply may have
+	// begun, at which a server closes its request's body.
+	if u.ended {
+		return 0, io.EOF
+	}
 	n, err := u.ReadCloser.Read(p)
+	u.ended = err == io.EOF
 	u.watchdog.postpone()
 	if err != nil && err != io.EOF {
 		u.watchdog.cancel(fmt.Errorf("weirhttp: reading the request: %w", err))

@@ -70,6 +70,7 @@ func (s *standIn) run(cmd *cobra.Command, args []string) error {
 	if err := s.override(o.Server, cmd.Flags().Changed); err != nil {
 		return err
 	}
+	s.alarms = cfg.Alarms
 	w, err := s.open(o.Logger)
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ package agents
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -99,8 +98,8 @@ func TestClaudeSeesTheReferenceServersAsItDoesDirectly(t *testing.T) {
 // Claude Code shows its model only the structured content of a result that has any.
 func TestClaudesModelReadsThatAResultIsStale(t *testing.T) {
 	t.Parallel()
-	k := newMCPTask(t, "env", "-i", "PATH="+os.Getenv("PATH"), harness.Weir(t), "mcp")
-	k.front = append(k.front, "--state", k.path("state"), "--config", k.path("tools.yaml"), "--name", "files", "--")
+	k := newMCPTask(t, harness.Weir(t), "mcp")
+	k.front = append(k.front, "--config", k.path("tools.yaml"), "--name", "files", "--")
 	k.write("tools.yaml", "upstreams: {files: {api: mcp, command: [any]}}\nfallbacks: {files: [cache]}")
 	k.run(readWord)
 	if out, err := k.weir("trip", "files").CombinedOutput(); err != nil {

@@ -19,7 +19,7 @@ type Dialect interface {
 	// Kind says what a POST to path asks for.
 	Kind(path string) Kind
 	// Inspect reads a request. The body is decompressed, and is nil unless the
-	// request's kind has a model.
+	// request's kind has a model or it is a small one to an HTTP tool.
 	Inspect(r *http.Request, body []byte) Request
 	// Answer reads the decompressed body of a 2xx reply that is not a stream.
 	Answer(model string, body []byte) Answer

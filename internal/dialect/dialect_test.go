@@ -27,7 +27,7 @@ func inspect(url, header, body string) (dialect.Dialect, dialect.Kind, dialect.R
 			return d, kind, d.Inspect(r, []byte(body))
 		}
 	}
-	d := plain.Dialect{GitHub: true}
+	d := plain.GitHub
 	return d, dialect.Other, d.Inspect(r, nil)
 }
 
@@ -104,7 +104,7 @@ func TestA200IsNotAlwaysAnAnswer(t *testing.T) {
 		}
 	}
 	for kind, want := range map[string]bool{"RATE_LIMITED": true, "RATE_LIMIT": true, "NOT_FOUND": false} {
-		if got := (plain.Dialect{}).Answer("", []byte(`{"errors":[{"type":"`+kind+`"}]}`)); got.Failed != want {
+		if got := plain.GitHub.Answer("", []byte(`{"errors":[{"type":"`+kind+`"}]}`)); got.Failed != want {
 			t.Errorf("GraphQL's %s: got %+v", kind, got)
 		}
 	}

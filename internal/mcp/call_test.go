@@ -15,7 +15,7 @@ func TestBadArgumentsTripNothing(t *testing.T) {
 		server.answer(complained("city is required"))
 		equal(t, "result", client.expect().Get("result").Raw, complained("city is required"))
 	}
-	status := client.status("s/read")
+	status := client.readStatus()
 	equal(t, "circuit", status.Circuit, "closed")
 	equal(t, "errors", status.Errors, 0)
 }

@@ -151,8 +151,11 @@ func (l *link) abandon(x *exchange, why error, written <-chan error, hangUp func
 			return // Hanging up is all that there is to it.
 		}
 	}
-	<-written
+	err := <-written
 	hangUp()
+	if _, unsent := errors.AsType[*unsentError](err); unsent && l.remote == nil {
+		return
+	}
 	params := set(nil, "reason", why.Error())
 	if cancelled, ok := errors.AsType[*cancelledError](why); ok {
 		params = cancelled.params

@@ -33,7 +33,7 @@ func TestReadFallsBackToAnotherServerWithRenamedArguments(t *testing.T) {
 	equal(t, "_meta", result.Get("_meta.weir").Raw, `{"degraded":"fallback","source":"spare/look"}`)
 	equal(t, "the first server's key", server.secret, "the first server's")
 	equal(t, "the fallback's key", other.secret, "")
-	equal(t, "fallbacks", client.status("s/read").Fallbacks, 1)
+	equal(t, "fallbacks", client.readStatus().Fallbacks, 1)
 
 	client.send(`"id":2,"method":"tools/list"`)
 	server.answer(tools)

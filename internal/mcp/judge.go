@@ -168,12 +168,11 @@ func aboutSite(text string, arguments gjson.Result) (s site) {
 }
 
 func eachString(v gjson.Result, f func(string)) {
-	if v.Type == gjson.String {
+	if v.Type != gjson.JSON {
 		f(v.Str)
-	} else if v.Type == gjson.JSON {
-		v.ForEach(func(_, item gjson.Result) bool {
-			eachString(item, f)
-			return true
-		})
+		return
+	}
+	for _, item := range v.ForEach {
+		eachString(item, f)
 	}
 }

@@ -31,7 +31,9 @@ func startProcess(s *Server, env []string, stderr io.Writer) (*process, error) {
 		return nil, fmt.Errorf("its folder cannot be used: %w", rootCause(err))
 	}
 	cmd := exec.Command(s.Command[0], s.Command[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stderr, cmd.WaitDelay = s.Dir, append(env, assignments(s.Env)...), stderr, grace
+	cmd.Dir, cmd.Stderr, cmd.WaitDelay = s.Dir, stderr, grace
+	cmd.Env = append([]string{}, env...) // never nil, which would mean all of this process's
+	cmd.Env = append(cmd.Env, assignments(s.Env)...)
 	// Unlike StdoutPipe's, this pipe can be read to its end after the server's.
 	output, serversEnd, err := os.Pipe()
 	if err != nil {

@@ -66,7 +66,7 @@ func TestCancellationReachesTheSendUnderWayAndCountsForNothing(t *testing.T) {
 	server.expect(noteCancelled, `"requestId":`+retry.Get("id").Raw, "bored")
 	server.reply(retry, said("too late"))
 	quiet(client, server)
-	equal(t, "errors", client.status("s/read").Errors, 1)
+	equal(t, "errors", client.readStatus().Errors, 1)
 }
 
 func TestUnlistedToolIsLookedUpOnEveryPage(t *testing.T) {

@@ -163,7 +163,7 @@ func TestRemoteRefusalIsOneCallsErrorAndNoOutage(t *testing.T) {
 	client.expect(`"id":3,"error":{"code":-32022,"message":"old","data":[1]}`)
 	client.call(4, "read", "{}")
 	client.expect("under 2025-06-18")
-	equal(t, "errors", client.status("s/read").Errors, 0)
+	equal(t, "errors", client.readStatus().Errors, 0)
 }
 
 func TestHeadersFollowNoRedirectElsewhere(t *testing.T) {

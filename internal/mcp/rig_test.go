@@ -228,8 +228,10 @@ func quiet(client *agent, server *peer) {
 	client.expect(`"id":"last"`)
 }
 
-func (a *agent) status(name string) weir.DependencyStatus {
+// readStatus returns the figures of the tool that most tests call.
+func (a *agent) readStatus() weir.DependencyStatus {
 	a.t.Helper()
+	const name = "s/read"
 	for _, d := range a.weir.Status().Dependencies {
 		if d.Name == name {
 			return d

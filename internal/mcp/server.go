@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"cmp"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -91,7 +90,7 @@ func (s *Server) timeouts(tool string) Timeouts {
 
 // identity says which server s is, to all the agents that run a copy of it.
 // Their folders and inherited environments are left out, since those differ
-// between agents that do share a limit.
+// between agents that do share a limit. A name can tell such servers apart.
 func (s *Server) identity() engine.ID {
 	words := slices.Clone(s.Command)
 	for i, word := range words {
@@ -103,7 +102,7 @@ func (s *Server) identity() engine.ID {
 	}
 	return engine.ID{
 		Upstream: s.Name,
-		URL:      "mcp:" + s.URL + strings.Join(words, "\x00"),
+		URL:      "mcp:" + s.Name + "\x00" + s.URL + strings.Join(words, "\x00"),
 		Account:  strings.Join(slices.Concat(assignments(s.Env), assignments(s.Headers)), "\x00"),
 	}
 }
@@ -115,37 +114,5 @@ func (s *Server) cacheKey() cache.Key {
 		return key
 	}
 	dir, _ := filepath.Abs(s.Dir) // a folder that is gone runs no server
-	env := slices.DeleteFunc(os.Environ(), named("_", "SHLVL", "PWD", "OLDPWD"))
-	slices.Sort(env)
-	return key.With(s.Command...).With(dir).With(env...).With(assignments(s.Env)...)
-}
-
-// basicEnvironment returns the variables that any program needs. It is all that
-// a fallback inherits, since the rest holds the keys of the first server.
-func basicEnvironment() []string {
-	basic := named(
-		"HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER",
-		"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR",
-		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS", "SSL_CERT_DIR", "SSL_CERT_FILE",
-		"APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE",
-		"PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE",
-	)
-	return slices.DeleteFunc(os.Environ(), func(assignment string) bool { return !basic(assignment) })
-}
-
-// named returns a test of whether NAME=value has one of names, in any case.
-func named(names ...string) func(assignment string) bool {
-	return func(assignment string) bool {
-		name, _, _ := strings.Cut(assignment, "=")
-		return slices.Contains(names, strings.ToUpper(name))
-	}
-}
-
-// assignments returns m as a sorted list of NAME=value.
-func assignments(m map[string]string) []string {
-	list := slices.Sorted(maps.Keys(m))
-	for i, name := range list {
-		list[i] = name + "=" + m[name]
-	}
-	return list
+	return key.With(s.Command...).With(dir).With(tellingEnvironment()...).With(assignments(s.Env)...)
 }

@@ -3,6 +3,8 @@ package plain
 
 import (
 	"net/http"
+	"net/url"
+	"path"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -10,49 +12,88 @@ import (
 	"github.com/weir/weir/internal/dialect"
 )
 
-// Dialect implements dialect.Dialect.
-type Dialect struct {
-	// GitHub says that the upstream's limits go by GitHub's resources.
-	GitHub bool
+// Dialect implements dialect.Dialect. Its value is the service whose ways it
+// knows, and the zero Dialect knows only those of HTTP and GraphQL.
+type Dialect uint8
+
+// The services that have ways of their own.
+const (
+	GitHub Dialect = iota + 1
+	Brave
+	Tavily
+)
+
+// For returns the dialect of the upstream with this name and URL. The name
+// counts so that a service can be reached through a proxy.
+func For(name string, base *url.URL) Dialect {
+	switch host := strings.ToLower(base.Hostname()); {
+	case name == "github", host == "api.github.com", strings.HasSuffix(host, ".ghe.com"), strings.HasPrefix(host, "github."):
+		return GitHub
+	case name == "brave", host == "api.search.brave.com":
+		return Brave
+	case name == "tavily", host == "api.tavily.com":
+		return Tavily
+	}
+	return 0
 }
 
 // Kind implements dialect.Dialect.
 func (Dialect) Kind(string) dialect.Kind { return dialect.Other }
 
 // Inspect implements dialect.Dialect.
-func (d Dialect) Inspect(r *http.Request, _ []byte) dialect.Request {
-	if !d.GitHub {
-		return dialect.Request{}
+func (d Dialect) Inspect(r *http.Request, body []byte) (req dialect.Request) {
+	endpoint, posted := path.Base(r.URL.Path), r.Method == http.MethodPost
+	switch {
+	case d == GitHub:
+		req.Model = gitHubResource(r.URL.Path)
+	case d == Tavily && posted:
+		req.Read = endpoint == "search" || endpoint == "extract" || endpoint == "map"
+		req.Account = gjson.GetBytes(body, "api_key").Str // where its older clients put it
+		if endpoint == "crawl" || endpoint == "research" {
+			req.Model = endpoint // each has a limit of its own
+		}
 	}
-	switch path := strings.TrimPrefix(r.URL.Path, "/api/v3"); {
+	if req.Model == "graphql" || d != GitHub && endpoint == "graphql" {
+		req.Read, req.Document = posted && isQuery(body), true
+	}
+	return req
+}
+
+// gitHubResource returns the allowance that a path draws on, or "" for the main one.
+func gitHubResource(path string) string {
+	switch path = strings.TrimPrefix(path, "/api/v3"); {
 	case path == "/graphql", path == "/api/graphql":
-		return dialect.Request{Model: "graphql", Document: true}
+		return "graphql"
 	case path == "/search/code":
-		return dialect.Request{Model: "code_search"}
+		return "code_search"
 	case strings.HasPrefix(path, "/search/"):
-		return dialect.Request{Model: "search"}
+		return "search"
 	case path == "/rate_limit": // free, and wanted most when the rest is spent
-		return dialect.Request{Model: "rate_limit"}
+		return "rate_limit"
 	}
-	return dialect.Request{}
+	return ""
 }
 
 // Answer implements dialect.Dialect. Of the errors that GraphQL puts inside a
-// 200, only a rate limit is not the caller's own business.
+// 200, only a rate limit is not the caller's own business, and only where it
+// kept the whole request from running.
 func (Dialect) Answer(_ string, body []byte) dialect.Answer {
-	limited := false
+	var limited, ran bool
 	a := dialect.ReadDocument(body, func(key, value []byte) {
-		if string(key) == "errors" {
+		switch string(key) {
+		case "data":
+			ran = string(value) != "null"
+		case "errors":
 			limited = strings.HasPrefix(gjson.GetBytes(value, "0.type").Str, "RATE_LIMIT")
 		}
 	})
-	a.Failed = limited
+	a.Failed = limited && !ran
 	return a
 }
 
 // Authorize implements dialect.Dialect.
-func (Dialect) Authorize(r *http.Request, key string) {
-	if r.URL.Hostname() == "api.search.brave.com" {
+func (d Dialect) Authorize(r *http.Request, key string) {
+	if d == Brave {
 		r.Header.Set("X-Subscription-Token", key)
 		return
 	}
