@@ -230,11 +230,12 @@ func (c *chain) end(answered int) Passage {
 		if i == answered && s.err == nil && (s.run == nil || s.run.last.Outcome == policy.OK) || !s.prepared {
 			continue
 		}
-		if err := refusalIn(s.err); err != nil {
-			p.Setbacks = append(p.Setbacks, Setback{s.Name, err})
-		} else {
-			p.Setbacks = append(p.Setbacks, Setback{s.Name, replyError(&s.run.last)})
+		err := refusalIn(s.err)
+		// A call that left during its own backoff did so because of its last reply.
+		if d, ok := errors.AsType[*departure](s.err); err == nil || ok && d.Reason == policy.Backoff {
+			err = replyError(&s.run.last)
 		}
+		p.Setbacks = append(p.Setbacks, Setback{s.Name, err})
 	}
 	first.tally(p.Report)
 	if first.ending == state.Fallbacks {
