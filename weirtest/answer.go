@@ -44,7 +44,13 @@ type reply struct {
 	text    string
 	calls   []toolCall
 	usage   Usage
+
+	reasons   bool // it opens with thought
+	signature string
 }
+
+// thought is the text of a model's reasoning.
+const thought = "Let me think."
 
 type toolCall struct {
 	Tool

@@ -37,6 +37,9 @@ func (w chatWire) whole(r *reply) string {
 			content = "null"
 		}
 	}
+	if r.reasons {
+		content += `,"reasoning_content":` + quote(thought)
+	}
 	return fmt.Sprintf(`{%s,"choices":[{"index":0,"message":{"role":"assistant","content":%s,"refusal":null%s},`+
 		`"logprobs":null,"finish_reason":"%s"}],"usage":%s}`,
 		w.head(r, "chat.completion"), content, toolCalls, r.stop("stop", "tool_calls"), w.usage(r.usage))
@@ -50,6 +53,9 @@ func (w chatWire) stream(r *reply) []event {
 	}
 	events := []event{{text: chunk(`"role":"assistant","content":"","refusal":null`, "null")}}
 	content := func(delta string) { events = append(events, event{chunk(delta, "null"), true}) }
+	if r.reasons {
+		content(`"reasoning_content":` + quote(thought))
+	}
 	for _, piece := range pieces(r.text) {
 		content(`"content":` + quote(piece))
 	}

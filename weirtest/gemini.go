@@ -51,6 +51,9 @@ func (w geminiWire) streamFailure(*reply) string {
 }
 
 func (geminiWire) parts(r *reply, texts []string) (parts []string) {
+	if r.reasons {
+		parts = append(parts, `{"thought":true,"text":`+quote(thought)+"}")
+	}
 	for _, text := range texts {
 		if text != "" {
 			parts = append(parts, `{"text":`+quote(text)+"}")
@@ -59,7 +62,7 @@ func (geminiWire) parts(r *reply, texts []string) (parts []string) {
 	for i, c := range r.calls {
 		signature := ""
 		if i == 0 {
-			signature = `,"thoughtSignature":"d2VpcnRlc3Q="`
+			signature = `,"thoughtSignature":` + quote(r.signature)
 		}
 		parts = append(parts, fmt.Sprintf(`{"functionCall":{"name":%s,"args":%s}%s}`, quote(c.Name), oneLine(c.arguments), signature))
 	}

@@ -16,7 +16,7 @@ const (
 	Refused   Result = "refused"   // over a limit
 	Faulted   Result = "faulted"   // struck by a fault, other than a stall
 	Abandoned Result = "abandoned" // the client left before the end
-	Invalid   Result = "invalid"   // unreadable, and answered 400
+	Invalid   Result = "invalid"   // unreadable, or refused under [Config.Strict]: answered 400
 	Aside     Result = "aside"     // not a call: a count of tokens, a list of models
 )
 

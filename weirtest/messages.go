@@ -24,6 +24,9 @@ func (messagesWire) read(req *Request, body gjson.Result) {
 
 func (w messagesWire) whole(r *reply) string {
 	var content []string
+	if r.reasons {
+		content = append(content, w.thinking(thought, r.signature))
+	}
 	if r.text != "" {
 		content = append(content, w.text(r.text))
 	}
@@ -38,7 +41,7 @@ func (w messagesWire) stream(r *reply) (events []event) {
 		events = append(events, event{typedEvent(name, fields...), name == "content_block_delta"})
 	}
 	blocks := 0
-	block := func(start, deltaType, field, text string) {
+	block := func(start, deltaType, field, text string, lastDeltas ...string) {
 		index := fmt.Sprintf(`"index":%d`, blocks)
 		add("content_block_start", index, `"content_block":`+start)
 		if blocks++; blocks == 1 {
@@ -47,12 +50,18 @@ func (w messagesWire) stream(r *reply) (events []event) {
 		for _, piece := range pieces(text) {
 			add("content_block_delta", index, fmt.Sprintf(`"delta":{"type":"%s","%s":%s}`, deltaType, field, quote(piece)))
 		}
+		for _, delta := range lastDeltas {
+			add("content_block_delta", index, `"delta":`+delta)
+		}
 		add("content_block_stop", index)
 	}
 
 	opening := r.usage
 	opening.Output = 1
 	add("message_start", `"message":`+w.message(r, nil, "null", opening))
+	if r.reasons {
+		block(w.thinking("", ""), "thinking_delta", "thinking", thought, `{"type":"signature_delta","signature":"`+r.signature+`"}`)
+	}
 	if r.text != "" {
 		block(w.text(""), "text_delta", "text", r.text)
 	}
@@ -75,6 +84,10 @@ func (w messagesWire) message(r *reply, content []string, stop string, u Usage) 
 }
 
 func (messagesWire) text(text string) string { return `{"type":"text","text":` + quote(text) + "}" }
+
+func (messagesWire) thinking(text, signature string) string {
+	return fmt.Sprintf(`{"type":"thinking","thinking":"%s","signature":"%s"}`, text, signature)
+}
 
 func (messagesWire) call(c toolCall, input string) string {
 	return fmt.Sprintf(`{"type":"tool_use","id":"toolu_%s","name":%s,"input":%s}`, c.id, quote(c.Name), input)

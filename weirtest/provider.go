@@ -18,6 +18,7 @@
 package weirtest
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"sync"
@@ -29,6 +30,14 @@ type Config struct {
 	// Answer decides what to say to a call that was admitted. It may be called
 	// concurrently. Nil answers [DefaultText].
 	Answer func(*Request) Answer
+
+	// Strict refuses, with a 400, what the real provider would: unknown
+	// parameters and roles, bad call ids, calls and results that do not pair up,
+	// schemas that it does not take, and reasoning that this provider did not sign
+	// for the same model. A model's name brings in the rules of its family.
+	Strict bool
+	// Reasoning opens every answer with reasoning, signed where the dialect signs it.
+	Reasoning bool
 
 	// Latency is the range from which each answer's duration is drawn. A stream
 	// opens halfway through, and spreads its events over the rest.
@@ -63,6 +72,7 @@ type Range struct{ Min, Max time.Duration }
 type Provider struct {
 	config Config
 	doors  doors
+	secret string // tells its signatures from another provider's
 
 	mu     sync.Mutex
 	start  time.Time // zero until the first call
@@ -79,6 +89,7 @@ func New(c Config) *Provider {
 	c.Limits = checkedLimits(c.Limits)
 	p := &Provider{
 		config: c,
+		secret: fmt.Sprint(rand.Uint64()),
 		rng:    rand.New(rand.NewPCG(c.Seed, 0)),
 		meters: map[string][]*meter{},
 	}
@@ -105,6 +116,9 @@ func (p *Provider) now() time.Duration {
 // ServeHTTP implements [http.Handler].
 func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	req, err := readRequest(r)
+	if err == nil && p.config.Strict && req.side == nil {
+		err = p.inspect(req)
+	}
 	x := &exchange{w: w, ctx: r.Context(), req: req, wire: wireOf(req.Dialect)}
 	switch {
 	case err != nil:
@@ -195,6 +209,7 @@ func (p *Provider) answer(x *exchange, v verdict) {
 		v.latency = a.Latency
 	}
 	r := newReply(x.req, a, p.promptUsage(x.req), v.serial)
+	r.reasons, r.signature = p.config.Reasoning, p.signature(x.req.Model)
 	x.play(r, v.latency, v.effect, func(result Result) { p.settle(v, r.usage, result) })
 }
 

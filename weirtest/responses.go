@@ -39,6 +39,9 @@ func (w responsesWire) readTools(req *Request, holder gjson.Result, namespace st
 
 func (w responsesWire) whole(r *reply) string {
 	var output []string
+	if r.reasons {
+		output = append(output, w.reasoning(r))
+	}
 	if r.text != "" {
 		output = append(output, w.message(r, "completed", w.part(r.text)))
 	}
@@ -56,6 +59,10 @@ func (w responsesWire) stream(r *reply) []event {
 	opening := `"response":` + w.response(r, "in_progress", `"error":null,"output":[],"usage":null`)
 	s.add("created", opening)
 	s.add("in_progress", opening)
+	if r.reasons {
+		s.addToItem("output_item.added", `"item":`+w.reasoning(r))
+		s.endItem(w.reasoning(r))
+	}
 	if r.text != "" {
 		at := fmt.Sprintf(`"item_id":"msg_%s","content_index":0`, r.id)
 		s.addToItem("output_item.added", `"item":`+w.message(r, "in_progress", ""))
@@ -87,6 +94,10 @@ func (responsesWire) response(r *reply, status, rest string) string {
 
 func (responsesWire) message(r *reply, status, part string) string {
 	return fmt.Sprintf(`{"id":"msg_%s","type":"message","status":"%s","role":"assistant","content":[%s]}`, r.id, status, part)
+}
+
+func (responsesWire) reasoning(r *reply) string {
+	return fmt.Sprintf(`{"id":"rs_%s","type":"reasoning","summary":[],"encrypted_content":"%s"}`, r.id, r.signature)
 }
 
 func (responsesWire) part(text string) string {

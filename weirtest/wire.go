@@ -12,6 +12,8 @@ import (
 type wire interface {
 	// read fills in what is particular to the dialect.
 	read(req *Request, body gjson.Result)
+	// check notes what the real provider would refuse.
+	check(in *inspection, body gjson.Result)
 	// whole is the body of an answer that is not streamed.
 	whole(r *reply) string
 	// stream is the events of one that is.
@@ -57,10 +59,11 @@ func oneLine(json string) string { return strings.NewReplacer("\n", " ", "\r", "
 // plainWire is a service that is not a model. It never streams.
 type plainWire struct{}
 
-func (plainWire) read(*Request, gjson.Result) {}
-func (plainWire) whole(r *reply) string       { return r.text }
-func (plainWire) stream(*reply) []event       { return nil }
-func (plainWire) streamFailure(*reply) string { return "" }
+func (plainWire) read(*Request, gjson.Result)     {}
+func (plainWire) check(*inspection, gjson.Result) {}
+func (plainWire) whole(r *reply) string           { return r.text }
+func (plainWire) stream(*reply) []event           { return nil }
+func (plainWire) streamFailure(*reply) string     { return "" }
 
 func (plainWire) failure(p problem) string {
 	return fmt.Sprintf(`{"message":%s}`, quote(p.text("Retry in %s.")))
