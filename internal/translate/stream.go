@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -71,6 +72,7 @@ func (s *stream) problem(err error) dialect.Problem {
 	if f, ok := errors.AsType[failure](err); ok && (f.Status == http.StatusTooManyRequests || f.Status >= http.StatusInternalServerError) {
 		p.Status = f.Status
 	}
+	p.Message = strings.TrimSuffix(p.Message, ".") + ". Try again later." // without which opencode gives up
 	return p
 }
 
