@@ -65,13 +65,14 @@ type relay struct {
 var errClientLeft = errors.New("the client has left")
 
 // Serve stands in for o.Server to the client on in and out, until in or ctx ends.
-// It writes nothing but messages to out, and leaves no server running.
+// It writes nothing but messages to out, closes it, and leaves no server running.
 func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, o Options) error {
 	r := &relay{Options: o, place: make(chan struct{}), requests: map[jsonrpc.ID]*request{}, backups: map[string]*backend{}}
 	close(r.place)
 	r.ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
 	r.client = newStream(in, out, func([]byte) { r.Logger.Warn("the client sent a line that is not JSON") })
+	defer r.client.Close()
 	r.primary = r.newBackend(o.Server, r, os.Environ())
 	if o.Fallbacks != nil {
 		r.shelf = &shelf{engine: o.Engine, log: o.Logger, key: o.Server.cacheKey(), staleFor: o.Server.StaleFor}

@@ -192,7 +192,6 @@ func newAgent(t *testing.T, state string, s *Server, tiers ...Tier) *agent {
 		defer close(a.ended)
 		err = Serve(ctx, in, out, o)
 		in.Close()
-		out.Close()
 		w.Close()
 	}()
 	a.leave = func() error {
