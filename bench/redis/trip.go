@@ -69,7 +69,7 @@ func timeTrip(ctx context.Context, gateways []*fleet.Gateway, provider *weirtest
 			}
 		})
 	}
-	time.Sleep(20 * askEvery) // so that all of them are using the dependency
+	time.Sleep(time.Second) // so that all of them are using the dependency
 	provider.Inject(weirtest.Fault{Effect: weirtest.Status(http.StatusServiceUnavailable), Count: 1})
 	if err := callers.Wait(); err != nil {
 		return 0, err
