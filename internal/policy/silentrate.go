@@ -42,6 +42,7 @@ type silentRate struct {
 	proposed float64
 
 	next    Instant
+	guessed bool          // nothing has been measured yet
 	stopped bool          // no attempt has left since the last throttle
 	rest    time.Duration // how long that throttle stops everyone
 
@@ -88,7 +89,7 @@ func (r *silentRate) take(queued bool, now Instant) bool {
 // begin makes a first guess from the recent attempts a second, and from n
 // attempts accepted in span since a throttle.
 func (r *silentRate) begin(recent, n float64, span, hint time.Duration, others int, now Instant) {
-	*r = silentRate{perSecond: max(recent/2, leastFirstRate), trust: leastTrust, burst: float64(others) / 2}
+	*r = silentRate{perSecond: max(recent/2, leastFirstRate), trust: leastTrust, burst: float64(others) / 2, guessed: true}
 	if n >= 3 {
 		r.propose(n/max(span, time.Millisecond).Seconds(), hint)
 	}
@@ -137,6 +138,11 @@ func (r *silentRate) stillRefused(now Instant) {
 // that throttles are rare.
 func (r *silentRate) measure(n float64, span, hint time.Duration, lone bool, now Instant) {
 	defer r.restart(now)
+	// The first stretch often waits out a window that a burst before it used up,
+	// and that may have ended at any time in its last rest.
+	if r.guessed {
+		span, r.guessed = span-r.rest, false
+	}
 	// A bucket saves up the turns that were withheld, and a window may not, so
 	// the truth is at least low, and what was tried is high.
 	low := n / max(span, time.Millisecond).Seconds()

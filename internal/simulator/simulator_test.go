@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/allowance"
+	"github.com/weir/weir/internal/policy"
 )
 
 // unseen is the first of the seeds that tests use. None was tuned on.
@@ -97,6 +98,16 @@ func TestRefusalsThatComeAtAnyPaceDoNotStallASwarm(t *testing.T) {
 					t.Errorf("%d agents with %v of strays keep %.0f%% of their speed", agents, test.stray, 100*r.Used())
 				}
 			}
+		}
+	}
+}
+
+func TestBurstOnASlowSlidingWindowIsServedWithinAToolsPatience(t *testing.T) {
+	for seed := range uint64(20) {
+		c := Case{Seed: unseen + seed, Agents: 40, Calls: 1, Latency: 10 * time.Millisecond, RoundTrip: time.Millisecond}
+		c.Provider.Limit = allowance.NewSlidingWindow(2, time.Second)
+		if r := Run(c); r.Slowest > policy.ForTools().MaxWait {
+			t.Errorf("the slowest call took %v", r.Slowest)
 		}
 	}
 }
