@@ -1,0 +1,3 @@
+// Package strain tests the weir binary under crowds, long use and a failing
+// machine. It reads /proc, so it runs only on Linux.
+package strain
