@@ -8,10 +8,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/coding"
+	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/policy"
 )
@@ -58,7 +57,7 @@ func (s *eventStream) readRest() {
 	rest := s.buffer.Rest()
 	e := sse.Parse(rest)
 	clean := errors.Is(s.err, io.EOF)
-	if !gjson.ValidBytes(e.Data) && string(e.Data) != "[DONE]" {
+	if !scan.Valid(e.Data) && string(e.Data) != "[DONE]" {
 		if s.Whole && clean && len(bytes.TrimSpace(rest)) == 0 {
 			s.buffer.KeepRest("")
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/cache/similar"
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/internal/policy"
 )
@@ -182,7 +183,7 @@ func (r *recording) storeRead(s cache.Store, body []byte) error {
 // reportsError reports whether a 200's JSON is cut, or says in one of the usual
 // ways that the call failed.
 func reportsError(h http.Header, text []byte) bool {
-	if strings.HasPrefix(h.Get("Content-Type"), "application/json") && !gjson.ValidBytes(text) {
+	if strings.HasPrefix(h.Get("Content-Type"), "application/json") && !scan.Valid(text) {
 		return true
 	}
 	v := gjson.GetManyBytes(text, "error", "errors", "ok", "success", "status")

@@ -98,7 +98,8 @@ func (c *cell) Swap(r *policy.Record, from state.Version) (state.Version, bool) 
 		urgency = r.Urgency(&d.mine, &d.base, len(c.peers)+1)
 		d.clear()
 	}
-	if urgency != policy.Agreed && !c.listed {
+	// A listed cell is swapped at once, but not tried for ever while Redis is down.
+	if urgency != policy.Agreed && (!c.listed || !c.member.up()) {
 		c.set(r.Bytes())
 		c.sendWithin(c.delay(urgency))
 		return c.Version(), true

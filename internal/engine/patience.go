@@ -32,10 +32,7 @@ type departure struct {
 func (r *run) patience() time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	left := r.budget
-	if !r.waitBegan.IsZero() {
-		left -= time.Since(r.waitBegan)
-	}
+	left := r.budget - r.presentWait()
 	if deadline, ok := r.ctx.Deadline(); ok {
 		// Just past the deadline, so that a wait which reaches it ends in the
 		// context's own error.
@@ -51,10 +48,15 @@ func (r *run) stayLeft() time.Duration {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.waitBegan.IsZero() {
-		return r.stay - r.report.Waited
+	return r.stay - r.report.Waited - r.presentWait()
+}
+
+// presentWait returns how long the present wait has lasted. r.mu must be held.
+func (r *run) presentWait() time.Duration {
+	if !r.waiting {
+		return 0
 	}
-	return r.stay - r.report.Waited - time.Since(r.waitBegan)
+	return r.dep.engine.waits.awake() - r.waitBegan
 }
 
 // backOff waits out what is left of the last attempt's backoff.
@@ -100,10 +102,9 @@ func (r *run) sleep(d time.Duration, reason policy.Reason, until time.Time) erro
 // wait marks the beginning of a wait, and returns the function that ends it. A
 // wait for no given reason is for whatever holds the queue up at the time.
 func (r *run) wait(reason policy.Reason, until time.Time) (end func()) {
-	began := time.Now()
-	w := &pending{r.dep, Wait{r.caller.Agent, r.dep.name, reason, began.Add(-r.report.Waited), until}}
+	w := &pending{r.dep, Wait{r.caller.Agent, r.dep.name, reason, time.Now().Add(-r.report.Waited), until}}
 	r.mu.Lock()
-	r.waitBegan = began
+	r.waiting, r.waitBegan = true, r.dep.engine.waits.awake()
 	r.mu.Unlock()
 	r.dep.engine.waits.add(w)
 	if r.onWait != nil {
@@ -113,8 +114,8 @@ func (r *run) wait(reason policy.Reason, until time.Time) (end func()) {
 		r.dep.engine.waits.remove(w)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		waited := time.Since(began)
-		r.budget, r.waitBegan = r.budget-waited, time.Time{}
+		waited := r.presentWait()
+		r.budget, r.waiting = r.budget-waited, false
 		r.report.Waited += waited
 	}
 }

@@ -19,6 +19,8 @@ type queue struct {
 	fresh list.List
 	// stamps breaks ties between lanes, in their order of arrival.
 	stamps uint64
+	// latest is no earlier than any lane's place in line.
+	latest policy.Instant
 	// lost is the time that agents' last calls lost to throttles.
 	lost map[Caller]time.Duration
 }
@@ -94,7 +96,7 @@ func (q *queue) push(w *waiter, who Caller, since policy.Instant, first bool) {
 }
 
 func (q *queue) restamp(l *lane, since policy.Instant) {
-	q.stamps++
+	q.stamps, q.latest = q.stamps+1, max(q.latest, since)
 	l.since, l.stamp = since, q.stamps
 	heap.Fix(q.heap(l.Priority), l.index)
 }
@@ -149,13 +151,22 @@ func (q *queue) next(r *policy.Record, now policy.Instant) *waiter {
 
 // rewind keeps lanes from losing their places when the clock jumps back to now.
 func (q *queue) rewind(now policy.Instant) {
-	for _, h := range q.order {
-		for len(h) > 0 && h[0].since > now {
-			for _, l := range h {
-				l.since = now
-			}
-			heap.Init(&h)
+	if q.latest <= now {
+		return
+	}
+	q.latest = now
+	for i, h := range q.order {
+		earliest := now
+		if len(h) > 0 {
+			earliest = min(h[0].since, now)
 		}
+		// Those that came since the jump stay behind those that came before it.
+		for _, l := range h {
+			if l.since > now {
+				l.since = earliest
+			}
+		}
+		heap.Init(&q.order[i])
 	}
 }
 

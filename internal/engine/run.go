@@ -91,7 +91,8 @@ type run struct {
 	// mu guards the time spent waiting, which the queue reads.
 	mu        sync.Mutex
 	budget    time.Duration // left for waiting, before the present wait
-	waitBegan time.Time     // zero between waits
+	waiting   bool
+	waitBegan time.Duration // by the awakeClock
 }
 
 func (d *Dependency) newRun(ctx context.Context, c *Call) *run {

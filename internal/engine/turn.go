@@ -43,25 +43,43 @@ func (d *Dependency) turn(r *run) (policy.Ticket, error) {
 	defer r.wait(policy.Admitted, time.Time{})()
 	patience := time.NewTimer(min(r.patience(), r.stayLeft()))
 	defer patience.Stop()
-	select {
-	case err := <-w.ready:
+	for {
+		select {
+		case err := <-w.ready:
+			return w.ticket, err
+		case <-r.ctx.Done():
+		case <-d.engine.done: // The engine may have forgotten d, and not turn w away.
+		case <-patience.C:
+			if left := min(r.patience(), r.stayLeft()); left > 0 { // The process was stopped.
+				patience.Reset(left)
+				continue
+			}
+		}
+		d.withdraw(w)
+		err := <-w.ready
 		return w.ticket, err
-	case <-r.ctx.Done():
-	case <-patience.C:
 	}
+}
 
+// withdraw ends the wait of w, which will wait no longer, unless it is over.
+func (d *Dependency) withdraw(w *waiter) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if w.lane != nil {
-		if err = context.Cause(r.ctx); err == nil && r.patience() > 0 {
-			err = d.departure(w)
-		} else if err == nil {
-			err = d.refusal(WaitExceeded, &d.blocked.Verdict)
-		}
-		d.dismiss(w, err)
-		d.update(func(*policy.Record, *policy.Presence, policy.Instant) {})
+	if w.lane == nil {
+		return
 	}
-	return w.ticket, <-w.ready
+	err := context.Cause(w.run.ctx)
+	switch {
+	case err != nil:
+	case d.engine.stopping.Load():
+		err = ErrClosed
+	case w.run.patience() > 0:
+		err = d.departure(w)
+	default:
+		err = d.refusal(WaitExceeded, &d.blocked.Verdict)
+	}
+	d.dismiss(w, err)
+	d.update(func(*policy.Record, *policy.Presence, policy.Instant) {})
 }
 
 // arrive returns a ticket or an error if either can be had at once, and

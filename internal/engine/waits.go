@@ -59,6 +59,7 @@ type waits struct {
 	mu     sync.Mutex
 	all    map[*pending]struct{}
 	timer  *time.Timer // runs post; nil while there is nothing to post
+	clock  awakeClock
 	closed bool
 }
 
@@ -96,11 +97,13 @@ func (ws *waits) list() []Wait {
 }
 
 func (ws *waits) post() {
+	ws.awake()
 	groups := group(ws.list())
 	ws.store.Post(encodeNote(groups))
 
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
+	ws.clock.at(time.Now())
 	if ws.closed || len(groups) == 0 && len(ws.all) == 0 {
 		ws.timer = nil
 	} else {

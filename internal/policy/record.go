@@ -63,7 +63,7 @@ func (r *Record) SetBytes(b []byte) {
 		*r = Record{}
 	}
 	copy(r.memory(), b)
-	r.line.n = min(r.line.n, maxSeats)
+	r.mend()
 }
 
 func (r *Record) memory() []byte {

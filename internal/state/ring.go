@@ -62,7 +62,7 @@ func (r ring) append(data []byte, now policy.Instant) {
 	binary.LittleEndian.PutUint64(entry[8:], uint64(now))
 	entry = append(entry, data...)
 
-	place := r.taken.Add(size) - size
+	place := (r.taken.Add(size) - size) &^ (entryHeader - 1) // as span has it, should the count be damaged
 	binary.LittleEndian.PutUint32(entry, entrySum(place, entry[4:]))
 	n := copy(r.bytes[place%uint64(len(r.bytes)):], entry)
 	copy(r.bytes, entry[n:])

@@ -58,12 +58,16 @@ func ReadHistory(s state.Store, l state.Log, from policy.Instant, step time.Dura
 	for _, e := range entries {
 		size += len(e.Data)
 	}
+	// A clock that has jumped leaves times outside the span, even by decades.
+	now := s.Now()
+	inSpan := func(t policy.Instant) policy.Instant { return max(h.From, min(t, now)) }
 	if size > l.Size()/2 {
-		h.From = entries[0].At
+		h.From = inSpan(entries[0].At)
 	}
 	var r row
 	for _, e := range entries {
 		if r.decode(e) {
+			r.at = inSpan(r.at)
 			h.add(&r, r.at)
 		}
 	}

@@ -18,7 +18,7 @@ func (stream) Framing() sse.Framing { return sse.Blocks }
 
 func (s stream) Read(p *dialect.Progress, e sse.Event) {
 	moreContent := p.Content && !p.Whole && !scan.Mentions(e.Data, `Reason"`) && !scan.Mentions(e.Data, `error"`)
-	if moreContent || !gjson.ValidBytes(e.Data) {
+	if moreContent || !scan.Valid(e.Data) {
 		return
 	}
 	chunk := gjson.ParseBytes(e.Data)

@@ -30,7 +30,7 @@ func (c chat) Read(p *dialect.Progress, e sse.Event) {
 		p.Fail(e.Data)
 	case p.Content && !scan.Mentions(e.Data, `_reason"`) && !scan.Mentions(e.Data, `usage"`) && !scan.Mentions(e.Data, `error"`):
 		// Nearly every chunk is only more content, and is not parsed.
-	case gjson.ValidBytes(e.Data):
+	case scan.Valid(e.Data):
 		c.readChunk(p, e.Data)
 	}
 }

@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+// jumpy is a store whose clock can be set.
+type jumpy struct {
+	state.Store
+	ahead *atomic.Int64
+}
+
+func (j jumpy) Now() policy.Instant { return j.Store.Now() + policy.Instant(j.ahead.Load()) }
+
+func (s *swarm) jumpyEngine(ahead *atomic.Int64) *Engine {
+	quiet := slog.New(slog.DiscardHandler)
+	e := New(Options{Store: jumpy{state.OpenFile(s.dir, quiet), ahead}, Logger: quiet})
+	s.Cleanup(func() { e.Close() })
+	return e
+}
+
+func TestClockThatJumpsCostsNoCallItsTurn(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	for _, jump := range []time.Duration{-20 * year, -time.Hour, -2 * time.Second, time.Hour, 20 * year} {
+		t.Run(jump.String(), func(t *testing.T) {
+			inSwarm(t, func(s *swarm) {
+				var ahead atomic.Int64
+				p := policy.Policy{Limits: policy.Limits{Concurrency: 1}, MaxWait: 20 * time.Second}.Or(policy.ForModels())
+				deps := []*Dependency{s.jumpyEngine(&ahead).Dependency(modelID("m"), &p), s.jumpyEngine(&ahead).Dependency(modelID("m"), &p)}
+				v := s.server(time.Second, always(ok))
+				work := func(agent int) {
+					s.calls.Go(func() {
+						for s.now() < 40*time.Second {
+							v.must(as(fmt.Sprint(agent), policy.Normal), deps[agent%2])
+						}
+					})
+				}
+				for agent := range 6 {
+					work(agent)
+				}
+				time.Sleep(3333 * ms)
+				ahead.Store(int64(jump))
+				// These come before anything else has noticed the jump.
+				for agent := 6; agent < 10; agent++ {
+					work(agent)
+				}
+			})
+		})
+	}
+}
+
+func TestHistoryKeepsToItsSpanAfterTheClockJumps(t *testing.T) {
+	inSwarm(t, func(s *swarm) {
+		var ahead atomic.Int64
+		e := s.jumpyEngine(&ahead)
+		p := policy.ForModels()
+		s.server(0, always(ok)).must(bg, e.Dependency(modelID("m"), &p))
+		for _, at := range []time.Duration{0, 48 * time.Hour, time.Minute} {
+			ahead.Store(int64(at))
+			time.Sleep(5 * time.Second)
+			if _, err := e.Trip("up", policy.Forever); err != nil {
+				s.Fatal(err)
+			}
+		}
+		if got := e.StatusOver(Span{Last: 5 * time.Minute, Step: 10 * time.Second}).Dependencies[0].History; len(got) > 32 {
+			s.Errorf("five minutes have %d steps of ten seconds", len(got))
+		}
+	})
+}
+
+func TestTimeAsleepIsNoPartOfAWait(t *testing.T) {
+	var c awakeClock
+	now := time.Now()
+	began := c.at(now)
+	for _, lapse := range []time.Duration{postEvery, 8 * time.Hour, postEvery} {
+		now = now.Add(lapse)
+		c.at(now)
+	}
+	if got := c.at(now) - began; got != 2*postEvery {
+		t.Errorf("waited %v", got)
+	}
+}
+
+func TestCloseEndsTheWaitsOfAForgottenDependency(t *testing.T) {
+	inSwarm(t, func(s *swarm) {
+		d := s.model("m", policy.Policy{})
+		clear(d.engine.dependencies) // as when there are too many
+		if _, err := d.engine.Trip("up", time.Minute); err != nil {
+			s.Fatal(err)
+		}
+		time.AfterFunc(time.Second, d.engine.StopAdmitting)
+		if _, _, err := s.server(0, always(ok)).call(bg, d); !errors.Is(err, ErrClosed) || s.now() != time.Second {
+			s.Errorf("at %v, the call ended in %v", s.now(), err)
+		}
+	})
+}
