@@ -1,0 +1,95 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// callers is how many calls are under way at once.
+const callers = 8
+
+// gateway measures the CPU time of each gateway's own process.
+func (b *bench) gateway() {
+	all := b.proxies()
+	b.row("CALL\tTHROUGH\tCPU\tRATIO\tTARGET")
+	for _, load := range []struct {
+		name         string
+		size, chunks int
+		most         float64
+	}{
+		{"1 KB request", 1000, 0, 1.5},
+		{"400 KB request", 400_000, 0, 3},
+		{"200 chunks", 1000, 200, 1.1},
+	} {
+		body, s := b.request(load.size, load.chunks > 0), shape{chunks: load.chunks}
+		ways := b.able(all, body, s)
+		var contenders []contender
+		for _, w := range ways {
+			contenders = append(contenders, contender{w.name, w.pid, repeatAtOnce(callers, w.call(body, s))})
+		}
+		costs := b.race(50*time.Millisecond, contenders...)
+		for i, c := range costs {
+			ratio, verdict := c.over(costs[0]), ""
+			if ways[i].name == "weir" {
+				verdict = b.judge("the gateway's CPU for "+load.name, ratio, load.most, "×")
+			}
+			b.row("%s\t%s\t%v\t%.2f\t%s", load.name, ways[i].name, c, ratio, verdict)
+		}
+	}
+}
+
+// trickle measures how long each chunk of a slow stream takes from the provider to
+// the caller. One that is held back would take a whole gap longer in every round.
+func (b *bench) trickle() {
+	body, s := b.request(1000, true), shape{chunks: 12, gap: 5 * time.Millisecond}
+	ways := b.able(b.proxies(), body, s)
+	delays := make([][][]float64, len(ways)) // by way, chunk and round
+	for i := range delays {
+		delays[i] = make([][]float64, s.chunks)
+	}
+	for range b.rounds {
+		for i, w := range ways {
+			for n, delay := range b.delays(w, body, s) {
+				delays[i][n] = append(delays[i][n], float64(delay))
+			}
+		}
+	}
+	b.row("THROUGH\tUSUAL CHUNK\tSLOWEST CHUNK\tADDED\tTARGET")
+	for i, w := range ways {
+		var usual []float64
+		var slowest, added float64
+		for n, rounds := range delays[i] {
+			delay := median(rounds)
+			usual, slowest, added = append(usual, delay), max(slowest, delay), max(added, delay-median(delays[0][n]))
+		}
+		verdict := ""
+		if w.name == "weir" {
+			verdict = b.judge("the delay added to a chunk", added/1e6, 0.5, " ms")
+		}
+		b.row("%s\t%s\t%s\t%s\t%s", w.name, nanoseconds(median(usual)), nanoseconds(slowest), nanoseconds(added), verdict)
+	}
+}
+
+// delays returns how late each chunk of one stream came.
+func (b *bench) delays(w way, body []byte, s shape) (delays []time.Duration) {
+	b.Check(b.ctx.Err())
+	answer, err := w.post(body, s)
+	b.Check(err)
+	defer answer.Close()
+	lines := bufio.NewScanner(answer)
+	for lines.Scan() {
+		now := time.Now()
+		if _, content, ok := strings.Cut(lines.Text(), `"content":"`); ok {
+			var sent int64
+			_, err := fmt.Sscanf(content, "%d", &sent)
+			b.Check(err)
+			delays = append(delays, now.Sub(time.Unix(0, sent)))
+		}
+	}
+	if b.Check(lines.Err()); len(delays) != s.chunks {
+		b.Fatalf("%s passed on %d chunks of %d", w.name, len(delays), s.chunks)
+	}
+	return delays
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// readSource returns the code of net/http and its tests: real text, with its
+// quotes and tabs, that was not written for this benchmark.
+func readSource() (string, error) {
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	if err != nil {
+		return "", fmt.Errorf("go env GOROOT: %w", err)
+	}
+	paths, err := filepath.Glob(filepath.Join(strings.TrimSpace(string(root)), "src/net/http/*.go"))
+	if err != nil || len(paths) == 0 {
+		return "", fmt.Errorf("found no source of net/http in %s", root)
+	}
+	var source strings.Builder
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return "", err
+		}
+		source.Write(text)
+	}
+	return source.String(), nil
+}
+
+// request returns about size bytes of a conversation that is valid as Chat
+// Completions and as Messages. Its model comes last.
+func (b *bench) request(size int, stream bool) []byte {
+	const turn = 4000
+	body := bytes.NewBufferString(`{"messages":[`)
+	encoder := json.NewEncoder(body)
+	encoder.SetEscapeHTML(false) // as the SDKs for Python and JavaScript do
+	for i := 0; body.Len() < size; i++ {
+		if i > 0 {
+			body.WriteString(`,{"role":"assistant","content":"Go on."},`)
+		}
+		from := i * turn % (len(b.source) - turn)
+		body.WriteString(`{"role":"user","content":`)
+		b.Check(encoder.Encode(b.source[from : from+min(turn, max(size-body.Len(), 1))]))
+		body.WriteString(`}`)
+	}
+	fmt.Fprintf(body, `],"max_tokens":1024,"stream":%t,"model":"gpt-4o"}`, stream)
+	return body.Bytes()
+}
+
+const (
+	chunkHead = `data: {"id":"chatcmpl-B9MBs8CjcvOU2jLn4n570S5qMJKcT","object":"chat.completion.chunk","created":1741569952,` +
+		`"model":"gpt-4o-2024-08-06","service_tier":"default","system_fingerprint":"fp_44709d6fcb","choices":[{"index":0,"delta":`
+	lastChunks = chunkHead + `{},"logprobs":null,"finish_reason":"stop"}],"usage":null}` + "\n\ndata: [DONE]\n\n"
+
+	document = `{"id":"chatcmpl-B9MBs8CjcvOU2jLn4n570S5qMJKcT","object":"chat.completion","created":1741569952,"model":"gpt-4o-2024-08-06",` +
+		`"choices":[{"index":0,"message":{"role":"assistant","content":"That code is an HTTP client.","refusal":null,"annotations":[]},` +
+		`"logprobs":null,"finish_reason":"stop"}],"usage":{"prompt_tokens":%d,"completion_tokens":8,"total_tokens":%d,` +
+		`"prompt_tokens_details":{"cached_tokens":0,"audio_tokens":0}},"service_tier":"default"}`
+)
+
+// chunk returns an event of a Chat Completions stream.
+func chunk(content string) string {
+	return chunkHead + `{"content":"` + content + `"},"logprobs":null,"finish_reason":null}],"usage":null}` + "\n\n"
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/weir/weir/bench/internal/peer"
+	"github.com/weir/weir/internal/fleet"
+)
+
+// way is a way to the provider.
+type way struct {
+	name      string
+	pid       int
+	url       string
+	header    http.Header
+	transport http.RoundTripper
+}
+
+// nginxConfig has one process, keeps connections, and holds nothing back or on disk.
+const nginxConfig = `daemon off; master_process off; user root; pid nginx.pid; error_log stderr;
+events {}
+http {
+	access_log off;
+	client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+	client_body_buffer_size 1m;
+	keepalive_requests 1000000;
+	upstream provider { server %s; keepalive 64; keepalive_requests 1000000; }
+	server {
+		listen %s;
+		location / { proxy_pass http://provider; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; }
+	}
+}`
+
+// proxies starts a provider and, in front of it, the baseline, weir and the peers,
+// which it returns in that order.
+func (b *bench) proxies() (ways []way) {
+	provider := b.provider()
+	add := func(name string, cmd *exec.Cmd, address, prefix string, h http.Header) {
+		ways = append(ways, way{name, b.listen(cmd, address), "http://" + address + prefix, h, pooledTransport()})
+	}
+	address := b.freeAddress()
+	add("bare proxy", b.role("proxy", address, provider), address, "", nil)
+
+	address = b.freeAddress()
+	config := fmt.Sprintf(`upstreams: {openai: {url: "http://%s"}}`, provider)
+	add("weir", b.command(config, "serve", "--listen", address), address, "/openai", nil)
+	if !b.peers {
+		return ways
+	}
+
+	address, dir := b.freeAddress(), b.TempDir()
+	b.Check(os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, provider, address), 0o600))
+	nginx := exec.Command("nginx", "-e", "stderr", "-p", dir, "-c", "nginx.conf")
+	nginx.Stderr = os.Stderr
+	add("nginx", nginx, address, "", nil)
+	add("Portkey", peer.Portkey(), peer.PortkeyAddress, "",
+		http.Header{"X-Portkey-Provider": {"openai"}, "X-Portkey-Custom-Host": {"http://" + provider + "/v1"}})
+	return ways
+}
+
+// able returns the ways that can make a call, and says which peers cannot.
+func (b *bench) able(ways []way, body []byte, s shape) []way {
+	const ours = 2 // the baseline and weir, whose failure ends the run
+	return append(ways[:ours:ours], slices.DeleteFunc(slices.Clone(ways[ours:]), func(w way) bool {
+		err := w.call(body, s)()
+		if err != nil {
+			fmt.Printf("%s is left out, since it failed a call of %d bytes for %d chunks: %v\n", w.name, len(body), s.chunks, err)
+		}
+		return err != nil
+	})...)
+}
+
+// command returns weir with that configuration, and a home and state of its own.
+func (b *bench) command(config string, args ...string) *exec.Cmd {
+	return fleet.Fleet{Program: b.weir, State: b.TempDir(), Config: config}.Command(b, args...)
+}
+
+// post makes a call, and returns its answer as it arrives.
+func (w way) post(body []byte, s shape) (io.ReadCloser, error) {
+	req, err := http.NewRequest(http.MethodPost, w.url+"/v1/chat/completions", bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	for name, values := range w.header {
+		req.Header[name] = values
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Authorization", fmt.Sprintf(shapeFormat, s.chunks, s.gap))
+	resp, err := w.transport.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode != http.StatusOK {
+		defer resp.Body.Close()
+		text, _ := io.ReadAll(resp.Body) // the status says enough without it
+		return nil, fmt.Errorf("%s: %s", resp.Status, text)
+	}
+	return resp.Body, nil
+}
+
+// call returns the job of making a call and reading all of its answer.
+func (w way) call(body []byte, s shape) func() error {
+	least := int64(max(s.chunks*len(chunkHead), len(document)/2))
+	return func() error {
+		answer, err := w.post(body, s)
+		if err != nil {
+			return err
+		}
+		defer answer.Close()
+		n, err := io.Copy(io.Discard, answer)
+		if err == nil && n < least {
+			err = fmt.Errorf("the answer has only %d bytes", n)
+		}
+		return err
+	}
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/bench/internal/peer"
+)
+
+// roleVariable makes a copy of this program one of the servers, so that each has
+// CPU time of its own.
+const roleVariable = "WEIR_BENCH_ROLE"
+
+var roles = map[string]func(args []string) error{"provider": serveProvider, "proxy": serveProxy, "tool": serveTool}
+
+func (b *bench) role(name string, args ...string) *exec.Cmd {
+	self, err := os.Executable()
+	b.Check(err)
+	cmd := exec.Command(self, args...)
+	cmd.Env, cmd.Stderr = []string{roleVariable + "=" + name}, os.Stderr
+	return cmd
+}
+
+// listen runs a server until the scope ends, and returns its process's id.
+func (b *bench) listen(cmd *exec.Cmd, address string) int {
+	stop, err := peer.Start(b.ctx, cmd, address)
+	b.Check(err)
+	b.Cleanup(stop)
+	return cmd.Process.Pid
+}
+
+func (b *bench) freeAddress() string {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	b.Check(err)
+	defer ln.Close()
+	return ln.Addr().String()
+}
+
+// provider starts one, and returns its address.
+func (b *bench) provider() string {
+	address := b.freeAddress()
+	b.listen(b.role("provider", address), address)
+	return address
+}
+
+// shape is the answer that is asked of the provider. It travels as the API key,
+// which is the one thing that every gateway passes on.
+type shape struct {
+	chunks int           // zero for an answer that is not streamed
+	gap    time.Duration // between chunks, each of which then holds the time
+}
+
+const shapeFormat = "Bearer %d/%d"
+
+// serveProvider answers with set text. weirtest's provider would spend more on
+// reading each request than any gateway does, and crowd them out.
+func serveProvider(args []string) error {
+	return http.ListenAndServe(args[0], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var s shape
+		_, badKey := fmt.Sscanf(r.Header.Get("Authorization"), shapeFormat, &s.chunks, &s.gap)
+		size, err := io.Copy(io.Discard, r.Body)
+		if err = cmp.Or(badKey, err); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		const plenty = 100_000_000_000
+		tokens := size / 4
+		for unit, used := range map[string]int64{"Requests": 1, "Tokens": tokens} {
+			w.Header().Set("X-Ratelimit-Limit-"+unit, strconv.FormatInt(plenty, 10))
+			w.Header().Set("X-Ratelimit-Remaining-"+unit, strconv.FormatInt(plenty-used, 10))
+			w.Header().Set("X-Ratelimit-Reset-"+unit, "0s")
+		}
+		if s.chunks > 0 {
+			stream(w, s)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, document, tokens, tokens+8)
+	}))
+}
+
+func stream(w http.ResponseWriter, s shape) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	text, conn := chunk(" word"), http.NewResponseController(w)
+	for range s.chunks {
+		if s.gap > 0 {
+			time.Sleep(s.gap)
+			text = chunk(strconv.FormatInt(time.Now().UnixNano(), 10))
+		}
+		if _, err := io.WriteString(w, text); err != nil || conn.Flush() != nil {
+			return
+		}
+	}
+	_, _ = io.WriteString(w, lastChunks) // the caller checks that they came
+}
+
+// serveProxy is the baseline: the least that a gateway in Go can do.
+func serveProxy(args []string) error {
+	return http.ListenAndServe(args[0], &httputil.ReverseProxy{
+		Rewrite:    func(p *httputil.ProxyRequest) { p.SetURL(&url.URL{Scheme: "http", Host: args[1]}) },
+		Transport:  pooledTransport(),
+		BufferPool: &bufferPool{sync.Pool{New: func() any { return new(buffer) }}},
+	})
+}
+
+func pooledTransport() *http.Transport {
+	return &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}
+}
+
+type buffer = [32 << 10]byte
+
+type bufferPool struct{ pool sync.Pool }
+
+func (p *bufferPool) Get() []byte  { return p.pool.Get().(*buffer)[:] }
+func (p *bufferPool) Put(b []byte) { p.pool.Put((*buffer)(b)) }
