@@ -50,7 +50,7 @@ function dependency(d) {
         figure("Latency", d.latency.count ? duration(d.latency.sum_seconds / d.latency.count) : "–"),
         counted("Tokens", d.input_tokens + d.output_tokens), counted("Trips", d.trips, "down")),
       d.limits.map(limit),
-      tiers.map(([tier, n]) => el("div", "limit row", named("span", `↳ ${tier}`), el("span", "", `${amount(n)} answered`))))));
+      tiers.map(([tier, n]) => el("div", "limit row", named("span", `↳ ${tier}`), el("span", "", amount(n)))))));
   return card;
 }
 
@@ -100,7 +100,7 @@ function draw() {
   [...$("#spans").children].forEach((button, i) => button.setAttribute("aria-pressed", i === view.span));
 
   const shown = alarms.slice(0, 4).map((a) =>
-    el("p", "banner alarm", el("b", "", "Alarm"), el("span", "", a.text), a.since && el("span", "soft", `since ${clock(a.since)}`)));
+    el("p", "banner alarm", el("b", "", "Alarm"), el("span", "", a.text), a.since && el("span", "soft", `raised at ${clock(a.since)}`)));
   if (alarms.length > shown.length) shown.push(el("p", "banner alarm", `and ${alarms.length - shown.length} more, which weir status lists`));
   fill("#alarms", shown);
   fill("#totals", [

@@ -16,14 +16,14 @@ function shape(tag, attributes, ...children) {
 }
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const amount = (n) => (n < 10 || n >= 10000 ? compact.format(n) : Math.round(n).toLocaleString("en"));
+const amount = (n) => (n < 10 || n >= 10000 ? compact.format(n).replace("K", "k") : Math.round(n).toLocaleString("en"));
 const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
 const clock = (time, timeStyle = "medium") => new Date(time).toLocaleTimeString([], { timeStyle, hourCycle: "h23" });
 const between = (from, to) => Math.max((Date.parse(to) - Date.parse(from)) / 1000, 0);
 
 function duration(seconds) {
   if (seconds === 0) return "0s";
-  if (seconds < 1) return `${Math.ceil(1000 * seconds)}ms`;
+  if (seconds < 0.999) return `${Math.ceil(1000 * seconds)}ms`;
   if (seconds < 10) return `${+seconds.toFixed(1)}s`;
   const s = Math.round(seconds);
   if (s < 60) return `${s}s`;
@@ -37,7 +37,8 @@ function columns(dependency, view) {
   const start = Math.floor(Date.parse(view.since) / 1000 / step) * step;
   const index = (time) => Math.floor((Date.parse(time) / 1000 - start) / step);
   const points = new Map((dependency.history ?? []).map((p) => [index(p.time), p]));
-  return Array.from({ length: index(view.time) + 1 }, (_, i) => {
+  // A step of seconds is too short to show before it is over.
+  return Array.from({ length: Math.max(index(view.time) + (step < 60 ? 0 : 1), 1) }, (_, i) => {
     const p = points.get(i);
     const began = start + i * step;
     const lasted = Math.min(Math.max(Date.parse(view.time) / 1000 - began, 2), step);
@@ -85,24 +86,30 @@ function circuitPlot(d, data, cursor) {
     [shape("rect", { class: "closed", width: data.length, height: 1 }), ...open]);
 }
 
+const peak = (data) => Math.max(...data.map((c) => c.served));
+
 function demandPlot(d, data, cursor) {
-  const limit = d.advice?.allowance_per_minute ?? 0;
-  const most = Math.max(...data.map((c) => c.served), 1.25 * limit, 1);
+  // A limit that is far off is left out, or the bars could not be seen.
+  const allowance = d.advice?.allowance_per_minute ?? 0;
+  const limit = allowance < 4 * peak(data) ? allowance : 0;
+  const most = Math.max(peak(data), 1.25 * limit, 1);
   // The end of a long wait is a spike of demand, which must not flatten the rest.
   const top = Math.max(most, Math.min(Math.max(...data.map((c) => c.served + c.demand)), 3 * most));
   const y = 1 - limit / top;
   return plot("calls", `${d.calls} calls`, data, cursor,
     [...stacks(data, ["served", "demand"], top), limit > 0 && shape("line", { x2: data.length, y1: y, y2: y })],
-    y > 0.45 && data.some((c) => c.served) && label(`${amount(top)}/min`, 1),
+    y > 0.45 && peak(data) > 0 && label(`${amount(top)}/min`, 1),
     limit > 0 && label(`limit ${amount(limit)}/min`, 1 - y));
 }
 
 const setbacks = ["failures", "throttles", "fallbacks"];
 
 function errorPlot(d, data, cursor) {
-  const top = Math.max(...data.map((c) => c.failures + c.throttles + c.fallbacks));
+  // A few errors among many calls must look like few.
+  const worst = Math.max(...data.map((c) => c.failures + c.throttles + c.fallbacks));
+  const top = Math.max(worst, peak(data) / 4);
   return plot("errors", `${d.errors} errors and ${d.fallbacks} fallbacks`, data, cursor,
-    stacks(data, setbacks, top), top > 0 && label(`${amount(top)}/min`, 1));
+    stacks(data, setbacks, top), worst > 0 && label(`${amount(top)}/min`, 1));
 }
 
 // charts draws three on one axis of time. pointer is how far along it the mouse is, if it is.

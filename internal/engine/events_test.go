@@ -135,7 +135,8 @@ func TestEachTroubleIsOneAlarmAndOneAllClearAcrossFourProcesses(t *testing.T) {
 					})
 				}
 				time.Sleep(ends - time.Second)
-				if standing := s.engineWith(Options{Alarms: test.alarms}).Status().Alarms; len(standing) != strings.Count(test.want, "+") {
+				// This process has the default thresholds, and must not overrule the others'.
+				if standing := s.engine().Status().Alarms; len(standing) != strings.Count(test.want, "+") {
 					s.Errorf("standing: %+v", standing)
 				}
 				time.Sleep(16 * time.Minute)
@@ -151,7 +152,8 @@ func TestProcessesWithDifferentThresholdsDoNotFightOverAnAlarm(t *testing.T) {
 	inSwarm(t, func(s *swarm) {
 		s.engineWith(Options{Alarms: watch.Alarms{FallbackRate: 0.9}})
 		v := s.server(time.Second, func(n int) Reply { return []Reply{ok, ok, reply(policy.DoesNotFit, 400, 0)}[n%3] })
-		tiers := []Tier{v.tier(s.model("m", policy.Policy{})), cacheTier(ok)}
+		p := policy.ForModels()
+		tiers := []Tier{v.tier(s.engineWith(Options{Alarms: watch.Alarms{FallbackRate: 0.2}}).Dependency(modelID("m"), &p)), cacheTier(ok)}
 		for s.now() < 3*time.Minute {
 			_, _ = Chain(bg, tiers)
 		}

@@ -100,8 +100,8 @@ type Span struct {
 	Step time.Duration
 }
 
-// A Status names this many events at most, besides a few fallbacks.
-const eventsInStatus, fallbacksInStatus = 40, 3
+// A Status names this many events at most, and the last fallback.
+const eventsInStatus, fallbacksInStatus = 40, 1
 
 // Status describes the swarm over all time.
 func (e *Engine) Status() Status { return e.StatusOver(Span{}) }

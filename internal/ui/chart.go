@@ -19,6 +19,10 @@ type series struct {
 // newSeries lays out the points, each a step long, from from to now. Past n of
 // them, neighbours share a column. With far fewer, each gets several.
 func newSeries(points []watch.Point, from, now time.Time, step time.Duration, n int) series {
+	if step < time.Minute { // It is too short to show before it is over.
+		now = now.Truncate(step).Add(-1)
+		points = slices.DeleteFunc(slices.Clone(points), func(p watch.Point) bool { return p.Time.After(now) })
+	}
 	steps := int(now.Sub(from)/step) + 1
 	n = max(n, 1)
 	per := step * time.Duration((steps+n-1)/n)
@@ -76,7 +80,7 @@ func (s Screen) draw(data series, glyph func(i int) cell) string {
 // sparkline shows the calls served, and a cross wherever the circuit was open.
 func (s Screen) sparkline(data series) string {
 	rates := data.perMinute(served)
-	top := max(slices.Max(rates), 1)
+	top := max(slices.Max(rates), 1) / 0.75 // Bars of full height would touch the line above.
 	return s.draw(data, func(i int) cell {
 		switch c := &data.columns[i]; {
 		case c.OpenSeconds > 0:
@@ -101,7 +105,8 @@ func (s Screen) circuitLine(data series) string {
 
 func (s Screen) setbackLine(data series) string {
 	rates := data.perMinute(setbacks)
-	top := max(slices.Max(rates), 1)
+	// A few errors among many calls must look like few.
+	top := max(slices.Max(rates), slices.Max(data.perMinute(served))/4, 1)
 	return s.draw(data, func(i int) cell {
 		switch c := &data.columns[i]; {
 		case rates[i] == 0:
@@ -120,6 +125,9 @@ func (s Screen) setbackLine(data series) string {
 // rows run from the top, at which the scale ends in top calls a minute.
 func (s Screen) demandLines(data series, allowance float64, rows int) (lines []string, top float64, limitRow int) {
 	got, wanted := data.perMinute(served), data.perMinute(demand)
+	if allowance > 4*slices.Max(got) { // It is so far off that the bars could not be seen.
+		allowance = 0
+	}
 	top = max(slices.Max(got), allowance, 1)
 	top, limitRow = max(top, min(slices.Max(wanted), 2*top)), -1
 	if allowance > 0 {

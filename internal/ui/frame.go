@@ -39,7 +39,7 @@ func (f *Frame) Render() string {
 		return append([]string{""}, lines...)
 	}
 	list := take(f.list(max(room/3, 2)), 2)
-	detail := f.detail(&f.Dependencies[f.Chosen], min(max((room-12)/3, 1), 6))
+	detail := f.detail(&f.Dependencies[f.Chosen], min(max((room-9)/3, 1), 6))
 	detail = take(detail, len(detail))
 	waiting := take(f.cut(linesOf(waitingTable(f.Waiting, f.Time).render(f.Screen)), max(room/2, 3)), 3)
 	events := linesOf(f.Screen.Events(f.Overview.Events, f.Time))
@@ -174,7 +174,7 @@ func tiers(d *engine.DependencyStatus) string {
 		return cmp.Or(cmp.Compare(d.FallbackTiers[b], d.FallbackTiers[a]), cmp.Compare(a, b))
 	})
 	for i, name := range names {
-		names[i] = fmt.Sprintf("%s %d", name, d.FallbackTiers[name])
+		names[i] = fmt.Sprintf("%s (%d)", name, d.FallbackTiers[name])
 	}
 	return strings.Join(names, ", ")
 }

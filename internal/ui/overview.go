@@ -79,7 +79,7 @@ func NewOverview(st engine.Status, span int) Overview {
 	case len(st.Dependencies) == 0:
 		o.Mood, o.Headline = "ok", "No calls yet"
 	default:
-		o.Mood, o.Headline = "ok", "All circuits are closed"
+		o.Mood, o.Headline = "ok", "All is well"
 	}
 	return o
 }

@@ -53,7 +53,7 @@ type Advice struct {
 // cycle returns the seconds that one call takes an agent who never waits.
 func (t *Totals) cycle() float64 {
 	latency := t.histogram(state.Latencies, state.LatencyMicroseconds)
-	return latency.Mean() + t.time(state.ThinkingMicroseconds).Seconds()/float64(max(t.served(), 1))
+	return latency.Mean() + t.time(state.ThinkingMicroseconds).Seconds()/float64(max(t.counts().Calls, 1))
 }
 
 // Use returns the share of l that s used on average, or zero if it cannot tell.
@@ -109,7 +109,7 @@ func Advise(s *Stretch, limits []policy.Limit) *Advice {
 	waits := "Agents spend " + words.Percent(a.WaitingShare) + " of their time waiting"
 
 	switch {
-	case a.WaitingShare < heldBack && (use == 0 || s.Active < Settling):
+	case a.WaitingShare < heldBack && (use == 0 || s.Active < Settling || s.unwell()):
 		return nil
 	case a.WaitingShare >= heldBack && s.unwell():
 		a.Text = waits + ", while it is down or failing. Fewer agents would not cure that."

@@ -43,6 +43,9 @@ func (a Alarms) WithDefaults() Alarms {
 	return a
 }
 
+// thresholds is the same for all Alarms that judge alike.
+func (a Alarms) thresholds() string { return digest(a.OpenFor, a.Trips, a.ErrorRate, a.FallbackRate) }
+
 // Validate reports a setting that makes no sense. It never quotes the webhook.
 func (a *Alarms) Validate() error {
 	isShare := func(s float64) bool { return s >= 0 && s <= 1 || s == policy.Off }

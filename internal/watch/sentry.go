@@ -47,6 +47,8 @@ type Sentry struct {
 	alarms Alarms
 	log    *slog.Logger
 	every  time.Duration
+	// chosen says that some threshold is not the default.
+	chosen bool
 
 	// changed says that a circuit has opened or closed since the last inspection.
 	changed    atomic.Bool
@@ -56,10 +58,16 @@ type Sentry struct {
 	stopHook   func()
 }
 
-// Start returns a Sentry on s. The alarms must be valid.
-func Start(s state.Store, o Options) *Sentry {
+func newSentry(s state.Store, o Options) *Sentry {
 	w := &Sentry{store: s, alarms: o.Alarms.WithDefaults(), log: cmp.Or(o.Logger, slog.Default()), stopHook: func() {}}
 	w.every = min(max(w.alarms.OpenFor/4, FollowEvery), inspectEvery)
+	w.chosen = w.alarms.thresholds() != Alarms{}.WithDefaults().thresholds()
+	return w
+}
+
+// Start returns a Sentry on s. The alarms must be valid.
+func Start(s state.Store, o Options) *Sentry {
+	w := newSentry(s, o)
 	if url := w.alarms.Webhook; url != "" {
 		w.couriers = append(w.couriers, w.newCourier(webhook(url)))
 	}
@@ -126,15 +134,30 @@ func (w *Sentry) Close(madeCalls bool) {
 
 // inspect raises and clears alarms. Processes with the same thresholds take turns.
 func (w *Sentry) inspect() {
-	a := &w.alarms
-	duty := w.store.Ledger(state.Duties, "inspect "+digest(a.OpenFor, a.Trips, a.ErrorRate, a.FallbackRate))
+	duty := w.store.Ledger(state.Duties, "inspect "+w.alarms.thresholds())
 	if e, ok := w.unusable.judge(w.store.Problem()); ok {
 		w.record(e)
 	}
-	if _, mine := lease(duty, w.store.Now(), w.every*3/4); !w.changed.Swap(false) && !mine {
+	if w.givesWay() {
 		return
 	}
+	if _, mine := lease(duty, w.store.Now(), w.every*3/4); w.changed.Swap(false) || mine {
+		w.judgeAll()
+	}
+}
 
+// givesWay reports whether w has the default thresholds while another process has
+// chosen ones. A program that knows nothing of them must not overrule them.
+func (w *Sentry) givesWay() bool {
+	presence, now := w.store.Ledger(state.Duties, "choose thresholds"), w.store.Now()
+	word := presence.Word(leaseWord)
+	if w.chosen {
+		presence.SwapWord(leaseWord, word, uint64(now.Add(2*inspectEvery)))
+	}
+	return !w.chosen && held(word, now)
+}
+
+func (w *Sentry) judgeAll() {
 	// The words are read before the facts, so that facts which another process
 	// has acted on already cannot undo what it did.
 	cells := slices.DeleteFunc(w.store.Cells(), func(c state.Cell) bool { return c.Label().Hold })
@@ -155,7 +178,7 @@ func (w *Sentry) inspect() {
 		f.recent = &recent.Close(c, t, f.view.State, now, f.idle).Totals
 		f.trips = longer.Close(c, t, f.view.State, now, f.idle).Totals[trips]
 		for i, from := range standing[c] {
-			to, e := rules[i].judge(a, c.Label(), from, &f, now)
+			to, e := rules[i].judge(&w.alarms, c.Label(), from, &f, now)
 			if to != from && c.SwapWord(state.Word(i), uint64(from), uint64(to)) {
 				w.record(e)
 			}
@@ -172,8 +195,12 @@ const longestLease = 10 * time.Minute
 // lease takes duty for a time, unless it is taken. It returns the lease's word.
 func lease(duty state.Ledger, now policy.Instant, d time.Duration) (word uint64, ok bool) {
 	old, word := duty.Word(leaseWord), uint64(now.Add(d))
-	left := policy.Instant(old).Sub(now)
-	return word, (left <= 0 || left > longestLease) && duty.SwapWord(leaseWord, old, word)
+	return word, !held(old, now) && duty.SwapWord(leaseWord, old, word)
+}
+
+func held(word uint64, now policy.Instant) bool {
+	left := policy.Instant(word).Sub(now)
+	return 0 < left && left <= longestLease
 }
 
 // digest stands for settings, which may hold secrets.

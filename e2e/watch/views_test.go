@@ -1,0 +1,146 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"github.com/weir/weir/e2e/harness"
+)
+
+// browser is a page in headless Chromium, which can reach only loopback.
+type browser struct {
+	*world
+	ctx context.Context
+}
+
+func (w *world) browse(url string) *browser {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(w.need("chromium")),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	ctx, cancel := chromedp.NewExecAllocator(context.WithoutCancel(w.Context()), options...)
+	w.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx)
+	w.Cleanup(cancel)
+	w.check(chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900), chromedp.Navigate(url)))
+	return &browser{w, ctx}
+}
+
+func (b *browser) eval(expression string) string {
+	b.Helper()
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
+	b.check(err)
+	return value
+}
+
+func (b *browser) expect(expression string, want ...string) {
+	b.Helper()
+	b.await(func() string { return b.eval(expression) }, want...)
+}
+
+const pageText = "document.body.innerText"
+
+func TestDashboardInChromium(t *testing.T) {
+	w := troubledWorld(t)
+	w.env = append(w.env, "WEIR_TOKEN=a-token")
+	gateway, stop := w.serve()
+	base := gateway + "/~a-token"
+	b := w.browse(base)
+	b.expect(pageText, "Waiting for the first call", "weir run -- claude")
+	b.eval(`window.troubles = [], ["error", "unhandledrejection", "securitypolicyviolation"].forEach((kind) => addEventListener(kind, () => troubles.push(kind)))`)
+
+	w.swarm(base)
+	b.expect(pageText, "sim/down is down", "Alarm", "It sustains about", "limit 600/min", "fell back to spare/m", "a turn under the limit",
+		`<img src=x onerror="window.taken=1">`, "<b>bold</b>")
+	b.expect(`[...new Set([...document.querySelectorAll("svg rect")].map((r) => r.getAttribute("class")))]`, "open", "served", "demand", "failures", "fallbacks")
+	b.expect(`[window.taken, document.images.length, troubles.length]`, ",0,0")
+	b.expect(fmt.Sprintf(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(%q))`, base), "true")
+
+	w.check(chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS("#spans :last-child"))))
+	b.expect(`document.querySelector("[aria-pressed=true]").innerText`, "24 hours")
+
+	for scheme, background := range map[string]string{"light": "rgb(244, 245, 247)", "dark": "rgb(14, 17, 22)"} {
+		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia,
+			emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+		w.check(err)
+		b.expect("getComputedStyle(document.body).backgroundColor", background)
+	}
+	w.check(chromedp.Do(b.ctx, chromedp.EmulateViewport(360, 700)))
+	b.expect("document.documentElement.scrollWidth <= innerWidth && innerWidth", "360")
+
+	// The policy stops what a slip in the page's own script might let in.
+	b.eval(`(() => { try { document.body.innerHTML = "<p>" } catch {} })()`)
+	b.expect("troubles", "securitypolicyviolation")
+
+	stop()
+	b.expect(pageText, "The gateway does not answer", "sim/down")
+}
+
+func TestDashboardPagesAndFiltersManyDependencies(t *testing.T) {
+	w := troubledWorld(t)
+	gateway, _ := w.serve()
+	for i := range 15 {
+		w.keepCalling(gateway, fmt.Sprint("model-", i), "agent")
+	}
+	b, cards := w.browse(gateway), `document.querySelectorAll("article").length + " cards"`
+	b.expect(pageText, "Show more (3 left)")
+	w.check(chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS("#more"))))
+	b.expect(cards, "15 cards")
+	w.check(chromedp.Do(b.ctx, chromedp.SendKeys(chromedp.CSS("#filter"), "Model-1")))
+	b.expect(cards, "6 cards")
+}
+
+func TestDrillShowsItsSwarmOnADashboard(t *testing.T) {
+	w := troubledWorld(t)
+	url, _ := w.start(w.command(harness.Weir(t), "drill", "requests", "--agents", "3", "--calls", "2", "--dashboard"), "Watch it at ")
+	w.await(func() string { return w.get(url + "?data") }, `"total":{"calls":6,`)
+	if st := w.status(); len(st.Dependencies) != 0 {
+		t.Errorf("the drill changed the user's state: %+v", st)
+	}
+}
+
+func TestTopInTmux(t *testing.T) {
+	w := troubledWorld(t)
+	program, socket := w.need("tmux"), filepath.Join(t.TempDir(), "s")
+	tmux := func(args ...string) string {
+		t.Helper()
+		return w.output(w.command(program, append([]string{"-u", "-f", os.DevNull, "-S", socket}, args...)...))
+	}
+	top := func(session, env string) func() string {
+		tmux("new-session", "-d", "-s", session, "-x", "120", "-y", "40", env+" "+harness.Weir(t)+" top; echo ended with $?; cat")
+		return func() string { return tmux("capture-pane", "-p", "-t", session) }
+	}
+	screen := top("colour", "")
+	defer tmux("kill-server")
+	w.await(screen, "No calls yet", "q quit")
+
+	gateway, _ := w.serve()
+	w.swarm(gateway)
+	w.await(screen, "ALARM  sim/down is down", "› sim/down", "×", "fallback spare/m", "worker-", `<img src=x`)
+	if title := tmux("display-message", "-p", "-t", "colour", "#{pane_title}"); strings.Contains(title, "taken") {
+		t.Errorf("a name set the terminal's title to %q", title)
+	}
+	tmux("send-keys", "-t", "colour", "Down")
+	w.await(screen, "› sim/busy", "It sustains about", "limit 600/min")
+	tmux("send-keys", "-t", "colour", "Right")
+	w.await(screen, "[1h]")
+	tmux("resize-window", "-t", "colour", "-x", "50", "-y", "14")
+	w.await(screen, "weir  sim/down is down", "sim/busy", "[1h]")
+
+	w.await(top("plain", "NO_COLOR=1"), "ALARM", "×")
+	for session, want := range map[string]bool{"colour": true, "plain": false} {
+		if got := strings.Contains(tmux("capture-pane", "-e", "-p", "-t", session), "\x1b["); got != want {
+			t.Errorf("%s: styled: %v", session, got)
+		}
+	}
+	tmux("send-keys", "-t", "colour", "q")
+	if got := w.await(screen, "ended with 0"); strings.Contains(got, "sim/") {
+		t.Errorf("the screen was not put back:\n%s", got)
+	}
+}

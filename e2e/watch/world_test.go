@@ -1,0 +1,202 @@
+package watch
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/e2e/harness"
+	"github.com/weir/weir/weirtest"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// world is one state, with a provider for the upstream sim and one for spare.
+type world struct {
+	*testing.T
+	sim, spare *weirtest.Provider
+	env        []string
+}
+
+// newWorld's configuration is sim's address, and then more.
+func newWorld(t *testing.T, c weirtest.Config, more string) *world {
+	w := &world{T: t, sim: weirtest.Start(t, c), spare: weirtest.Start(t, weirtest.Config{})}
+	w.env = harness.Env(t, "TMPDIR="+t.TempDir(), "LANG=C.UTF-8", "WEIR_CONFIG="+w.file("weir.yaml", fmt.Sprintf(
+		"upstreams:\n  spare: {url: %q, api: openai}\n  sim:\n    url: %s\n    api: openai\n%s", w.spare.URL(), w.sim.URL(), more)))
+	return w
+}
+
+func (w *world) check(err error) {
+	w.Helper()
+	if err != nil {
+		w.Fatal(err)
+	}
+}
+
+func (w *world) file(name, text string) string {
+	path := filepath.Join(w.TempDir(), name)
+	w.check(os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+// need finds a program, without which the test is skipped, or in CI fails.
+func (w *world) need(program string) string {
+	w.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil && os.Getenv("CI") == "" {
+		w.Skipf("%s is not installed", program)
+	}
+	w.check(err)
+	return path
+}
+
+func (w *world) command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Env = w.env
+	return cmd
+}
+
+func (w *world) output(cmd *exec.Cmd) string {
+	w.Helper()
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		w.Fatalf("%s: %v\n%s", cmd, err, out)
+	}
+	return string(out)
+}
+
+func (w *world) weir(args ...string) string {
+	w.Helper()
+	return w.output(w.command(harness.Weir(w), args...))
+}
+
+// start runs cmd until stop or the end of the test, and returns the word after
+// marker in its standard error.
+func (w *world) start(cmd *exec.Cmd, marker string) (word string, stop func()) {
+	w.Helper()
+	stderr, err := cmd.StderrPipe()
+	w.check(err)
+	w.check(cmd.Start())
+	stop = sync.OnceFunc(func() {
+		defer time.AfterFunc(10*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
+		_ = cmd.Process.Signal(os.Interrupt)
+		_ = cmd.Wait() // It is judged by what it did.
+	})
+	w.Cleanup(stop)
+	var said string
+	for lines := bufio.NewScanner(stderr); lines.Scan(); said += lines.Text() + "\n" {
+		if _, rest, ok := strings.Cut(lines.Text(), marker); ok {
+			go func() { _, _ = io.Copy(io.Discard, stderr) }()
+			return strings.Fields(rest)[0], stop
+		}
+	}
+	w.Fatalf("%s never said %q, but:\n%s", cmd, marker, said)
+	return "", nil
+}
+
+// serve starts a gateway, and returns its URL.
+func (w *world) serve() (url string, stop func()) {
+	w.Helper()
+	return w.start(w.command(harness.Weir(w), "serve", "--listen", "0", "--drain", "100ms"), "listening on ")
+}
+
+// call asks a model of sim for a completion, and returns the status, or zero if
+// there was none. It may be called from any goroutine.
+func (w *world) call(gateway, model, agent string) int {
+	name, _ := json.Marshal(model)
+	body := fmt.Sprintf(`{"model":%s,"stream":%t,"stream_options":{"include_usage":true},"messages":[{"role":"user","content":"a private prompt"}]}`, name, len(agent)%2 == 0)
+	req, _ := http.NewRequestWithContext(w.Context(), http.MethodPost, gateway+"/sim/v1/chat/completions", strings.NewReader(body))
+	req.Header.Set("Authorization", "Bearer sk-private")
+	req.Header.Set("Weir-Agent", agent)
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return 0
+	}
+	defer resp.Body.Close()
+	if _, err := io.Copy(io.Discard, resp.Body); err != nil {
+		return 0
+	}
+	return resp.StatusCode
+}
+
+// keepCalling makes calls one after another until the test ends.
+func (w *world) keepCalling(gateway, model, agent string) {
+	var wg sync.WaitGroup
+	w.Cleanup(wg.Wait)
+	wg.Go(func() {
+		for w.Context().Err() == nil {
+			w.call(gateway, model, agent)
+			time.Sleep(20 * time.Millisecond)
+		}
+	})
+}
+
+func (w *world) get(url string) string {
+	w.Helper()
+	resp, err := http.Get(url)
+	w.check(err)
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	w.check(err)
+	return string(body)
+}
+
+func (w *world) status(flags ...string) (st weir.Status) {
+	w.Helper()
+	w.check(json.Unmarshal([]byte(w.weir(append([]string{"status", "--json"}, flags...)...)), &st))
+	return st
+}
+
+// await returns what look gives, once that holds each of want.
+func (w *world) await(look func() string, want ...string) string {
+	w.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
+		got, missing := look(), ""
+		for _, text := range want {
+			if !strings.Contains(got, text) {
+				missing = text
+			}
+		}
+		if missing == "" {
+			return got
+		}
+		if time.Now().After(deadline) {
+			w.Fatalf("never saw %q in:\n%s", missing, got)
+		}
+	}
+}
+
+func forModel(name string) func(*weirtest.Request) bool {
+	return func(r *weirtest.Request) bool { return r.Model == name }
+}
+
+// hostile is a name that a page or a terminal might take for an order.
+const hostile = `<img src=x onerror="window.taken=1">` + "\x1b]0;taken\a"
+
+// troubledWorld has alarms that come quickly, and a limit on the model busy.
+func troubledWorld(t *testing.T) *world {
+	return newWorld(t, weirtest.Config{
+		Latency: weirtest.Range{Min: 200 * time.Millisecond},
+		Limits:  []weirtest.Limit{{N: 600, Used: 595, Model: "busy"}},
+		Faults:  []weirtest.Fault{{Effect: weirtest.Status(503), When: forModel("down"), Skip: 1}},
+	}, "    retry: {base: 10ms}\nfallbacks: {sim/down: [spare/m]}\nalarms: {open_for: 1s}\n")
+}
+
+// swarm sets agents on a model with a limit, one that is down, and a hostile one.
+func (w *world) swarm(gateway string) {
+	for i := range 8 {
+		w.keepCalling(gateway, "busy", fmt.Sprint("worker-", i))
+	}
+	w.keepCalling(gateway, "down", "reviewer")
+	w.keepCalling(gateway, hostile, "<b>bold</b>")
+}

@@ -1,0 +1,68 @@
+package ui
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/watch"
+)
+
+// eventful is busy with a history, an alarm, events, advice and hostile names.
+func eventful(dependencies int) engine.Status {
+	const hostile = "evil\x1b[2J\n模型"
+	st, now := busy()
+	st.Time, st.Since = now, now.Add(-Spans[0].Last)
+	st.Alarms = []watch.Alarm{{Text: hostile + " is down", Since: now}}
+	st.Agents = []engine.AgentStatus{{Name: hostile, LastSeen: now}}
+	st.Events = []watch.Event{{Time: now, Kind: watch.Fallback, Text: hostile}, {Time: now, Kind: watch.Fallback, Text: hostile}}
+	d := &st.Dependencies[0]
+	d.Advice, d.FallbackTiers = &watch.Advice{Text: strings.Repeat("advice ", 30), Allowance: 300}, map[string]uint64{hostile: 1}
+	d.History = []watch.Point{
+		{Time: st.Since, Counts: watch.Counts{Attempts: 10}, Demand: 20},
+		{Time: now.Add(-time.Minute), Counts: watch.Counts{Attempts: 5, Errors: 5, OpenSeconds: 1}},
+	}
+	for i := range dependencies {
+		st.Dependencies = append(st.Dependencies, engine.DependencyStatus{Name: fmt.Sprint(i, strings.Repeat(hostile, 20)), Circuit: "closed"})
+	}
+	return st
+}
+
+func TestFrameFitsAnyScreenAndNamesStayText(t *testing.T) {
+	o := NewOverview(eventful(1000), 0)
+	for _, width := range []int{0, 1, 9, 30, 57, 80, 250} {
+		for _, height := range []int{1, 2, 3, 5, 8, 13, 24, 70} {
+			for _, chosen := range []int{0, len(o.Dependencies) - 1} {
+				f := Frame{Screen{Width: width}, height, o, chosen}
+				lines := strings.Split(f.Render(), "\n")
+				for _, line := range lines {
+					if len(lines) != height || ansi.StringWidth(line) > width || strings.Contains(line, "\x1b") {
+						t.Fatalf("%d by %d: %d lines, with %q", width, height, len(lines), line)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestUsualTerminalShowsEveryPart(t *testing.T) {
+	f := Frame{Screen: Screen{Width: 80}, Height: 24, Overview: NewOverview(eventful(0), 0)}
+	got := f.Render()
+	for _, want := range []string{"claude-opus is down", "ALARM", "openai/gpt-4o", "━××━", "limit 300/min", "advice", "审阅", "q quit"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in\n%s", want, got)
+		}
+	}
+}
+
+func TestReportKeepsNamesAsTextAndFoldsRepeats(t *testing.T) {
+	st := eventful(1)
+	got := Screen{}.Status(st, st.Time)
+	if strings.Contains(got, "\x1b") || !strings.Contains(got, "[2 times, to 14:05:00]") || !strings.HasPrefix(got, "Since 14:03:00, 2m ago") {
+		t.Error(got)
+	}
+}
