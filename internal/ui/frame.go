@@ -174,7 +174,9 @@ func tiers(d *engine.DependencyStatus) string {
 		return cmp.Or(cmp.Compare(d.FallbackTiers[b], d.FallbackTiers[a]), cmp.Compare(a, b))
 	})
 	for i, name := range names {
-		names[i] = fmt.Sprintf("%s (%d)", name, d.FallbackTiers[name])
+		if names[i] += " once"; d.FallbackTiers[name] > 1 {
+			names[i] = fmt.Sprintf("%s %d times", name, d.FallbackTiers[name])
+		}
 	}
 	return strings.Join(names, ", ")
 }

@@ -15,8 +15,13 @@ import (
 // in one write. Debug records are dropped.
 func Logger(w io.Writer) *slog.Logger { return slog.New(lineHandler{w: w}) }
 
+// QuietLogger is Logger without trips and recoveries, for a standard error that
+// belongs to an agent.
+func QuietLogger(w io.Writer) *slog.Logger { return slog.New(lineHandler{w: w, quiet: true}) }
+
 type lineHandler struct {
 	w     io.Writer
+	quiet bool
 	attrs []slog.Attr
 }
 
@@ -28,6 +33,9 @@ func (h lineHandler) Handle(_ context.Context, r slog.Record) error {
 	var details []string
 	for attr := range r.Attrs {
 		if attr.Key == watch.EventKey {
+			if kind := watch.Kind(attr.Value.String()); h.quiet && (kind == watch.Trip || kind == watch.Recovery) {
+				return nil
+			}
 			details = nil // An event's sentence says it all.
 			break
 		}
@@ -45,7 +53,7 @@ func (h lineHandler) Handle(_ context.Context, r slog.Record) error {
 }
 
 func (h lineHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return lineHandler{h.w, slices.Concat(h.attrs, attrs)}
+	return lineHandler{h.w, h.quiet, slices.Concat(h.attrs, attrs)}
 }
 
 // WithGroup leaves groups out: they structure records for machines.

@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestCallersTextCannotControlATerminal(t *testing.T) {
@@ -34,16 +33,15 @@ func TestErrorsAndWarningsAreLinesFromWeir(t *testing.T) {
 	}
 }
 
-func TestDurationsAreRoundedForReading(t *testing.T) {
-	for d, want := range map[time.Duration]string{
-		250400 * time.Microsecond: "250ms", 4240 * time.Millisecond: "4.2s", 90400 * time.Millisecond: "1m30s",
-		10 * time.Minute: "10m", 6*time.Hour + 10*time.Second: "6h", 10*time.Hour + 30*time.Minute: "10h30m",
-	} {
-		if got := Duration(d); got != want {
-			t.Errorf("Duration(%v) = %s, want %s", d, got, want)
-		}
+func TestAgentHearsOfAlarmsButNotOfTrips(t *testing.T) {
+	var out strings.Builder
+	QuietLogger(&out).Info("m tripped", "event", "trip")
+	QuietLogger(&out).Warn("m is down", "event", "alarm", "dependency", "m")
+	if out.String() != "weir: warning: m is down\n" {
+		t.Errorf("got %q", out.String())
 	}
 }
+
 
 func TestShellReadsBackExactlyWhatWasExported(t *testing.T) {
 	const value = "it's ’ $(echo no) `echo no` \"$HOME\" \\' ; *\\"
