@@ -103,7 +103,7 @@ func (r *runner) run(args []string) (child.Ending, error) {
 	}
 
 	out := console.New(os.Stderr, func() bool { return mayInterject(plan) })
-	log := ui.Logger(out)
+	log := ui.QuietLogger(out)
 	w, err := r.open(log)
 	if err != nil {
 		return child.Ending{}, err

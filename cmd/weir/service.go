@@ -20,7 +20,7 @@ import (
 	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/launch/console"
-	"github.com/weir/weir/internal/ui"
+	"github.com/weir/weir/internal/words"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -167,7 +167,7 @@ func (s *service) drain(stops <-chan os.Signal) {
 	ctx, cancel := context.WithTimeout(context.Background(), bound)
 	defer cancel()
 	notice := time.AfterFunc(time.Second, func() {
-		s.log.Info("waiting up to " + ui.Duration(bound) + " for calls to finish; interrupt again to cut them")
+		s.log.Info("waiting up to " + words.Duration(bound) + " for calls to finish; interrupt again to cut them")
 	})
 	defer notice.Stop()
 	go func() {

@@ -14,7 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/weir/weir/internal/ui"
+	"github.com/weir/weir/internal/words"
 )
 
 // settled is how long a server must live for its end not to be part of a loop.
@@ -107,7 +107,7 @@ func (b *backend) supervise(ctx context.Context, l *link, err error) {
 			b.log.Warn(fmt.Sprintf("%s: %v; trying again", b.Name, err))
 			continue
 		}
-		b.log.Warn(fmt.Sprintf("%s: %v; trying again in %s", b.Name, err, ui.Duration(delay)))
+		b.log.Warn(fmt.Sprintf("%s: %v; trying again in %s", b.Name, err, words.Duration(delay)))
 		b.publish(nil, &unsentError{cause: err, retryAt: time.Now().Add(delay)})
 		if !sleep(ctx, delay) {
 			return

@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
-	"github.com/weir/weir/internal/ui"
+	"github.com/weir/weir/internal/words"
 )
 
 // The errors of an exchange are fit to show: none quotes a command, a URL or a
@@ -32,7 +32,7 @@ func (e *unsentError) Error() string { return e.cause.Error() }
 type timeoutError time.Duration
 
 func (e timeoutError) Error() string {
-	return "it was silent for " + ui.Duration(time.Duration(e)) + ", which is weir's timeout for it"
+	return "it was silent for " + words.Duration(time.Duration(e)) + ", which is weir's timeout for it"
 }
 
 // statusError is an HTTP error from a remote server.

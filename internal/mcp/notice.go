@@ -13,7 +13,7 @@ import (
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
-	"github.com/weir/weir/internal/ui"
+	"github.com/weir/weir/internal/words"
 )
 
 // noticeField repeats a notice in structured content, which is all that some
@@ -40,7 +40,7 @@ func (c *call) degraded(s *stop, passage engine.Passage) json.RawMessage {
 	age := s.entry.Age()
 	return c.disclose(s.entry.Value, disclosure{Degraded: "stale", Source: own.name(), AgeSeconds: new(int(age.Seconds()))},
 		fmt.Sprintf("%s This is its last good answer to the same arguments, from the cache. It is %s old and may be out of date. Say so if you rely on it.",
-			lead, ui.Duration(age.Truncate(time.Second))))
+			lead, words.Duration(age.Truncate(time.Second))))
 }
 
 // giveUp tells the model what to do about a call that got no answer. err is the
@@ -64,7 +64,7 @@ func (c *call) giveUp(err error) {
 		until := "until further notice"
 		if wait := own.retryAfter(err); wait < policy.Forever/2 {
 			facts.RetryAt = time.Now().Add(wait + time.Second - 1).Truncate(time.Second).UTC()
-			until = fmt.Sprintf("until %s at the earliest, which is in %s", facts.RetryAt.Format(time.RFC3339), ui.Duration(wait.Round(time.Second)))
+			until = fmt.Sprintf("until %s at the earliest, which is in %s", facts.RetryAt.Format(time.RFC3339), words.Duration(wait.Round(time.Second)))
 		}
 		facts.Error = "unavailable"
 		notice = fmt.Sprintf("The tool %s is unavailable %s: %s. Do not call it before then. "+

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/ui"
+	"github.com/weir/weir/internal/words"
 )
 
 const (
@@ -98,9 +99,9 @@ func (c *Console) explain(waits func() []engine.Wait, stop <-chan struct{}) {
 }
 
 func notice(w engine.Wait, now time.Time) string {
-	text := fmt.Sprintf("%s: waiting for %s (%s so far", w.Dependency, w.Reason, ui.Duration(now.Sub(w.Since).Truncate(time.Second)))
+	text := fmt.Sprintf("%s: waiting for %s (%s so far", w.Dependency, w.Reason, words.Duration(now.Sub(w.Since).Truncate(time.Second)))
 	if left := w.Until.Sub(now).Round(time.Second); left > 0 {
-		text += "; next try in " + ui.Duration(left)
+		text += "; next try in " + words.Duration(left)
 	}
 	return text + ")"
 }

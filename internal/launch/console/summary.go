@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/ui"
+	"github.com/weir/weir/internal/words"
 )
 
 // Summary says what weir did for an agent, or returns "" if it only passed
@@ -13,7 +13,7 @@ import (
 func Summary(a engine.Activity) string {
 	var parts []string
 	if a.Waits > 0 {
-		parts = append(parts, "waited "+ui.Duration(a.Waited))
+		parts = append(parts, "waited "+words.Duration(a.Waited))
 	}
 	if a.Retries > 0 {
 		parts = append(parts, count(a.Retries, "retry", "retries"))
