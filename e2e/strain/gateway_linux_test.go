@@ -47,6 +47,12 @@ func (g *gateway) kill() {
 	_ = g.cmd.Wait()
 }
 
+// stop returns an error unless the process ends cleanly.
+func (g *gateway) stop() error {
+	g.signal(syscall.SIGTERM)
+	return g.cmd.Wait()
+}
+
 func (g *gateway) signal(s syscall.Signal) { check(g.t, g.cmd.Process.Signal(s)) }
 
 func (g *gateway) read(file string) string {
@@ -64,7 +70,9 @@ func (g *gateway) lastLogged(pattern string) string {
 	return all[len(all)-1][1]
 }
 
-func (g *gateway) proc(name string) string { return fmt.Sprintf("/proc/%d/%s", g.cmd.Process.Pid, name) }
+func (g *gateway) proc(name string) string {
+	return fmt.Sprintf("/proc/%d/%s", g.cmd.Process.Pid, name)
+}
 
 func (g *gateway) number(text string) int {
 	n, err := strconv.Atoi(text)

@@ -26,6 +26,7 @@ x-settings: &settings
   url: $URL
   limits: {concurrency: 6}
   retry: {attempts: unlimited, base: 20ms}
+  breaker: {cooldown: 200ms, max_cooldown: 1s}
   timeouts: {first_byte: 5s, idle: 5s}
   fallback_after: 500ms
 upstreams:
@@ -104,9 +105,10 @@ func (s *soak) call(random *rand.Rand) {
 
 // round is five seconds of trouble: an outage, a kill, and a stop that outlasts a seat.
 func (s *soak) round() {
-	s.renewProvider(weirtest.Fault{
-		Effect: weirtest.Status(503), For: time.Second, When: func(r *weirtest.Request) bool { return r.Model == "shaky" },
-	})
+	began := time.Now()
+	s.renewProvider(weirtest.Fault{Effect: weirtest.Status(503), When: func(r *weirtest.Request) bool {
+		return r.Model == "shaky" && time.Since(began) < time.Second
+	}})
 	time.Sleep(1500 * time.Millisecond)
 	s.victim.Swap(s.serve()).kill()
 	time.Sleep(time.Second)
