@@ -109,19 +109,35 @@ func (e *Engine) Later(chore func()) {
 // and never change. It is cheap enough to call for every request.
 func (e *Engine) Dependency(id ID, p *policy.Policy) *Dependency {
 	e.mu.Lock()
+	d := e.known(id, p)
+	e.mu.Unlock()
+	if d != nil {
+		return d
+	}
+	// This reads the store, perhaps across a network, so it must hold up no other call.
+	fresh := newDependency(e, id, p)
+
+	e.mu.Lock()
 	defer e.mu.Unlock()
+	if d := e.known(id, p); d != nil {
+		return d
+	}
+	if len(e.dependencies) >= state.MaxCells {
+		e.forgetIdle()
+	}
+	e.dependencies[id] = append(e.dependencies[id], fresh)
+	return fresh
+}
+
+// known returns the dependency if it has been made already. e.mu must be held.
+func (e *Engine) known(id ID, p *policy.Policy) *Dependency {
 	for _, d := range e.dependencies[id] {
 		if d.asked == p || reflect.DeepEqual(d.asked, p) {
 			d.asked = p // After a reload, the next call need not compare again.
 			return d
 		}
 	}
-	if len(e.dependencies) >= state.MaxCells {
-		e.forgetIdle()
-	}
-	d := newDependency(e, id, p)
-	e.dependencies[id] = append(e.dependencies[id], d)
-	return d
+	return nil
 }
 
 // forgetIdle makes room by forgetting some idle dependencies. All that is known

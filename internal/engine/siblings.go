@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watch"
 )
 
 // A few facts are about more than one dependency: an account's credit, whether a
@@ -77,27 +78,29 @@ func (d *Dependency) inherit() {
 		return
 	}
 	me := d.cell.Label()
-	for _, c := range d.engine.store.Cells() {
+	kin := slices.DeleteFunc(d.engine.store.Cells(), func(c state.Cell) bool {
 		l := c.Label()
-		held, sibling := l.Hold && matches(l.Upstream, me), l != me && l.Account != 0 && l.Account == me.Account
-		if !held && !sibling {
-			continue
-		}
-		from, at := d.engine.replica(c).Read()
-		if v := from.Circuit(at); held && v.Reason == policy.Held {
+		return !siblings(l, me) && (!l.Hold || !matches(l.Upstream, me))
+	})
+	for c, from := range watch.Records(kin) {
+		held := c.Label().Hold
+		if v := from.Circuit(d.engine.store.Now()); held && v.Reason == policy.Held {
 			d.engine.alter(d.cell, byHand, func(r *policy.Record, now policy.Instant) { r.Hold(v.Wait, now) })
-		} else if sibling && from.Billing() {
+		} else if !held && from.Billing() {
 			d.engine.alter(d.cell, byAccount, func(r *policy.Record, now policy.Instant) { r.ShareBilling(from, now) })
 		}
 	}
 }
+
+// siblings reports whether a and b are different dependencies of one account.
+func siblings(a, b state.Label) bool { return a != b && a.Account != 0 && a.Account == b.Account }
 
 // shareBilling tells the account's other dependencies what d knows of its credit.
 func (d *Dependency) shareBilling() {
 	me := d.cell.Label()
 	from, _ := d.engine.replica(d.cell).Read()
 	d.engine.updateAll(
-		func(l state.Label) bool { return l != me && l.Account != 0 && l.Account == me.Account },
+		func(l state.Label) bool { return siblings(l, me) },
 		byAccount,
 		func(r *policy.Record, now policy.Instant) { r.ShareBilling(from, now) },
 	)

@@ -161,8 +161,9 @@ func (r *Record) pace(p *Policy, t *Ticket, crowd *crowd, now Instant) Verdict {
 
 	if slots := r.slots(p, now); crowd.inFlight+crowd.ahead >= slots {
 		// No time is known at which a slot comes free, so look often, next to
-		// the time that calls take, and less often from further back.
-		poll := clamp(r.latency/200, time.Millisecond, 20*time.Millisecond)
+		// the time that calls take or that the slots have been full, and less often
+		// from further back.
+		poll := clamp(max(r.latency, now.Sub(r.lastSent))/200, time.Millisecond, 20*time.Millisecond)
 		v.Wait = max(v.Wait, poll*time.Duration(1+crowd.ahead))
 		v.Gap = max(v.Gap, r.latency/time.Duration(slots))
 	}

@@ -47,6 +47,9 @@ func create(path string) error {
 	defer os.Remove(draft.Name())
 	defer draft.Close()
 
+	if err := checkRoom(draft); err != nil {
+		return err
+	}
 	header := make([]byte, len(magic)+len(layout{}.salt))
 	rand.Read(header[copy(header, magic[:]):])
 	if _, err := draft.Write(header); err != nil {

@@ -7,3 +7,5 @@ const setOpenFileLock = 90
 
 // allocate does nothing: a file system that copies on write cannot promise room.
 func allocate(*os.File) {}
+
+func checkRoom(*os.File) error { return nil }

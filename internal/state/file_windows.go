@@ -32,3 +32,5 @@ func ownedByUser(fs.FileInfo) bool { return true }
 
 // allocate does nothing: a file's blocks come with its size.
 func allocate(*os.File) {}
+
+func checkRoom(*os.File) error { return nil }

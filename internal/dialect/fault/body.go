@@ -101,7 +101,8 @@ func statusOf(code string) int {
 		return http.StatusConflict
 	case "request_too_large":
 		return http.StatusRequestEntityTooLarge
-	case "context_length_exceeded", "exceed_context_size_error", "failed_precondition", "content_filter", "tool_use_failed":
+	case "context_length_exceeded", "exceed_context_size_error", "failed_precondition", "content_filter", "tool_use_failed",
+		"data_residency_mismatch":
 		return http.StatusBadRequest
 	}
 	switch {

@@ -151,6 +151,7 @@ func TestErrorInsideA200(t *testing.T) {
 		{"Anthropic's fault", 200, "", typed("api_error", ""), "failed"},
 		{"Responses", 200, "", `{"type":"response.failed","response":` + coded("rate_limit_exceeded", "Please try again in 7s") + `}`, "throttled 7s"},
 		{"Responses, flat", 200, "", `{"type":"error","code":"invalid_prompt"}`, "callers_fault"},
+		{"Responses, another region", 200, "", `{"response":` + coded("data_residency_mismatch", "") + `}`, "callers_fault"},
 		{"Responses, null", 200, "", `{"type":"response.failed","response":{"error":null}}`, "failed"},
 		{"Responses, too long", 200, "", `{"response":` + coded("context_length_exceeded", "") + `}`, "does_not_fit"},
 		{"Azure", 200, "", typed("too_many_requests", ""), "throttled"},
