@@ -30,6 +30,9 @@ func fit(source *neutral.Request, format Format, p profile.Profile) (*neutral.Re
 	fitTurns(&r, &names, p.IDs())
 
 	r.MaxOutput = min(r.MaxOutput, cmp.Or(p.MaxOutput, modestCap))
+	if r.MaxOutput == 0 && p.MaxOutput < modestCap {
+		r.MaxOutput = p.MaxOutput // a small local model may otherwise write until its context is full
+	}
 	if p.FixedSampling() {
 		r.Temperature, r.TopP = nil, nil
 	}

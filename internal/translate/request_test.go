@@ -161,13 +161,14 @@ func TestUnfitRequestIsRefusedWithItsReason(t *testing.T) {
 		{chat, speaking(messages), `{"messages":[{"role":"assistant","tool_calls":[{"id":"a","function":{"name":"f"}}]}]}`, "no result"},
 		{chat, speaking(messages), `{"response_format":{"type":"json_schema","json_schema":{"schema":{"properties":{"a":{"$ref":"#"}}}}},` + hi + `}`, "recursion"},
 		{chat, speaking(chat), `{"messages":`, "not a JSON object"},
+		{chat, speaking(messages), `{"messages":` + strings.Repeat("[", 1<<22), "not a JSON object"},
 		{gemini, speaking(chat), `{"contents":[{"parts":[{"inlineData":{"mimeType":"video/mp4","data":"AA"}}]}]}`, "video/mp4"},
 		{gemini, speaking(gemini), `{"cachedContent":"c"}`, "cached content"},
 		{gemini, speaking(chat), `{"tools":[{"codeExecution":{}}]}`, "codeExecution"},
 	} {
 		_, err := call(c.from, c.body).For(c.to)
 		if unfit, ok := errors.AsType[*translate.Unfit](err); !ok || !strings.Contains(unfit.Reason, c.reason) {
-			t.Errorf("%s: got %v, want %q", c.body, err, c.reason)
+			t.Errorf("%.200s: got %v, want %q", c.body, err, c.reason)
 		}
 	}
 }
@@ -209,6 +210,7 @@ func TestTargetIsAddressedInItsOwnWay(t *testing.T) {
 		want string
 	}{
 		{hello(messages, true), target("openai", "https://api.openai.com", "b"), "/v1/responses"},
+		{hello(chat, true), target("openai", "https://api.openai.com", "gpt-5-codex"), "/v1/responses"},
 		{hello(responses, true), target("openai", "http://localhost:8080", "b"), "/v1/chat/completions"},
 		{hello(chat, true), target("gemini", "https://g.test", "models/b"), "/v1beta/models/b:streamGenerateContent?alt=sse"},
 		{hello(chat, false), target("gemini", "https://g.test/v1/projects/p/publishers/google", "b"), "/models/b:generateContent"},

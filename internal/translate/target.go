@@ -85,6 +85,8 @@ func (c *Call) For(t Target) (*Translation, error) {
 // for tools, which has no stop sequences; other servers are best at Chat.
 func (c *Call) formatFor(t Target, p profile.Profile) Format {
 	switch {
+	case t.Home && p.Server == profile.OpenAI && p.OnlyResponses():
+		return Responses
 	case t.Home:
 		return c.format
 	case t.API == "anthropic":
@@ -93,8 +95,9 @@ func (c *Call) formatFor(t Target, p profile.Profile) Format {
 		return Gemini
 	case t.API != "openai":
 		return ""
-	case p.Server == profile.OpenAI && c.format != Chat && len(c.parsed().request.Stop) == 0 &&
-		!strings.Contains(t.URL.Path, "/deployments/"):
+	case p.Server != profile.OpenAI || strings.Contains(t.URL.Path, "/deployments/"):
+		return Chat
+	case p.OnlyResponses(), c.format != Chat && len(c.parsed().request.Stop) == 0:
 		return Responses
 	}
 	return Chat

@@ -124,6 +124,9 @@ func (p Profile) Reasons() bool { return p.OSeries() || p.family == "gpt" && p.v
 // FixedSampling reports whether the model refuses temperature, top_p and top_k.
 func (p Profile) FixedSampling() bool { return p.Reasons() || p.ClaudeFrom(407) }
 
+// OnlyResponses reports whether OpenAI serves the model in no other format.
+func (p Profile) OnlyResponses() bool { return p.named("codex") || p.Reasons() && p.named("-pro") }
+
 // OSeries reports whether the model is o1, o3 or one of their kin.
 func (p Profile) OSeries() bool { return p.family == "o" }
 

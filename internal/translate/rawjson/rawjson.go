@@ -185,8 +185,15 @@ func Elements(v gjson.Result) iter.Seq[*Object] {
 	}
 }
 
-// Valid reports whether text is one JSON object. Unlike gjson's check, it bounds
-// the depth of nesting.
+// Valid reports whether text is one JSON object.
 func Valid(text string) bool {
-	return strings.HasPrefix(strings.TrimSpace(text), "{") && json.Valid([]byte(text))
+	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return false
+	}
+	// gjson's check is several times faster, but recurses without a bound.
+	const safeDepth = 100_000
+	if strings.Count(text, "{")+strings.Count(text, "[") > safeDepth {
+		return json.Valid([]byte(text))
+	}
+	return gjson.Valid(text)
 }

@@ -45,7 +45,7 @@ func (Codec) EditRequest(body *rawjson.Object, r *neutral.Request, p profile.Pro
 
 // isModels reports whether item is a model's own, and can do without its id.
 func isModels(item *rawjson.Object) bool {
-	return item.Get("role").Str == "assistant" || item.Type() == "function_call" || item.Type() == "custom_tool_call"
+	return item.Get("role").Str == "assistant" || strings.HasSuffix(item.Type(), "_call")
 }
 
 // Filter returns a function that takes from an answer, or from each event of
