@@ -17,7 +17,7 @@ const tierKey = "made-up-key-of-the-tier"
 // origin that speaks api.
 func newOutage(t *testing.T, a agent, api string) (*task, *weirtest.Provider) {
 	k := newTask(t, a, weirtest.Fault{Effect: weirtest.Status(a.overloaded)})
-	backup := weirtest.Start(t, weirtest.Config{Answer: func(r *weirtest.Request) weirtest.Answer {
+	backup := weirtest.Start(t, weirtest.Config{Strict: true, Reasoning: true, Answer: func(r *weirtest.Request) weirtest.Answer {
 		answer := k.answer(r)
 		for i, c := range answer.ToolCalls {
 			answer.ToolCalls[i] = asOffered(r, c)
@@ -52,7 +52,7 @@ func TestAgentFinishesOnAFallbackOfAnotherDialect(t *testing.T) {
 	for _, c := range []struct {
 		agent
 		api string
-	}{{claude, "openai"}, {claude, "gemini"}, {codex, "anthropic"}, {codex, "gemini"}, {gemini, "anthropic"}, {opencode, "openai"}} {
+	}{{claude, "openai"}, {claude, "gemini"}, {claude, "anthropic"}, {codex, "openai"}, {codex, "anthropic"}, {codex, "gemini"}, {gemini, "anthropic"}, {opencode, "openai"}} {
 		t.Run(c.name+" on "+c.api, func(t *testing.T) {
 			t.Parallel()
 			k, backup := newOutage(t, c.agent, c.api)

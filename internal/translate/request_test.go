@@ -25,30 +25,32 @@ func TestAgentsRequestsAreAcceptedByEveryStrictProvider(t *testing.T) {
 			target("gemini", "https://generativelanguage.googleapis.com", "gemini-2.5-flash"),
 			target("gemini", "https://generativelanguage.googleapis.com", "gemini-3-flash"),
 		} {
-			t.Run(name+" to "+to.Model, func(t *testing.T) {
-				p := weirtest.New(weirtest.Config{Strict: true, Reasoning: true})
-				tr := must(agent(name).For(to))
-				send(t, p, tr)
-				got, body := p.Log()[0].Request, string(tr.Body)
-				if _, ok := got.Tool("read"); !ok || got.Model != to.Model || !got.Stream {
-					t.Errorf("the provider saw %+v", got)
-				}
-				if !tr.Same && !slices.Equal(got.ToolResults, []string{"alpha", "beta"}) {
-					t.Errorf("the results are %q", got.ToolResults)
-				}
-				for _, text := range []string{"Be brief.", "The folder is /src.", "Read both files.", "Now compare them."} {
-					if !strings.Contains(body, text) {
-						t.Errorf("%q is lost from %s", text, body)
-					}
-				}
-				if strings.Contains(body, "SIGNED") || !tr.Same && (strings.Contains(body, "billing") || !strings.Contains(body, "Reading.")) {
-					t.Errorf("the wrong things were dropped from %s", body)
-				}
-				if again := must(agent(name).For(to)); string(again.Body) != body {
-					t.Errorf("a second translation differs:\n%s\n%s", body, again.Body)
-				}
-			})
+			t.Run(name+" to "+to.Model, func(t *testing.T) { checkAccepted(t, name, to) })
 		}
+	}
+}
+
+func checkAccepted(t *testing.T, name string, to translate.Target) {
+	p := weirtest.New(weirtest.Config{Strict: true, Reasoning: true})
+	tr := must(agent(name).For(to))
+	send(t, p, tr)
+	got, body := p.Log()[0].Request, string(tr.Body)
+	if _, ok := got.Tool("read"); !ok || got.Model != to.Model || !got.Stream {
+		t.Errorf("the provider saw %+v", got)
+	}
+	if !tr.Same && !slices.Equal(got.ToolResults, []string{"alpha", "beta"}) {
+		t.Errorf("the results are %q", got.ToolResults)
+	}
+	for _, text := range []string{"Be brief.", "The folder is /src.", "Read both files.", "Now compare them."} {
+		if !strings.Contains(body, text) {
+			t.Errorf("%q is lost from %s", text, body)
+		}
+	}
+	if strings.Contains(body, "SIGNED") || !tr.Same && (strings.Contains(body, "billing") || !strings.Contains(body, "Reading.")) {
+		t.Errorf("the wrong things were dropped from %s", body)
+	}
+	if again := must(agent(name).For(to)); string(again.Body) != body {
+		t.Errorf("a second translation differs:\n%s\n%s", body, again.Body)
 	}
 }
 

@@ -25,16 +25,18 @@ func (Codec) EditRequest(body *rawjson.Object, r *neutral.Request, p profile.Pro
 	editThinking(body, r, p)
 
 	var changes []*rawjson.Object
-	expired, i := expiry(slices.Collect(rawjson.Elements(body.Get("messages")))), -1
+	expired := expiry(body.Get("messages"))
 	body.Filter("messages", func(m *rawjson.Object) bool {
-		if i++; m.Get("role").Str == "system" && !p.ClaudeFrom(505) {
-			if expired(i, m) {
-				return false
-			}
-			changes = append(changes, demote(m)...)
-			return dialect.Filled(m.Get("content"))
+		switch gone, role := expired(m), m.Get("role").Str; {
+		case role == "assistant":
+			return !m.Filter("content", unsigned)
+		case role != "system" || p.ClaudeFrom(505):
+			return true
+		case gone:
+			return false
 		}
-		return !m.Filter("content", unsigned)
+		changes = append(changes, demote(m)...)
+		return dialect.Filled(m.Get("content"))
 	})
 	for _, change := range changes {
 		changeTools(body, change)

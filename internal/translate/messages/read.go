@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 
@@ -33,10 +34,9 @@ func (Codec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	r.Say(neutral.System, slices.DeleteFunc(r.parts(body.Get("system")), func(p neutral.Part) bool {
 		return strings.HasPrefix(p.Text, "x-anthropic-billing-header:")
 	})...)
-	all := slices.Collect(rawjson.Elements(body.Get("messages")))
-	expired := expiry(all)
-	for i, m := range all {
-		if !expired(i, m) {
+	expired := expiry(body.Get("messages"))
+	for m := range rawjson.Elements(body.Get("messages")) {
+		if !expired(m) {
 			r.message(m)
 		}
 	}
@@ -56,16 +56,14 @@ func (Codec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	return r.Request
 }
 
-// expiry returns a test for system messages that a model no longer sees.
-func expiry(all []*rawjson.Object) func(i int, m *rawjson.Object) bool {
-	lastUser := -1
-	for i, m := range all {
-		if m.Get("role").Str == "user" {
-			lastUser = i
-		}
-	}
-	return func(i int, m *rawjson.Object) bool {
-		return i < lastUser && m.Get("clear_at").Str == "next_user_message"
+// expiry returns a test for system messages that a model no longer sees. It is
+// to be given each of a conversation's messages in turn.
+func expiry(conversation gjson.Result) func(m *rawjson.Object) bool {
+	roles, i := sync.OnceValue(func() []gjson.Result { return conversation.Get("#.[role]").Array() }), 0
+	return func(m *rawjson.Object) bool {
+		i++
+		return m.Get("clear_at").Str == "next_user_message" &&
+			slices.ContainsFunc(roles()[min(i, len(roles())):], func(role gjson.Result) bool { return role.Get("0").Str == "user" })
 	}
 }
 

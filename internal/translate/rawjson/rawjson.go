@@ -154,7 +154,7 @@ func (o *Object) Append(key, element string) {
 	o.SetRaw(key, "["+strings.Join(append(all, element), ",")+"]")
 }
 
-// Precede, called on an element within Filter or Each, inserts value before it.
+// Precede inserts value before an element that Filter or Each is visiting.
 func (o *Object) Precede(value any) { o.before = string(dialect.JSON(value)) }
 
 // String returns the object as JSON.
