@@ -30,7 +30,7 @@ func TestNoCommandShowsThePassword(t *testing.T) {
 	provider := weirtest.Start(t, weirtest.Config{})
 	for name, c := range map[string]struct{ state, statusSays string }{
 		"working":      {redis.URL() + patient, "No calls yet"},
-		"down":         {dead.URL(), "connection refused"},
+		"down":         {dead.URL() + patient, "connection refused"},
 		"wrong":        {"redis://:not-" + password + "@" + redis.Addr() + patient, "WRONGPASS"},
 		"unescaped":    {"redis://:" + password + "/x@" + redis.Addr(), "escaped"},
 		"no host":      {"redis://:" + password, "malformed"},
@@ -94,7 +94,7 @@ func TestGatewaysShareFiguresOverTLSWithAPassword(t *testing.T) {
 func TestDrillUsesRedisUnderKeysOfItsOwn(t *testing.T) {
 	redis := redistest.Start(t, redistest.Options{})
 	f := newFleet(t, "", weirtest.Start(t, weirtest.Config{}).URL(), "")
-	args := []string{"drill", "requests", "--json", "--agents", "2", "--calls", "2", "--state", redis.URL()}
+	args := []string{"drill", "requests", "--json", "--agents", "2", "--calls", "2", "--state", redis.URL() + patient}
 	var result struct{ With drill.Result }
 	if out, err := f.Command(t, args...).Output(); err != nil || json.Unmarshal(out, &result) != nil || result.With.Served != 4 {
 		t.Fatalf("%v: %s", err, out)
