@@ -61,6 +61,11 @@ func (c *call) disclose(h http.Header) {
 	if c.degraded != nil {
 		c.degraded.stamp(h)
 	}
+	if c.degraded != nil && c.last != nil && c.last.target.translation != nil {
+		for _, tool := range c.last.target.translation.Omitted {
+			h.Add("Weir-Omitted", printable(tool, maxName))
+		}
+	}
 }
 
 func (d Degradation) stamp(h http.Header) {
