@@ -9,6 +9,7 @@ import (
 
 func newRoot() *cobra.Command {
 	g := new(globals)
+	var showVersion bool
 	root := &cobra.Command{
 		Use:   "weir",
 		Short: "Keep AI agents working through rate limits and outages",
@@ -20,15 +21,22 @@ with one canary. It needs no configuration and no daemon.`,
 		Example: `  weir drill             see what it does, against a simulated provider
   weir run -- claude     run any agent behind it
   weir status            see every circuit and limit, and who is waiting`,
-		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 
 		Args:                       unknownCommand,
 		SuggestionsMinimumDistance: 2,
-		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !showVersion {
+				return cmd.Help()
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "weir", version())
+			return err
+		},
 	}
-	root.SetVersionTemplate("weir {{.Version}}\n")
+	// cobra's own flag would need a template. Those can call any method by name, so
+	// the linker would keep every one, and the binary would be two fifths larger.
+	root.Flags().BoolVarP(&showVersion, "version", "v", false, "version for weir")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
