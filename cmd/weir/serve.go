@@ -59,6 +59,7 @@ or an interrupt stops it, once the answers on their way have arrived.`,
 			if err := f.check(); err != nil {
 				return err
 			}
+			defer reserveHeadroom()()
 			s := service{globals: g, flags: f, log: f.logger(cmd.ErrOrStderr())}
 			err := s.run()
 			if err != nil && f.logFormat == "json" {
