@@ -1,6 +1,8 @@
 package weirhttp
 
 import (
+	"cmp"
+	"errors"
 	"io"
 	"log"
 	"maps"
@@ -84,6 +86,11 @@ func (r *Route) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 			r.keepLinks(resp.Header, req)
 			// net/http would make these up for a reply that has none.
 			w.Header()["Content-Type"], w.Header()["Date"] = nil, nil
+			if events, ok := resp.Body.(*outlet); ok && len(resp.Trailer) == 0 {
+				maps.Copy(w.Header(), resp.Header)
+				w.WriteHeader(resp.StatusCode)
+				return cmp.Or(events.pour(flusher{w}), errAnswered)
+			}
 			return nil
 		},
 	}
@@ -119,8 +126,25 @@ func (s served) RoundTrip(req *http.Request) (*http.Response, error) {
 	return s.route.send(req, httptrace.ContextClientTrace(req.Context()).Got1xxResponse)
 }
 
+// errAnswered tells a ReverseProxy that it has nothing left to write.
+var errAnswered = errors.New("weirhttp: answered")
+
 // abort drops the connection of a caller that hung up or broke off its request.
-func abort(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
+func abort(_ http.ResponseWriter, _ *http.Request, err error) {
+	if !errors.Is(err, errAnswered) {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// flusher holds back nothing that is written to it.
+type flusher struct{ w http.ResponseWriter }
+
+func (f flusher) Write(p []byte) (int, error) {
+	n, err := f.w.Write(p)
+	// A connection that has failed also fails the next write, and ends the call.
+	_ = http.NewResponseController(f.w).Flush()
+	return n, err
+}
 
 // silentLog keeps a cut download, which its caller is told of, off the terminal.
 var silentLog = sync.OnceValue(func() *log.Logger { return log.New(io.Discard, "", 0) })

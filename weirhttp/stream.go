@@ -30,7 +30,7 @@ type head struct {
 
 func (c *call) stream() (*http.Response, error) {
 	ping := c.target.Events.Ping()
-	s := &streamed{call: c, out: newOutlet(ping, c.client.quiet(), c.cancel), head: make(chan head, 1)}
+	s := &streamed{call: c, out: newOutlet(ping, c.client.quiet(), c.ctx.Done(), c.cancel), head: make(chan head, 1)}
 	if ping != "" {
 		timer := time.AfterFunc(c.client.hold()-time.Since(c.start), s.openEarly)
 		defer timer.Stop()

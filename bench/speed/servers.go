@@ -106,11 +106,17 @@ func stream(w http.ResponseWriter, s shape) {
 
 // serveProxy is the baseline: the least that a gateway in Go can do.
 func serveProxy(args []string) error {
-	return http.ListenAndServe(args[0], &httputil.ReverseProxy{
+	proxy := &httputil.ReverseProxy{
 		Rewrite:    func(p *httputil.ProxyRequest) { p.SetURL(&url.URL{Scheme: "http", Host: args[1]}) },
 		Transport:  pooledTransport(),
 		BufferPool: &bufferPool{sync.Pool{New: func() any { return new(buffer) }}},
-	})
+	}
+	return http.ListenAndServe(args[0], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Or a quick reply closes the request's body under the transport, which then
+		// cuts the reply.
+		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1 always allows it
+		proxy.ServeHTTP(w, r)
+	}))
 }
 
 func pooledTransport() *http.Transport {

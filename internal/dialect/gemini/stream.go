@@ -17,7 +17,7 @@ type stream struct {
 func (stream) Framing() sse.Framing { return sse.Blocks }
 
 func (s stream) Read(p *dialect.Progress, e sse.Event) {
-	moreContent := p.Content && !p.Whole && !scan.Mentions(e.Data, `Reason"`) && !scan.Mentions(e.Data, `error"`)
+	moreContent := p.Content && !p.Whole && !scan.Mentions(e.Data, "Reason", "error")
 	if moreContent || !scan.Valid(e.Data) {
 		return
 	}

@@ -28,7 +28,7 @@ func (c chat) Read(p *dialect.Progress, e sse.Event) {
 		p.Whole, p.Ended = true, true
 	case string(e.Name) == "error":
 		p.Fail(e.Data)
-	case p.Content && !scan.Mentions(e.Data, `_reason"`) && !scan.Mentions(e.Data, `usage"`) && !scan.Mentions(e.Data, `error"`):
+	case p.Content && !scan.Mentions(e.Data, "_reason", "usage", "error"):
 		// Nearly every chunk is only more content, and is not parsed.
 	case scan.Valid(e.Data):
 		c.readChunk(p, e.Data)

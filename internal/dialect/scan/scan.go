@@ -129,20 +129,33 @@ func isBase64(value []byte) bool {
 }
 
 // Mentions reports whether data may have a member, at any depth, whose value is
-// not null and whose key ends in suffix. The suffix includes the closing quote.
-// It is a quick test of whether an event is worth parsing.
-func Mentions(data []byte, suffix string) bool {
+// not null and whose key ends in one of the suffixes. It is a quick test of whether
+// an event is worth parsing, which looks only at what stands around each colon.
+func Mentions(data []byte, suffixes ...string) bool {
 	for {
-		i := bytes.Index(data, []byte(suffix))
-		if i < 0 {
+		colon := bytes.IndexByte(data, ':')
+		if colon < 0 {
 			return false
 		}
-		data = data[i+len(suffix):]
-		for len(data) > 0 && (data[0] == ':' || data[0] == ' ') {
-			data = data[1:]
+		quote := colon - 1
+		for quote > 0 && data[quote] <= ' ' {
+			quote--
 		}
-		if !bytes.HasPrefix(data, []byte("null")) {
-			return true
+		key, value := data[:max(quote, 0)], data[colon+1:]
+		for _, suffix := range suffixes {
+			// The first letter tells most keys apart, without a call to compare.
+			start := len(key) - len(suffix)
+			if start >= 0 && key[start] == suffix[0] && string(key[start:]) == suffix && !isNull(value) {
+				return true
+			}
 		}
+		data = value
 	}
+}
+
+func isNull(value []byte) bool {
+	for len(value) > 0 && value[0] <= ' ' {
+		value = value[1:]
+	}
+	return bytes.HasPrefix(value, []byte("null"))
 }

@@ -59,8 +59,9 @@ func TestAttachmentsAreNotText(t *testing.T) {
 func TestMentionsIgnoresNull(t *testing.T) {
 	for data, want := range map[string]bool{
 		`{"usage":null}`: false, `{"usage": null,"x":{"usage":{}}}`: true, `{"text":"usage\""}`: false, `{}`: false,
+		`{"x_usage" : 1}`: true, `{"usage":null,"error":{}}`: true, `{"usage_x":1}`: false, `:`: false, ` :`: false,
 	} {
-		if got := Mentions([]byte(data), `usage"`); got != want {
+		if got := Mentions([]byte(data), "error", "usage"); got != want {
 			t.Errorf("%s: got %v", data, got)
 		}
 	}
