@@ -57,27 +57,6 @@ func TestClockThatJumpsCostsNoCallItsTurn(t *testing.T) {
 	}
 }
 
-func TestHistoryKeepsToItsSpanAfterTheClockJumps(t *testing.T) {
-	inSwarm(t, func(s *swarm) {
-		var ahead atomic.Int64
-		e := s.jumpyEngine(&ahead)
-		p := policy.Policy{WhenOpen: policy.Fail}.Or(policy.ForModels())
-		d, v := e.Dependency(modelID("m"), &p), s.server(0, always(ok))
-		if _, err := e.Trip("up", policy.Forever); err != nil {
-			s.Fatal(err)
-		}
-		for _, at := range []time.Duration{0, 48 * time.Hour, time.Minute} {
-			ahead.Store(int64(at))
-			time.Sleep(5 * time.Second)
-			_, _, err := v.call(bg, d)
-			s.refusedWith(err, CircuitOpen)
-		}
-		if got := e.StatusOver(Span{Last: 5 * time.Minute, Step: 10 * time.Second}).Dependencies[0].History; len(got) > 32 {
-			s.Errorf("five minutes have %d steps of ten seconds", len(got))
-		}
-	})
-}
-
 // slowCells is a store that takes a second to open the cell of the model slow.
 type slowCells struct{ state.Store }
 

@@ -1,0 +1,14 @@
+package state_test
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/state/storetest"
+)
+
+func TestFileChangesOnlyWithItsVersion(t *testing.T) {
+	storetest.PinFormat(t, state.FileName, state.Layout, reflect.TypeFor[policy.Record]())
+}

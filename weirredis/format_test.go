@@ -1,0 +1,13 @@
+package weirredis
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state/storetest"
+)
+
+func TestRecordChangesOnlyWithTheVersionOfTheKeys(t *testing.T) {
+	storetest.PinFormat(t, format, reflect.TypeFor[policy.Record]())
+}
