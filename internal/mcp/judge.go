@@ -157,7 +157,7 @@ const (
 )
 
 func aboutSite(text string, arguments gjson.Result) (s site) {
-	eachString(arguments, func(argument string) {
+	eachString(arguments, deepestArgument, func(argument string) {
 		if u, err := url.Parse(argument); err == nil && u.Hostname() != "" {
 			if s = max(s, hasSite); strings.Contains(text, u.Hostname()) {
 				s = namesSite
@@ -167,12 +167,15 @@ func aboutSite(text string, arguments gjson.Result) (s site) {
 	return s
 }
 
-func eachString(v gjson.Result, f func(string)) {
-	if v.Type != gjson.JSON {
+// deepestArgument bounds the search for URLs, since each level is read afresh.
+const deepestArgument = 16
+
+func eachString(v gjson.Result, depth int, f func(string)) {
+	if v.Type != gjson.JSON || depth == 0 {
 		f(v.Str)
 		return
 	}
 	for _, item := range v.ForEach {
-		eachString(item, f)
+		eachString(item, depth-1, f)
 	}
 }
