@@ -47,6 +47,10 @@ func (h *webhook) heard() string {
 }
 
 func TestOneLongOutageIsOneAlarmAndOneAllClearFromFourProcesses(t *testing.T) {
+	onEachStore(t, oneAlarm)
+}
+
+func oneAlarm(t *testing.T, env ...string) {
 	hook, log := startWebhook(t, func(*http.Request) {}), filepath.Join(t.TempDir(), "log")
 	w := newWorld(t, weirtest.Config{}, fmt.Sprintf(`    breaker: {cooldown: 200ms, max_cooldown: 400ms}
 alarms:
@@ -54,6 +58,7 @@ alarms:
   webhook: %s
   command: [sh, -c, 'echo "$WEIR_ALARM_KIND $# $WEIR_ALARM_DEPENDENCY" >> "$0"', %q]
 `, hook.URL, log))
+	w.env = append(w.env, env...)
 	const model = "<!channel> $(false)"
 	var stops []func()
 	for i := range 4 {

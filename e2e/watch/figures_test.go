@@ -62,7 +62,9 @@ lines:
 	return total
 }
 
-func TestEveryFigureAgreesWithTheProvidersOwnCount(t *testing.T) {
+func TestEveryFigureAgreesWithTheProvidersOwnCount(t *testing.T) { onEachStore(t, figuresAgree) }
+
+func figuresAgree(t *testing.T, env ...string) {
 	const agents, each, tooLarge = 12, 8, 3
 	w := newWorld(t, weirtest.Config{
 		Latency: weirtest.Range{Min: 50 * time.Millisecond, Max: 150 * time.Millisecond},
@@ -75,6 +77,7 @@ func TestEveryFigureAgreesWithTheProvidersOwnCount(t *testing.T) {
 			{Effect: weirtest.Status(503), Skip: 45, Count: agents + 6},
 		},
 	}, "    retry: {base: 50ms}\n    breaker: {cooldown: 100ms, max_cooldown: 200ms}\nfallbacks: {sim/small: [spare/m]}\n")
+	w.env = append(w.env, env...)
 
 	var gateways []string
 	var stops []func()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/e2e/harness"
+	"github.com/weir/weir/internal/redistest"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -34,6 +35,14 @@ func newWorld(t *testing.T, c weirtest.Config, more string) *world {
 	w.env = harness.Env(t, "TMPDIR="+t.TempDir(), "LANG=C.UTF-8", "WEIR_CONFIG="+w.file("weir.yaml", fmt.Sprintf(
 		"upstreams:\n  spare: {url: %q, api: openai}\n  sim:\n    url: %s\n    api: openai\n%s", w.spare.URL(), w.sim.URL(), more)))
 	return w
+}
+
+// onEachStore runs test with the variables that choose a file, and then Redis.
+func onEachStore(t *testing.T, test func(t *testing.T, env ...string)) {
+	t.Run("file", func(t *testing.T) { test(t) })
+	t.Run("redis", func(t *testing.T) {
+		test(t, "WEIR_STATE="+redistest.Start(t, redistest.Options{}).URL()+"?timeout=10s")
+	})
 }
 
 func (w *world) check(err error) {

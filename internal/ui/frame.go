@@ -42,7 +42,7 @@ func (f *Frame) Render() string {
 	detail := f.detail(&f.Dependencies[f.Chosen], min(max((room-9)/3, 1), 6))
 	detail = take(detail, len(detail))
 	waiting := take(f.cut(linesOf(waitingTable(f.Waiting, f.Time).render(f.Screen)), max(room/2, 3)), 3)
-	events := linesOf(f.Screen.Events(f.Overview.Events, f.Time))
+	events := linesOf(f.Events(f.Overview.Events, f.Time))
 	slices.Reverse(events)
 	return f.fit(slices.Concat(head, list, detail, waiting, take(events[:max(min(len(events), room-1), 0)], 1)))
 }

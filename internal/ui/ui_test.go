@@ -42,7 +42,6 @@ func TestAgentHearsOfAlarmsButNotOfTrips(t *testing.T) {
 	}
 }
 
-
 func TestShellReadsBackExactlyWhatWasExported(t *testing.T) {
 	const value = "it's ’ $(echo no) `echo no` \"$HOME\" \\' ; *\\"
 	for _, shell := range [][]string{

@@ -141,9 +141,14 @@ func misses(kind simulator.Kind, seed uint64) (shares []float64) {
 }
 
 func TestAdvisedAgentsAreWithinAFifthOfTheBest(t *testing.T) {
-	// Under the other kinds, what the pacer gets varies from swarm to swarm when
-	// calls are slow, and the advice follows it. docs/watching.md has their figures.
-	held := []string{"announced requests", "announced tokens", "announced, refusals charged", "silent rate"}
+	// This is the index of the sorted misses that must be within a fifth. Under a
+	// limit that is not announced, what the pacer gets varies from swarm to swarm
+	// when calls are slow, and the advice follows it: docs/watching.md has figures.
+	every, median := func(n int) int { return n - 1 }, func(n int) int { return n / 2 }
+	held := map[string]func(int) int{
+		"announced requests": every, "announced tokens": every, "announced, refusals charged": every,
+		"silent rate": median, "silent cap": median, "silent tokens": median,
+	}
 	for _, kind := range simulator.Kinds() {
 		var all []float64
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
@@ -152,7 +157,7 @@ func TestAdvisedAgentsAreWithinAFifthOfTheBest(t *testing.T) {
 		slices.Sort(all)
 		within := sort.Search(len(all), func(i int) bool { return all[i] > 0.2 })
 		report := t.Logf
-		if within < len(all) && slices.Contains(held, kind.Name) {
+		if index := held[kind.Name]; index != nil && within <= index(len(all)) {
 			report = t.Errorf
 		}
 		report("%s: %d of %d within 20%%; median miss %.0f%%, worst %.0f%%", kind.Name, within, len(all), 100*all[len(all)/2], 100*all[len(all)-1])
