@@ -3,6 +3,7 @@ package weir_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os/exec"
 	"strings"
 	"sync"
@@ -279,4 +280,20 @@ func TestLeasedTurnsKeepToTheLimitAndWasteNone(t *testing.T) {
 			t.Errorf("%d calls left", sent)
 		}
 	})
+}
+
+func TestRedisURLMeantForTheCommandCostsAWarningAndNoCall(t *testing.T) {
+	for _, cache := range []string{"HOME", "XDG_CACHE_HOME", "LocalAppData"} {
+		t.Setenv(cache, t.TempDir())
+	}
+	t.Setenv("WEIR_STATE", "redis://:hunter2@redis.example")
+	var log strings.Builder
+	w, err := weir.Open(weir.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	warm(t, w, weir.Policy{})
+	if w.Close(); !strings.Contains(log.String(), "weirredis.Open") || strings.Contains(log.String(), "hunter2") {
+		t.Errorf("it logged %q", log.String())
+	}
 }

@@ -13,6 +13,7 @@ package weir
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -64,12 +65,19 @@ func (w *Weir) engine() *engine.Engine { return (*engine.Engine)(w) }
 // State that is unusable is no error, since weir must never be the outage: calls
 // go on with circuits and limits of this process's own, and o.Logger is warned.
 func Open(o Options) (*Weir, error) {
+	log := cmp.Or(o.Logger, slog.Default())
 	if o.Store == nil {
-		dir := cmp.Or(o.State, os.Getenv("WEIR_STATE"))
-		if scheme, _, isURL := strings.Cut(dir, "://"); isURL {
-			return nil, fmt.Errorf("weir: the state is a %s:// URL, not a folder; for Redis, pass weirredis.Open's result as Options.Store", scheme)
+		const remedy = "for Redis, pass the result of weirredis.Open as Options.Store"
+		if strings.Contains(o.State, "://") {
+			return nil, errors.New("weir: Options.State is a URL, not a folder; " + remedy)
 		}
-		o.Store = folder(dir)
+		// The variable may have been meant for the weir command, and must not stop this program.
+		if o.State == "" && strings.Contains(os.Getenv("WEIR_STATE"), "://") {
+			log.Warn("WEIR_STATE is a URL, so this program shares only the default folder; " + remedy)
+		} else if o.State == "" {
+			o.State = os.Getenv("WEIR_STATE")
+		}
+		o.Store = folder(o.State)
 	}
 	if err := o.Alarms.Validate(); err != nil {
 		return nil, fmt.Errorf("weir: alarms: %w", err)
@@ -77,7 +85,6 @@ func Open(o Options) (*Weir, error) {
 	if o.Agent == "" && len(os.Args) > 0 {
 		o.Agent = fmt.Sprintf("%s[%d]", filepath.Base(os.Args[0]), os.Getpid())
 	}
-	log := cmp.Or(o.Logger, slog.Default())
 	shared, answers := o.Store.Join(log)
 	return (*Weir)(engine.New(engine.Options{
 		Store: shared, Cache: answers, Agent: o.Agent, Logger: log,

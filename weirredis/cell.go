@@ -2,23 +2,16 @@ package weirredis
 
 import (
 	"bytes"
-	"context"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
 )
 
 const (
-	// A lazy change is sent within these bounds: later where more processes and
-	// longer round trips would make swaps collide.
-	soonestSend = 50 * time.Millisecond
-	latestSend  = policy.Heartbeat * 3 / 2
 	// peerLife is how long a process that has changed a record counts as using it.
 	peerLife = time.Minute
 	// activeFor is how long after its last use a cell is still checked on.
@@ -99,67 +92,17 @@ func (c *cell) Swap(r *policy.Record, from state.Version) (state.Version, bool) 
 		d.clear()
 	}
 	// A listed cell is swapped at once, but not tried for ever while Redis is down.
-	if urgency != policy.Agreed && (!c.listed || !c.member.up()) {
+	if urgency < policy.Agreed && (!c.listed || !c.member.up()) {
 		c.set(r.Bytes())
 		c.sendWithin(c.delay(urgency))
 		return c.Version(), true
 	}
 
-	if c.await(); from != c.Version() || !c.swap(r.Bytes()) {
+	if c.await(); from != c.Version() || !c.swap(r.Bytes(), urgency) {
 		return 0, false
 	}
 	r.SetBytes(c.local) // It may have moved on already.
 	return c.Version(), true
-}
-
-// await returns once no swap is on its way.
-func (c *cell) await() {
-	for c.swapping {
-		c.swapped.Wait()
-	}
-}
-
-// swapScript stores and publishes an edition if the last has the expected tag, or
-// is gone. Otherwise it returns the last.
-var swapScript = redis.NewScript(`
-local last = redis.call('HGET', KEYS[1], ARGV[1])
-if last and string.sub(last, 1, 16) ~= ARGV[2] then
-	return last
-end
-redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
-redis.call('EXPIRE', KEYS[1], ARGV[4])
-redis.call('PUBLISH', KEYS[1], ARGV[3])
-return false`)
-
-// swap offers Redis record, which is local or follows from it, and reports
-// whether Redis took it. c.mu must be held and no swap on its way. It is
-// released meanwhile, so local may gain further changes.
-func (c *cell) swap(record []byte) bool {
-	m, before, tag := c.member, bytes.Clone(c.local), c.base.tag()
-	offer := c.base.next(m.process, record)
-	c.swapping = true
-	c.mu.Unlock()
-	last, err := ask(m.link, c.name, m.timeout, func(ctx context.Context) (string, error) {
-		return swapScript.Run(ctx, m.client, []string{c.name}, recordField, tag, []byte(offer), idleLife.Seconds()).Text()
-	})
-	c.mu.Lock()
-	c.swapping = false
-	c.swapped.Broadcast()
-
-	taken := err == nil && last == ""
-	switch {
-	case err != nil:
-		c.isolate()
-	case taken:
-		c.adopt(offer, before)
-	default:
-		c.adopt(edition(last), c.base.record())
-	}
-	if c.heard.number() > c.base.number() {
-		c.adopt(c.heard, c.base.record())
-	}
-	c.heard = nil
-	return taken
 }
 
 // adopt makes e the base, and carries over to it local's changes since from.
@@ -237,38 +180,6 @@ func (c *cell) isolate() {
 	d.mine.Isolate(len(c.peers) + 1)
 	c.set(d.mine.Bytes())
 	c.isolated = true
-}
-
-func (c *cell) delay(u policy.Urgency) time.Duration {
-	if u == policy.Prompt {
-		return 0
-	}
-	return min(max(4*time.Duration(len(c.peers))*time.Duration(c.member.roundTrip.Load()), soonestSend), latestSend)
-}
-
-// sendWithin makes sure that send runs within wait.
-func (c *cell) sendWithin(wait time.Duration) {
-	if c.isolated || c.due && wait > 0 {
-		return
-	}
-	c.due = true
-	if c.timer == nil {
-		c.timer = time.AfterFunc(wait, c.send)
-	} else {
-		c.timer.Reset(wait)
-	}
-}
-
-// send swaps in the changes that could wait.
-func (c *cell) send() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.due = false
-	for c.await(); !c.isolated && (c.dirty() || c.lost); c.await() {
-		if c.lost = false; c.swap(bytes.Clone(c.local)) {
-			return
-		}
-	}
 }
 
 // check has a cell that is in use read afresh, in case some news was missed, and

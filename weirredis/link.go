@@ -17,7 +17,14 @@ import (
 // bulkTimeout bounds the work that no call waits for.
 const bulkTimeout = 2 * time.Second
 
-var errDown = errors.New("redis is unreachable")
+// emptiedFor is how long the loss of Redis's data stays a problem: long enough
+// for an alarm to be raised.
+const emptiedFor = 6 * time.Second
+
+var (
+	errDown    = errors.New("redis is unreachable")
+	errEmptied = errors.New("the shared state in Redis was lost, and is being rebuilt from what running processes know")
+)
 
 // link is the connection to Redis, with its health and its clock. Once anything
 // fails, everything fails at once until a probe succeeds, so that only the first
@@ -32,8 +39,10 @@ type link struct {
 	origin    atomic.Int64
 	roundTrip atomic.Int64 // a Duration
 
-	down atomic.Pointer[outage]
-	mu   sync.Mutex // orders the changes of down with their log lines
+	marked  bool                      // the last probe left its usual key; only probe uses it
+	emptied atomic.Pointer[time.Time] // when this process found Redis to have lost its data
+	down    atomic.Pointer[outage]
+	mu      sync.Mutex // orders the changes of down with their log lines
 }
 
 // outage is a failure, and the key that it was for. In a cluster, only that
@@ -52,6 +61,8 @@ func newLink(client redis.UniversalClient, timeout time.Duration, log *slog.Logg
 func (l *link) now() policy.Instant {
 	return policy.Instant(l.origin.Load()).Add(time.Since(l.began))
 }
+
+func (l *link) rtt() time.Duration { return time.Duration(l.roundTrip.Load()) }
 
 func (l *link) up() bool { return l.down.Load() == nil }
 
@@ -114,10 +125,12 @@ func (l *link) fail(key string, err error) {
 	}
 }
 
-// probeScript returns the time, from a node that takes writes.
+// probeScript returns the time, from a node that takes writes, and whether the
+// last probe's key was still there.
 var probeScript = redis.NewScript(`
-redis.call('SET', KEYS[1], '', 'PX', 1000)
-return redis.call('TIME')`)
+local last, time = redis.call('GETSET', KEYS[1], ''), redis.call('TIME')
+redis.call('EXPIRE', KEYS[1], ARGV[1])
+return {time[1], time[2], last and 1 or 0}`)
 
 // probe sets the clock by Redis's, and finds out whether the link is up. It asks
 // the node of key, or that of the last failure.
@@ -128,7 +141,7 @@ func (l *link) probe(key string, timeout time.Duration) {
 	}
 	began := time.Now()
 	clock, err := within(timeout, func(ctx context.Context) ([]int64, error) {
-		return probeScript.Run(ctx, l.client, []string{sibling(key, "probe")}).Int64Slice()
+		return probeScript.Run(ctx, l.client, []string{sibling(key, "probe")}, idleLife.Seconds()).Int64Slice()
 	})
 	if err != nil {
 		l.fail(key, err)
@@ -137,11 +150,18 @@ func (l *link) probe(key string, timeout time.Duration) {
 
 	// Redis read its clock at some time during the exchange. Taking the latest
 	// keeps this one from ever running ahead, and the quickest exchange sets it.
-	took, best := time.Since(began), time.Duration(l.roundTrip.Load())
+	took, best := time.Since(began), l.rtt()
 	least := time.Unix(clock[0], clock[1]*1000).Add(-time.Since(l.began)).UnixNano()
 	if origin := l.origin.Load(); best == 0 || origin < least || origin > least+int64(took) {
 		l.origin.Store(least)
 	}
+	// One process finds the key gone, so the swarm is told once. After an outage
+	// it has been told already.
+	if clock[2] == 0 && l.marked && was == nil {
+		l.emptied.Store(&began)
+		l.log.Warn(errEmptied.Error())
+	}
+	l.marked = was == nil
 	if best > 0 {
 		took = min(took, best+best/4)
 	}

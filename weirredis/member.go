@@ -235,6 +235,9 @@ func (m *member) Problem() error {
 	if o := m.down.Load(); o != nil {
 		return o.err
 	}
+	if at := m.emptied.Load(); at != nil && time.Since(*at) < emptiedFor {
+		return errEmptied
+	}
 	return nil
 }
 
@@ -242,7 +245,7 @@ func (m *member) Problem() error {
 func (m *member) Close() (err error) {
 	m.closing.Do(func() {
 		for _, c := range m.cells() {
-			c.send()
+			c.drain()
 		}
 		m.flush()
 		m.down.Store(&outage{err: errors.New("the store is closed"), key: m.key("notes")})

@@ -213,6 +213,7 @@ func TestFlushedRedisIsGivenWhatTheProcessesKnow(t *testing.T) {
 	w := swarm(t, 1, server.URL()+"?"+patient)[0]
 	_ = do(t.Context(), w, weir.Policy{Breaker: weir.Breaker{Failures: 1, Cooldown: time.Hour}}, func() error { return errors.New("down") })
 	server.Flush()
+	storetest.Eventually(t, "an alarm says so", func() bool { return len(w.Status().Alarms) == 1 })
 	newcomer := swarm(t, 1, server.URL()+"?"+patient)[0]
 	storetest.Eventually(t, "the circuit is open again", func() bool {
 		ds := newcomer.Status().Dependencies

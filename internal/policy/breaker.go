@@ -100,6 +100,8 @@ type failureRun struct {
 	began   Instant
 }
 
+func (f *failureRun) has(seq uint64) bool { return seq <= f.top && f.setback>>(f.top-seq)&1 == 1 }
+
 // add notes a setback, and returns how many failures its row of setbacks holds.
 func (f *failureRun) add(seq uint64, failure bool, now Instant) int {
 	if seq > f.top {

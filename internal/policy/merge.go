@@ -20,6 +20,9 @@ const (
 	Prompt
 	// Agreed changes are void unless the original takes them first.
 	Agreed
+	// Pressing changes are Agreed, and go ahead of any others: while a failure
+	// or a trip waits, every process goes on calling.
+	Pressing
 )
 
 const (
@@ -49,8 +52,10 @@ func (r *Record) consensus() consensus {
 // Urgency judges the change from was to r, which are copies that descend from
 // the original as it was at base. peers is how many processes use it.
 func (r *Record) Urgency(was, base *Record, peers int) Urgency {
-	if r.consensus() != was.consensus() || r.meters.n < was.meters.n ||
-		r.sent != was.sent && !r.spare(base, max(2*peers, leastPeers)) {
+	if r.consensus() != was.consensus() {
+		return Pressing
+	}
+	if r.meters.n < was.meters.n || r.sent != was.sent && !r.spare(base, max(2*peers, leastPeers)) {
 		return Agreed
 	}
 	before, after := was.line.total(), r.line.total()
@@ -105,6 +110,13 @@ func (r *Record) Merge(base, mine *Record, clock Instant) {
 		r.latency = mine.latency
 	}
 	if mine.sent > base.sent {
+		// These left before the setbacks that mine had not heard of, so the
+		// numbers that they take must not pass for successes since.
+		for n := range min(mine.sent-base.sent, 64) {
+			if b := &r.circuit.breaker; b.unsettled {
+				b.failures.add(r.sent+n+1, false, 0)
+			}
+		}
 		r.sent += mine.sent - base.sent
 		r.lastSent, r.recent = max(r.lastSent, mine.lastSent.Add(shift)), max(r.recent, mine.recent)
 	}

@@ -32,10 +32,10 @@ func TestWhatMustBeAgreedFirst(t *testing.T) {
 			}
 		}, Agreed},
 		{"a turn under a small cap", Reading{Unit: InFlight, Limit: 8}, call(Result{}), Agreed},
-		{"a failure", roomy, call(Result{Outcome: Failed}), Agreed},
-		{"a throttle", roomy, call(Result{Outcome: Throttled}), Agreed},
-		{"a trip by hand", roomy, func(b *bench) { b.Hold(time.Hour, b.now) }, Agreed},
-		{"a reset", roomy, func(b *bench) { b.Reset(b.now) }, Agreed},
+		{"a failure", roomy, call(Result{Outcome: Failed}), Pressing},
+		{"a throttle", roomy, call(Result{Outcome: Throttled}), Pressing},
+		{"a trip by hand", roomy, func(b *bench) { b.Hold(time.Hour, b.now) }, Pressing},
+		{"a reset", roomy, func(b *bench) { b.Reset(b.now) }, Pressing},
 		{"a new waiter", tight, func(b *bench) { b.Attend(&Presence{Process: 1, Waiting: 1}, b.now) }, Prompt},
 	} {
 		base := newBench()
@@ -87,5 +87,24 @@ func TestRejoinNeverLengthensAWaitThoughClocksDifferedByMinutes(t *testing.T) {
 		if wait := shared.Circuit(shared.now).Wait; wait != max(0, min(10*time.Second, 10*time.Second+ahead)) {
 			t.Errorf("with a clock %v ahead, the wait became %v", ahead, wait)
 		}
+	}
+}
+
+func TestLateMergesDoNotHideARunOfFailures(t *testing.T) {
+	shared := newBench()
+	shared.learn()
+	base := shared.fork()
+	for range 5 {
+		if shared.Circuit(shared.now).Reason != Admitted {
+			t.Fatal("it tripped early")
+		}
+		shared.admit(Size{})
+		shared.settle(0, Result{Outcome: Unavailable})
+		before := base.fork() // Another process tells of a success from before the outage.
+		before.learn()
+		shared.Merge(&base.Record, &before.Record, shared.now)
+	}
+	if shared.Circuit(shared.now).Reason != Outage {
+		t.Error("five failures in a row did not trip it")
 	}
 }

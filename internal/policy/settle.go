@@ -103,7 +103,8 @@ func (r *Record) Settle(p *Policy, c *Call, t *Ticket, res *Result, me *Presence
 func (r *Record) judge(p *Policy, c *Call, t *Ticket, res *Result, inFlight int, chance float64, now Instant) Change {
 	current := r.circuit.current(t)
 	seq := t.seq
-	if t.bypassed {
+	// Copies of a record can give one number to two attempts.
+	if t.bypassed || r.circuit.breaker.failures.has(seq) {
 		if r.interrupted {
 			r.sent++ // The gap stands for those successes, and ends a run of failures.
 		}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,9 +32,9 @@ type File struct {
 }
 
 // DefaultFolder returns the folder that a user's processes share unless told
-// otherwise.
+// otherwise. A URL in WEIR_STATE names none.
 func DefaultFolder() (string, error) {
-	if dir := os.Getenv("WEIR_STATE"); dir != "" {
+	if dir := os.Getenv("WEIR_STATE"); dir != "" && !strings.Contains(dir, "://") {
 		return dir, nil
 	}
 	dir, err := os.UserCacheDir()
