@@ -30,6 +30,8 @@ type client struct {
 	// hides429 says that it shows the person a 503's message but not a 429's,
 	// and retries a 503 for longer.
 	hides429 bool
+	// pingless says that pings do it harm, and that it waits without them.
+	pingless bool
 }
 
 // recogniseClient judges a caller by its headers.
@@ -44,6 +46,8 @@ func recogniseClient(h http.Header) client {
 		return client{patience: time.Minute, prodded: policy.Forever, ceiling: 4 * time.Minute}
 	case strings.HasPrefix(agent, "opencode/"):
 		return client{patience: usualPatience, ceiling: 10 * time.Minute}
+	case strings.Contains(agent, "google-genai-sdk/") && strings.Contains(agent, "gl-go/"):
+		return client{pingless: true} // its Chat leaves a turn with an empty chunk out of the history
 	case sdk == "js":
 		return client{patience: usualPatience, prodded: 10 * time.Minute, ceiling: time.Minute}
 	case sdk != "":

@@ -233,3 +233,15 @@ func TestRefuseSpeaksTheUpstreamsDialect(t *testing.T) {
 		}
 	}
 }
+
+func TestGooglesGoSDKIsKeptWaitingWithoutPings(t *testing.T) {
+	for _, f := range formats {
+		simulate(t, f.name, func(t *testing.T) {
+			r := newRig(t, outage(t, 14*time.Minute), waitingUpTo(30*time.Minute)).throughGateway("api")
+			got := r.time(f.url, "user-agent: google-genai-sdk/1.79.1 gl-go/go1.26", f.body)
+			if strings.HasPrefix(got.body, f.ping) || !f.isOneAnswer(got.body) || got.headers < 14*time.Minute {
+				t.Errorf("got %+v", got)
+			}
+		})
+	}
+}

@@ -30,6 +30,9 @@ type head struct {
 
 func (c *call) stream() (*http.Response, error) {
 	ping := c.target.Events.Ping()
+	if c.client.pingless {
+		ping = ""
+	}
 	s := &streamed{call: c, out: newOutlet(ping, c.client.quiet(), c.ctx.Done(), c.cancel), head: make(chan head, 1)}
 	if ping != "" {
 		timer := time.AfterFunc(c.client.hold()-time.Since(c.start), s.openEarly)
