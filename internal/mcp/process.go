@@ -19,7 +19,7 @@ const grace = time.Second
 
 // process is a connection to a server that this process started.
 type process struct {
-	stream
+	*stream
 	group  *group
 	exited chan struct{}
 	state  *os.ProcessState // set before exited closes

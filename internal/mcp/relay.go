@@ -40,7 +40,7 @@ type relay struct {
 	ctx  context.Context
 	stop context.CancelCauseFunc
 
-	client  stream
+	client  *stream
 	primary *backend
 	session session
 	asks    asks

@@ -1,0 +1,63 @@
+package mcp
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+)
+
+func TestMessagesAreReadAndWrittenAsTheSDKDoes(t *testing.T) {
+	for _, text := range []string{
+		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a","arguments":{"result":"\"}\\"}}}`,
+		`{ "params" : [1], "method" : "m", "extra" : {"id":2}, "jsonrpc" : "2.0" }`,
+		`{"jsonrpc":"2.0","id":"x","method":"ping"}`,
+		`{"jsonrpc":"2.0","id":1,"method":"m","p\u0061rams":{}}`,
+		`{"result":null,"jsonrpc":"2.0","id":7}`,
+		"{\"jsonrpc\":\"2.0\",\"id\":7,\"result\":{\r\n\"a\":1\n}}",
+		`{"jsonrpc":"2.0","id":7,"error":{"code":-1,"message":"no","data":[1]}}`,
+		`{"jsonrpc":"2.0","result":{}}`, `{"id":1,"result":{}}`, `{}`, `7`,
+	} {
+		want, refused := jsonrpc.DecodeMessage([]byte(text))
+		got, err := decode([]byte(text))
+		if (err == nil) != (refused == nil) || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, %v; want %+v, %v", text, got, err, want, refused)
+		}
+		if err != nil {
+			continue
+		}
+		wanted, _ := jsonrpc.EncodeMessage(want)
+		if line, err := encode(got); err != nil || !bytes.Equal(line, wanted) {
+			t.Errorf("wrote %s, %v; want %s", line, err, wanted)
+		}
+	}
+}
+
+type written struct {
+	bytes.Buffer
+	io.Closer
+}
+
+func TestABatchIsAnsweredInOneLine(t *testing.T) {
+	const batch = `[{"jsonrpc":"2.0","id":1,"method":"a"},{"jsonrpc":"2.0","method":"note"},{"jsonrpc":"2.0","id":2,"method":"b"}]`
+	var out written
+	s := newStream(strings.NewReader(batch+"\n"), &out, nil)
+	for range 3 {
+		msg, err := s.Read(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if req := msg.(*jsonrpc.Request); req.IsCall() {
+			if err := s.Write(t.Context(), &jsonrpc.Response{ID: req.ID, Result: json.RawMessage("{}")}); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	if want := `[{"jsonrpc":"2.0","id":1,"result":{}},{"jsonrpc":"2.0","id":2,"result":{}}]` + "\n"; out.String() != want {
+		t.Errorf("got %s", &out.Buffer)
+	}
+}
