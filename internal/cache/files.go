@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/state"
@@ -43,6 +41,8 @@ const (
 type Files struct {
 	root string
 	err  error // why there is no root
+
+	respites [shards]respite
 }
 
 // OpenFiles returns the Store in the state folder dir, or in
@@ -92,17 +92,22 @@ func (f *Files) Put(k Key, value []byte, keep time.Duration) error {
 	data := binary.BigEndian.AppendUint64(make([]byte, sumSize, headerSize+len(value)), uint64(now.UnixNano()))
 	data = append(data, value...)
 	binary.BigEndian.PutUint32(data, checksum(k, data[sumSize:]))
-	if err := replace(path, data, now.Add(min(keep, longestKeep))); err != nil {
+	expires := now.Add(min(keep, longestKeep))
+	if err := replace(path, data, expires); err != nil {
 		return err
 	}
-	prune(filepath.Dir(path), k.String())
-	prune(f.shard(rand.N(shards)), k.String()) // so that what has expired goes from quiet shards too
+	if !f.respites[shardOf(k)].spend(len(data), expires) {
+		f.prune(shardOf(k), k.String())
+		f.prune(rand.N(shards), k.String()) // so that what has expired goes from quiet shards too
+	}
 	return nil
 }
 
+func shardOf(k Key) int { return int(k[0]) % shards }
+
 func (f *Files) shard(n int) string { return filepath.Join(f.root, fmt.Sprintf("%02x", n)) }
 
-func (f *Files) path(k Key) string { return filepath.Join(f.shard(int(k[0])%shards), k.String()) }
+func (f *Files) path(k Key) string { return filepath.Join(f.shard(shardOf(k)), k.String()) }
 
 func (f *Files) makeShard(dir string) error {
 	if f.err != nil {
@@ -156,34 +161,4 @@ func replace(path string, data []byte, expires time.Time) error {
 		return err
 	}
 	return os.Rename(draft.Name(), path)
-}
-
-// prune removes from a shard what has expired and then, while the shard is over
-// its bounds, what would expire first. It spares the file named newest.
-func prune(dir, newest string) {
-	entries, _ := os.ReadDir(dir) // what can be listed is pruned
-	var live []fs.FileInfo
-	var count, size int64
-	for _, entry := range entries {
-		info, err := entry.Info()
-		isDraft := strings.HasPrefix(entry.Name(), draftPrefix)
-		switch {
-		case err != nil, isDraft && time.Since(info.ModTime()) < draftLife:
-		case expired(info):
-			os.Remove(filepath.Join(dir, entry.Name()))
-		default:
-			count, size = count+1, size+info.Size()
-			if entry.Name() != newest {
-				live = append(live, info)
-			}
-		}
-	}
-	slices.SortFunc(live, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
-	for _, info := range live {
-		if count <= MaxEntries/shards && size <= MaxBytes/shards {
-			return
-		}
-		os.Remove(filepath.Join(dir, info.Name()))
-		count, size = count-1, size-info.Size()
-	}
 }
