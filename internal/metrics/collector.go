@@ -1,12 +1,10 @@
 package metrics
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
@@ -19,10 +17,9 @@ type collector struct {
 	status              engine.Status
 }
 
-// Describe names no metric, which tells the registry not to expect a fixed set.
-func (*collector) Describe(chan<- *prometheus.Desc) {}
-
-func (c *collector) Collect(out chan<- prometheus.Metric) {
+// Gather implements prometheus.Gatherer. A registry would check and sort every
+// series again, which takes most of a large scrape.
+func (c *collector) Gather() ([]*dto.MetricFamily, error) {
 	s := sheet{families: map[string]*family{}}
 	s.gauge("weir_reporting", "1 if this gateway gives the swarm's figures. Only one on a state does at a time, unless asked for /metrics?all.", flag(c.reporting))
 	s.gauge("weir_state_unusable", "1 if this gateway cannot use the shared state, and keeps its own.", flag(c.unusable))
@@ -39,7 +36,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			s.worst("weir_alarm", "1 for each alarm that stands.", 1, "alarm", a.Name)
 		}
 	}
-	s.send(out)
+	return s.sorted(), nil
 }
 
 func (s *sheet) counters(d *engine.DependencyStatus) {
@@ -93,88 +90,4 @@ func flag(b bool) float64 {
 		return 1
 	}
 	return 0
-}
-
-// labels is names and values in turn.
-type labels []string
-
-// sheet gathers series. Dependencies that differ only in their account have the
-// same labels, and are merged.
-type sheet struct {
-	about    labels // of the dependency at hand
-	families map[string]*family
-}
-
-type family struct {
-	desc   *prometheus.Desc
-	kind   prometheus.ValueType // zero for a histogram
-	series map[string]*series
-}
-
-type series struct {
-	labels  []string
-	value   float64
-	buckets map[float64]uint64
-	count   uint64
-}
-
-func (s *sheet) series(name, help string, kind prometheus.ValueType, more labels) *series {
-	var names, values []string
-	for pair := range slices.Chunk(slices.Concat(s.about, more), 2) {
-		names, values = append(names, pair[0]), append(values, pair[1])
-	}
-	f := s.families[name]
-	if f == nil {
-		f = &family{prometheus.NewDesc(name, help, names, nil), kind, map[string]*series{}}
-		s.families[name] = f
-	}
-	key := strings.Join(values, "\xff") // which no label holds, being UTF-8
-	f.series[key] = cmp.Or(f.series[key], &series{labels: values})
-	return f.series[key]
-}
-
-func (s *sheet) counter(name, help string, value float64, more ...string) {
-	s.series(name, help, prometheus.CounterValue, more).value += value
-}
-
-func (s *sheet) gauge(name, help string, value float64, more ...string) {
-	s.series(name, help, prometheus.GaugeValue, more).value += value
-}
-
-// worst is a gauge that is merged by taking the highest.
-func (s *sheet) worst(name, help string, value float64, more ...string) {
-	x := s.series(name, help, prometheus.GaugeValue, more)
-	x.value = max(x.value, value)
-}
-
-func (s *sheet) histogram(name, help string, h *watch.Histogram) {
-	x := s.series(name, help, 0, nil)
-	if x.buckets == nil {
-		x.buckets = make(map[float64]uint64, len(watch.Bounds))
-	}
-	var upTo uint64
-	for i, n := range h.Buckets {
-		if upTo += n; i < len(watch.Bounds) {
-			x.buckets[watch.Bounds[i]] += upTo
-		}
-	}
-	x.value, x.count = x.value+h.Seconds, x.count+upTo
-}
-
-func (s *sheet) send(out chan<- prometheus.Metric) {
-	for _, f := range s.families {
-		for _, x := range f.series {
-			var m prometheus.Metric
-			var err error
-			if x.buckets != nil {
-				m, err = prometheus.NewConstHistogram(f.desc, x.count, x.value, x.buckets, x.labels...)
-			} else {
-				m, err = prometheus.NewConstMetric(f.desc, f.kind, x.value, x.labels...)
-			}
-			if err != nil {
-				m = prometheus.NewInvalidMetric(f.desc, err)
-			}
-			out <- m
-		}
-	}
 }

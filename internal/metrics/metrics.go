@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/weir/weir/internal/engine"
@@ -51,9 +50,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.status = h.engine.Status()
 	}
 	c.unusable = h.engine.Store().Problem() != nil
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(&c)
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	promhttp.HandlerFor(&c, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 }
 
 func (h *Handler) duty() state.Ledger { return h.engine.Store().Ledger(state.Duties, "report metrics") }
