@@ -64,9 +64,16 @@ func (c cost) over(other cost) float64 {
 }
 
 // race gives the contenders short turns, one after another, so that all of them
-// meet the same noise. A turn lasts for at least turn.
+// meet the same noise. Every turn lasts for at least turn, and for about as long as
+// the slowest job, so that each has its share of garbage collections.
 func (b *bench) race(turn time.Duration, contenders ...contender) []cost {
 	costs, jobs := make([]cost, len(contenders)), make([]int, len(contenders))
+	for _, c := range contenders {
+		b.work(c, 1) // which may have to connect
+		start := time.Now()
+		b.work(c, 1)
+		turn = max(turn, time.Since(start))
+	}
 	for i, c := range contenders {
 		jobs[i] = b.warmUp(c, turn)
 	}
@@ -91,7 +98,6 @@ func (b *bench) race(turn time.Duration, contenders ...contender) []cost {
 
 // warmUp returns how many jobs fill a turn.
 func (b *bench) warmUp(c contender, turn time.Duration) int {
-	b.work(c, 1)
 	for n := 1; ; n *= 2 {
 		start := time.Now()
 		if b.work(c, n); time.Since(start) >= turn {

@@ -16,7 +16,7 @@ import (
 // network namespace, where nothing can be fetched or built.
 const builtVariable = "WEIR_BENCH_BINARY"
 
-// BuildWeir builds the weir binary in dir, and returns its path.
+// BuildWeir builds the weir binary in dir, without cgo as releases are, and returns its path.
 func BuildWeir(ctx context.Context, dir string) (string, error) {
 	weir := filepath.Join(dir, "weir.exe") // Windows needs the suffix, and nothing else minds
 	return weir, prepare(ctx, "..", "go", "build", "-o", weir, "./cmd/weir")
@@ -24,7 +24,7 @@ func BuildWeir(ctx context.Context, dir string) (string, error) {
 
 func prepare(ctx context.Context, dir string, command ...string) error {
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-	cmd.Dir = dir
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", cmd, err, out)
 	}
