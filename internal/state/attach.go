@@ -157,6 +157,7 @@ func (t *table) leave() error {
 		return nil
 	}
 	t.left = true
+	reclaim(t.file)
 	// The mapping would keep the lock alive after the file is closed.
 	return errors.Join(unlock(t.file, t.slot), t.file.Close())
 }

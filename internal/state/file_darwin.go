@@ -9,3 +9,5 @@ const setOpenFileLock = 90
 func allocate(*os.File) {}
 
 func checkRoom(*os.File) error { return nil }
+
+func reclaim(*os.File) {}

@@ -23,3 +23,12 @@ func checkRoom(file *os.File) error {
 	}
 	return nil
 }
+
+// reclaim frees the blocks of a file that has been deleted. Mappings of it can
+// linger, and on a full disk would keep the room that the next file needs.
+func reclaim(file *os.File) {
+	var info unix.Stat_t
+	if unix.Fstat(int(file.Fd()), &info) == nil && info.Nlink == 0 {
+		_ = file.Truncate(0) // Otherwise they are freed with the last mapping.
+	}
+}

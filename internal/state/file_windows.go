@@ -34,3 +34,5 @@ func ownedByUser(fs.FileInfo) bool { return true }
 func allocate(*os.File) {}
 
 func checkRoom(*os.File) error { return nil }
+
+func reclaim(*os.File) {}
