@@ -7,11 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
 )
-
-// overslept is later than any timer runs in a process that was not stopped.
-const overslept = time.Second
 
 // silenceError is why a watchdog ended an attempt.
 type silenceError struct{ limit time.Duration }
@@ -66,8 +64,7 @@ func (w *watchdog) check() {
 	defer w.mu.Unlock()
 	switch silent := time.Since(w.since); {
 	case w.limit == 0:
-	case silent >= w.limit+overslept:
-		// This process was stopped, and whatever came meanwhile is yet to be read.
+	case silent >= w.limit+engine.Overslept:
 		w.since = time.Now()
 		w.timer.Reset(min(w.limit, policy.StallAfter))
 	case silent >= w.limit:

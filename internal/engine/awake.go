@@ -2,6 +2,10 @@ package engine
 
 import "time"
 
+// Overslept is later than any timer runs in a process that was not stopped. A
+// timeout that is so late starts again, since a reply may be waiting to be read.
+const Overslept = time.Second
+
 // longestLapse is the longest that a running process with calls waiting goes
 // without posting them, even to a store that has frozen.
 const longestLapse = 3 * time.Second

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/gateway"
 )
 
@@ -80,11 +81,11 @@ func (p *Plan) claudeFlagSettings() (s claudeSettings, ok bool) {
 		return s, true
 	}
 	text := []byte(flag.value)
-	if !gjson.ValidBytes(text) {
+	if !scan.Valid(text) {
 		text = read(p.resolve(flag.value))
 	}
 	s.json = parseJSON(text)
-	return s, s.json.IsObject() && gjson.Valid(s.json.Raw)
+	return s, s.json.IsObject() && scan.Valid([]byte(s.json.Raw))
 }
 
 // claudeFileSettings returns the settings files in use, weakest first.

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/weirhttp"
 )
@@ -70,7 +71,7 @@ func (c opencodeConfig) get(path string) gjson.Result {
 func routeOpencode(p *Plan) {
 	content := cmp.Or(parseJSON([]byte(p.env.get(opencodeContent))).Raw, "{}")
 	logins := parseJSON(read(filepath.Join(p.env.folder("XDG_DATA_HOME", ".local", "share"), "opencode", "auth.json"))).Map()
-	if !gjson.Valid(content) {
+	if !scan.Valid([]byte(content)) {
 		p.standAside("opencode's providers", "%s is not valid JSON", opencodeContent)
 		return
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/tidwall/gjson"
 
+	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -97,8 +98,10 @@ func (l *link) await(ctx context.Context, x *exchange, written <-chan error) (*j
 		case <-x.alive:
 			patience = x.timeouts.Idle
 			timer.Reset(patience)
-		case <-timer.C:
-			if x.pauses.Load() == 0 && len(x.alive) == 0 {
+		case due := <-timer.C:
+			if time.Since(due) >= engine.Overslept {
+				timer.Reset(patience)
+			} else if x.pauses.Load() == 0 && len(x.alive) == 0 {
 				return nil, timeoutError(patience)
 			}
 		case <-ctx.Done():
