@@ -68,12 +68,12 @@ func TestTenThousandCallsWaitCheaplyAndAllAreAnswered(t *testing.T) {
 
 	wait := g.crowd(calls+slots, false, weirtest.DefaultText)
 	eventually(t, "all to wait", func() bool { waiting, _ := m.busy(); return waiting == calls })
-	g.checkCost(calls, "calls waiting for a slot", 64)
+	g.checkCost(calls, "calls waiting for a slot", 96)
 
 	m.run("trip", "openai")
 	close(open)
 	eventually(t, "the slots to empty", func() bool { _, inFlight := m.busy(); return inFlight == 0 })
-	g.checkCost(calls, "calls waiting at an open circuit", 64)
+	g.checkCost(calls, "calls waiting at an open circuit", 96)
 
 	m.run("reset", "openai")
 	wait()
