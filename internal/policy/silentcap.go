@@ -5,6 +5,10 @@ import "time"
 // capStep is how long a raised cap must go unrefused before it is raised again.
 const capStep = 500 * time.Millisecond
 
+// youngCap, times four for each test that it has passed, is the longest that a
+// new cap waits for its next.
+const youngCap = 3 * time.Second
+
 // silentCap is an inferred cap on attempts in flight. It is tested by letting
 // one more through: soon at first, and more rarely each time that it holds.
 type silentCap struct {
@@ -52,7 +56,9 @@ func (c *silentCap) slots(latency, lull time.Duration, now Instant) int {
 	if latency > 0 {
 		lost = scale(c.hint, min(1, c.hint.Seconds()/latency.Seconds()))
 	}
-	if c.due > 0 || now.Sub(c.since) < c.hint+max(time.Second, scale(lost, 1/testCost)) || now.Sub(c.raised) < capStep {
+	// Where calls are slow, a young guess must not stand for as many of them.
+	tooFew := c.due > 0 && (c.confirmed > 3 || now.Sub(c.since) < youngCap<<max(2*c.confirmed-2, 0))
+	if tooFew || now.Sub(c.since) < c.hint+max(time.Second, scale(lost, 1/testCost)) || now.Sub(c.raised) < capStep {
 		return int(c.allowed)
 	}
 	// A test that left on another attempt's heels could be refused by a rate.

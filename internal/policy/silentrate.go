@@ -17,6 +17,9 @@ const (
 	leastFirstRate = 2
 	// leastRate is the slowest rate that is ever inferred, per second.
 	leastRate = 1.0 / 120
+	// steepestFall is the most that one stretch divides a measured rate by. A few
+	// attempts before a long wait say little, and a slow pace is slow to correct.
+	steepestFall = 2.5
 	// longestRest is the longest stop between attempts that are all refused.
 	// Past that, the circuit takes over.
 	longestRest = 2 * time.Second
@@ -140,17 +143,18 @@ func (r *silentRate) measure(n float64, span, hint time.Duration, lone bool, now
 	defer r.restart(now)
 	// The first stretch often waits out a window that a burst before it used up,
 	// and that may have ended at any time in its last rest.
+	least := max(r.perSecond/steepestFall, leastRate)
 	if r.guessed {
-		span, r.guessed = span-r.rest, false
+		span, least, r.guessed = span-r.rest, leastRate, false
 	}
 	// A bucket saves up the turns that were withheld, and a window may not, so
 	// the truth is at least low, and what was tried is high.
-	low := n / max(span, time.Millisecond).Seconds()
+	low := max(n/max(span, time.Millisecond).Seconds(), least)
 	high := n / max(span-r.withheld, time.Millisecond).Seconds()
 	r.proposed = 0
 	if r.unused >= span/10 { // The pace was not what drew this throttle.
 		r.burst, r.trust = r.burst/2, clamp(min(n, r.trust), leastTrust, modestTrust)
-		if r.proposed = max(low, leastRate); !lone {
+		if r.proposed = low; !lone {
 			r.propose(low, hint)
 		}
 		return
@@ -178,7 +182,6 @@ func (r *silentRate) measure(n float64, span, hint time.Duration, lone bool, now
 			r.trust = trustAfter(n, was, r.perSecond)
 		}
 	}
-	r.perSecond = max(r.perSecond, leastRate)
 	r.trust = clamp(r.trust, leastTrust, max(mostTrust, hint.Seconds()*r.perSecond/testCost))
 }
 

@@ -111,3 +111,14 @@ func TestBurstOnASlowSlidingWindowIsServedWithinAToolsPatience(t *testing.T) {
 		}
 	}
 }
+
+func TestSlowCallsDoNotLeaveAWrongGuessStanding(t *testing.T) {
+	for _, k := range Kinds()[6:9] {
+		for seed := range uint64(8) {
+			l := Load{Agents: 40, Latency: 15 * time.Second, PerSecond: 1.2, InHand: 30, Lasts: 15 * time.Minute, RoundTrip: time.Millisecond}
+			if r := Run(k.Case(l, seed%2 == 0, unseen+seed)); r.Used() < 0.7 {
+				t.Errorf("%s, seed %d: %.0f%% is used", k.Name, seed, 100*r.Used())
+			}
+		}
+	}
+}
