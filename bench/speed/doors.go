@@ -120,4 +120,3 @@ func (b *bench) translateStream(chunks int) contender {
 		return err
 	})
 }
-

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -88,9 +89,7 @@ func (w way) post(body []byte, s shape) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	for name, values := range w.header {
-		req.Header[name] = values
-	}
+	maps.Copy(req.Header, w.header)
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Authorization", fmt.Sprintf(shapeFormat, s.chunks, s.gap))
 	resp, err := w.transport.RoundTrip(req)
