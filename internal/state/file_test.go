@@ -142,7 +142,8 @@ func TestDamageCostsAWarningAndTheSwarmRejoins(t *testing.T) {
 func TestDamageFoundAtStartCostsAWarning(t *testing.T) {
 	all := maps.Clone(damages)
 	// A running process holds good copies of its records, and mends these unseen.
-	all["garbage in records"] = func(dir string) error { return overwrite(dir, 1<<20) }
+	records, _ := state.Layout.FieldByName("buffers")
+	all["garbage in records"] = func(dir string) error { return overwrite(dir, int64(records.Offset)) }
 	for name, damage := range all {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
