@@ -31,7 +31,7 @@ type machine struct {
 
 // newMachine serves provider, whose URL stands for $URL in config.
 func newMachine(t *testing.T, provider http.Handler, config string, env ...string) *machine {
-	m := &machine{t: t, provider: httptest.NewServer(provider), client: &http.Transport{MaxIdleConnsPerHost: 64}}
+	m := &machine{t: t, provider: httptest.NewServer(provider), client: &http.Transport{MaxIdleConnsPerHost: 64, ExpectContinueTimeout: time.Minute}}
 	t.Cleanup(m.provider.Close)
 	file := filepath.Join(t.TempDir(), "weir.yaml")
 	check(t, os.WriteFile(file, []byte(strings.ReplaceAll(config, "$URL", m.provider.URL)), 0o600))
