@@ -121,7 +121,7 @@ func (a *attempt) problem() dialect.Problem {
 	case a.Timeout:
 		p.Status, p.Code = http.StatusGatewayTimeout, codeTimeout
 	}
-	p.Message = fmt.Sprintf("weir: the call to %s failed: %s.", name, redact(a.err.Error(), a.target.req))
+	p.Message = fmt.Sprintf("weir: the call to %s failed: %s.", name, a.target.redact(a.err.Error()))
 	switch {
 	case a.Unreached:
 	case a.target.repeatable:

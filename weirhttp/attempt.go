@@ -128,7 +128,7 @@ func (a *attempt) blame(err error) (policy.Result, error) {
 // fail notes that err left nothing to pass on.
 func (a *attempt) fail(err error) {
 	a.Result, a.err = a.blame(err)
-	a.Message = redact(a.err.Error(), a.target.req)
+	a.Message = a.target.redact(a.err.Error())
 	a.close()
 	a.resp = nil
 }

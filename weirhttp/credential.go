@@ -3,10 +3,7 @@ package weirhttp
 import (
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
-	"sync"
-	"unicode"
 
 	"github.com/weir/weir/internal/dialect"
 )
@@ -55,36 +52,4 @@ func (r *Route) authorize(req *http.Request, key string) {
 		password, _ := r.address.url.User.Password()
 		req.SetBasicAuth(r.address.url.User.Username(), password)
 	}
-}
-
-// secrets matches what may be a credential whoever it belongs to: the user info
-// and query of a URL, and the usual shapes of keys.
-var secrets = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(://)[^/\s]+@|(\?)[\w.%-]+=[^\s"']*|\b(?:sk-|gsk_|AIza|gh[pousr]_|github_pat_|eyJ)[\w.*-]{8,}`)
-})
-
-// redact makes text from elsewhere fit to quote: short, on one line and without
-// any credential of the request.
-func redact(text string, r *http.Request) string {
-	const longest, shortestSecret = 400, 4
-	if text == "" {
-		return ""
-	}
-	credentials(r, func(secret string) bool {
-		if len(secret) >= shortestSecret {
-			text = strings.ReplaceAll(text, secret, "[redacted]")
-		}
-		return true
-	})
-	return printable(secrets().ReplaceAllString(text, "$1$2[redacted]"), longest)
-}
-
-// printable returns at most n bytes of text, safe for a header or a terminal.
-func printable(text string, n int) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, strings.ToValidUTF8(text[:min(len(text), n)], ""))
 }

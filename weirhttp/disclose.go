@@ -48,7 +48,7 @@ func (c *call) reasons() (reasons []string) {
 		if r, ok := errors.AsType[*engine.Refusal](s.Err); ok && r.Reason == policy.Backoff && r.Message != "" {
 			why = r.Message // that it was not retried further is plain
 		}
-		reasons = append(reasons, printable(s.Tier, 2*maxName)+": "+redact(why, c.target.req))
+		reasons = append(reasons, printable(s.Tier, 2*maxName)+": "+c.target.redact(why))
 	}
 	return reasons
 }

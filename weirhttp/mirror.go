@@ -27,7 +27,7 @@ func (t *target) mirror(r *Route) (*target, error) {
 		"If-Match", "If-Modified-Since", "If-None-Match", "If-Range", "If-Unmodified-Since", "Range", "User-Agent", "X-Github-Api-Version")
 
 	m := &target{route: r, primary: t, dialect: r.dialect, req: req, body: publicBody(t.body)}
-	if r.address.origin != t.route.address.origin && t.hasCredentialIn(rest, m.body) {
+	if r.address.origin != t.route.address.origin && t.hasSecretIn(rest, m.body) {
 		return nil, errors.New("the request holds a credential that must not go to another origin")
 	}
 	r.authorizeTier(req, t)
@@ -61,28 +61,12 @@ func publicBody(body []byte) []byte {
 	return body
 }
 
-// namesSecret reports whether APIs commonly take their credential by this name.
-func namesSecret(name string) bool {
-	name = strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), "-", ""))
-	// Not every name that ends in key or token does: sort_key, page_token.
-	return strings.HasPrefix(name, "xamz") || slices.Contains([]string{"key", "token", "auth", "appid", "sig"}, name) ||
-		slices.ContainsFunc([]string{
-			"apikey", "accesskey", "appkey", "authkey", "consumerkey", "privatekey", "secretkey", "subscriptionkey", "userkey",
-			"accesstoken", "apitoken", "authtoken", "privatetoken", "refreshtoken", "sessiontoken",
-			"credential", "jwt", "password", "secret", "signature",
-		}, func(ending string) bool { return strings.HasSuffix(name, ending) })
-}
-
-// hasCredentialIn reports whether a credential of t's request is also in u or body.
-func (t *target) hasCredentialIn(u *url.URL, body []byte) (found bool) {
-	const shortest = 8 // anything less could be there by chance
+// hasSecretIn reports whether a secret of t's request is also in u or body.
+func (t *target) hasSecretIn(u *url.URL, body []byte) bool {
 	text := u.String()
-	credentials(t.req, func(secret string) bool {
-		found = len(secret) >= shortest &&
-			(strings.Contains(text, secret) || strings.Contains(text, url.QueryEscape(secret)) || bytes.Contains(body, []byte(secret)))
-		return !found
+	return slices.ContainsFunc(t.secrets(), func(secret string) bool {
+		return len(secret) >= shortestToken && (strings.Contains(text, secret) || bytes.Contains(body, []byte(secret)))
 	})
-	return found
 }
 
 // mirrorReply makes a tool tier's success fit for a caller that believes it is

@@ -50,6 +50,10 @@ func TestMirrorIsNotUsedWhereACredentialCouldFollow(t *testing.T) {
 		r := newRates(t, "mirror", respond(500, ""), ok)
 		r.expect(r.get(ratesURL+"/callers-own-key", callersKey), 500, "weir-source: rates")
 	})
+	simulate(t, "the key of a less usual header in the path", func(t *testing.T) {
+		r := newRates(t, "mirror", respond(500, ""), ok)
+		r.expect(r.get(ratesURL+"/callers-own-key", "x-rapidapi-key: callers-own-key"), 500, "weir-source: rates")
+	})
 }
 
 func TestWriteGoesToNoTier(t *testing.T) {

@@ -93,7 +93,7 @@ func (a *attempt) judge(resp *http.Response, text []byte) {
 	f := fault.Read(fault.Reply{
 		Status: resp.StatusCode, Header: resp.Header, Body: text, Model: t.route.upstream.API.IsModel(), Size: t.Size,
 	}, time.Now())
-	a.Result, a.Message, a.code = f.Result, redact(f.Message, t.req), printable(f.Code, maxName)
+	a.Result, a.Message, a.code = f.Result, t.redact(f.Message), printable(f.Code, maxName)
 }
 
 func (a *attempt) receiveDocument() {
