@@ -87,6 +87,8 @@ func TestTokenIsTakenFromAnyPlaceAndNeverForwarded(t *testing.T) {
 		{"GET /up/x?a=1", "Api-Key: t0ken"},
 		{"GET /up/x?a=1", "X-Goog-Api-Key: t0ken"},
 		{"GET /~t0ken/up/x?a=1&key=t0ken", "Authorization: Bearer t0ken", "X-Api-Key: t0ken", "Referer: http://" + r.host + "/~t0ken/up"},
+		{"GET /%7Et0ken/up/x?a=1", "Referer: http://" + r.host + "/%7Et0ken/up"},
+		{"GET /up/x?a=1&key=t0ken", "Referer: http://" + r.host + "/up?key=t0ken"},
 	} {
 		got := r.passes(request[0], request[1:]...)
 		if got.RequestURI != "/base/x?a=1" || fmt.Sprint(got.Header) != "map[Authorization:[Bearer held]]" {

@@ -43,8 +43,9 @@ func takeToken(r *http.Request, prefix, token string) bool {
 		}), "&")
 	}
 
-	// A client that follows a link names the URL that it came from, prefix and all.
-	if strings.Contains(r.Referer(), r.Host+"/~") {
+	// A client that follows a link names the URL that it came from, and so the
+	// token, wherever and however that was written.
+	if strings.Contains(r.Referer(), "//"+r.Host+"/") {
 		r.Header.Del("Referer")
 	}
 	return found
