@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"slices"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -51,6 +50,7 @@ func (s *stream) readLines(r io.Reader, stray func([]byte)) {
 	lines.Buffer(make([]byte, 64<<10), maxMessage)
 	for lines.Scan() {
 		for _, msg := range s.messagesIn(bytes.TrimSpace(lines.Bytes()), stray) {
+			s.excuse(msg)
 			select {
 			case s.incoming <- msg:
 			case <-s.closed:
@@ -60,6 +60,16 @@ func (s *stream) readLines(r io.Reader, stray func([]byte)) {
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		s.ended = errTooLarge
+	}
+}
+
+// excuse lets a batch go without the call that msg cancels, which gets no response.
+func (s *stream) excuse(msg jsonrpc.Message) {
+	if note, ok := msg.(*jsonrpc.Request); ok && note.Method == noteCancelled {
+		if rest := s.batches.answer(cancelledID(note.Params), nil); rest != nil {
+			// Reading must not wait for a peer that may itself be writing.
+			go func() { _ = s.writeLine(rest) }() // a peer that has gone fails the next write too
+		}
 	}
 }
 
@@ -113,9 +123,13 @@ func (s *stream) Write(ctx context.Context, msg jsonrpc.Message) error {
 			return nil
 		}
 	}
+	return s.writeLine(line)
+}
+
+func (s *stream) writeLine(line []byte) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	_, err = s.w.Write(append(line, '\n'))
+	_, err := s.w.Write(append(line, '\n'))
 	return err
 }
 
@@ -124,45 +138,3 @@ func (s *stream) Close() error { return s.close() }
 
 // SessionID is empty, since only HTTP has sessions.
 func (*stream) SessionID() string { return "" }
-
-// batches gathers the responses to calls that came together, as revision 2025-03-26
-// allows. They must leave together.
-type batches struct {
-	mu sync.Mutex
-	of map[jsonrpc.ID]*batch // by the calls that are yet to be answered
-}
-
-type batch struct {
-	calls     int
-	responses [][]byte
-}
-
-func (bs *batches) expect(messages []jsonrpc.Message) {
-	bs.mu.Lock()
-	defer bs.mu.Unlock()
-	if bs.of == nil {
-		bs.of = map[jsonrpc.ID]*batch{}
-	}
-	b := new(batch)
-	for _, msg := range messages {
-		if req, ok := msg.(*jsonrpc.Request); ok && req.IsCall() && bs.of[req.ID] == nil {
-			bs.of[req.ID] = b
-			b.calls++
-		}
-	}
-}
-
-// answer returns what is to be written for a response, which may be nothing yet.
-func (bs *batches) answer(id jsonrpc.ID, response []byte) []byte {
-	bs.mu.Lock()
-	defer bs.mu.Unlock()
-	b := bs.of[id]
-	if b == nil {
-		return response
-	}
-	delete(bs.of, id)
-	if b.responses = append(b.responses, response); len(b.responses) < b.calls {
-		return nil
-	}
-	return slices.Concat([]byte("["), bytes.Join(b.responses, []byte(",")), []byte("]"))
-}

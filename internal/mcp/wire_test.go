@@ -3,10 +3,12 @@ package mcp
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"reflect"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
@@ -59,5 +61,42 @@ func TestABatchIsAnsweredInOneLine(t *testing.T) {
 	}
 	if want := `[{"jsonrpc":"2.0","id":1,"result":{}},{"jsonrpc":"2.0","id":2,"result":{}}]` + "\n"; out.String() != want {
 		t.Errorf("got %s", &out.Buffer)
+	}
+}
+
+func TestACancelledCallDoesNotHoldUpItsBatch(t *testing.T) {
+	const (
+		batch  = `[{"jsonrpc":"2.0","id":1,"method":"a"},{"jsonrpc":"2.0","id":2,"method":"b"}]`
+		cancel = `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`
+		want   = `[{"jsonrpc":"2.0","id":2,"result":{}}]` + "\n"
+	)
+	for name, cancelsFirst := range map[string]bool{"before the other is answered": true, "after": false} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				in, peer := io.Pipe()
+				defer peer.Close()
+				var out written
+				s := newStream(in, &out, nil)
+				hear := func(line string, messages int) (last jsonrpc.Message) {
+					fmt.Fprintln(peer, line)
+					for range messages {
+						last, _ = s.Read(t.Context())
+					}
+					synctest.Wait()
+					return last
+				}
+				second := hear(batch, 2).(*jsonrpc.Request)
+				if cancelsFirst {
+					hear(cancel, 1)
+				}
+				if err := s.Write(t.Context(), &jsonrpc.Response{ID: second.ID, Result: json.RawMessage("{}")}); err != nil {
+					t.Fatal(err)
+				}
+				if !cancelsFirst {
+					hear(cancel, 1)
+				}
+				equal(t, "what was written", out.String(), want)
+			})
+		})
 	}
 }
