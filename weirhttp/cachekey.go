@@ -87,11 +87,6 @@ func variant(request, reply http.Header) cache.Key {
 	return cache.NewKey(parts...)
 }
 
-// listed returns the items of a header that is a list, in lower case.
-func listed(h http.Header, name string) []string {
-	return strings.FieldsFunc(strings.ToLower(strings.Join(h.Values(name), ",")), func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
-}
-
 func forbidsStoring(h http.Header) bool {
 	return slices.Contains(listed(h, "Cache-Control"), "no-store")
 }

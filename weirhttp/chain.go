@@ -116,11 +116,3 @@ func (r *Route) authorizeTier(req *http.Request, primary *target) {
 	}
 	r.authorize(req, key)
 }
-
-func copyHeaders(to, from http.Header, names ...string) {
-	for _, name := range names {
-		if values, ok := from[name]; ok {
-			to[name] = values
-		}
-	}
-}

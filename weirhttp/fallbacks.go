@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/weir/weir/internal/fallback"
 )
@@ -95,9 +94,4 @@ func (u Upstream) SharesOrigin(other Upstream) bool {
 // hasFallbacks reports whether any call to r has a tier behind it.
 func (r *Route) hasFallbacks() bool {
 	return slices.ContainsFunc(r.transport.chains, func(c fallback.Chain) bool { return c.Key.Covers(r.name) && len(c.Tiers) > 0 })
-}
-
-// hasPrefixFold is strings.HasPrefix for the names of headers.
-func hasPrefixFold(name, prefix string) bool {
-	return len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix)
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/weir/weir/internal/dialect/coding"
@@ -112,3 +113,13 @@ func unread(data []byte, body io.ReadCloser) io.ReadCloser {
 	}
 	return readCloser{io.MultiReader(bytes.NewReader(data), body), body}
 }
+
+const bufferSize = 32 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// bufferPool lends the buffers that bodies are copied through.
+type bufferPool struct{}
+
+func (bufferPool) Get() []byte  { return buffers.Get().(*[bufferSize]byte)[:] }
+func (bufferPool) Put(b []byte) { buffers.Put((*[bufferSize]byte)(b)) }

@@ -148,13 +148,3 @@ func (f flusher) Write(p []byte) (int, error) {
 
 // silentLog keeps a cut download, which its caller is told of, off the terminal.
 var silentLog = sync.OnceValue(func() *log.Logger { return log.New(io.Discard, "", 0) })
-
-const bufferSize = 32 << 10
-
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
-
-// bufferPool lends the buffers that bodies are copied through.
-type bufferPool struct{}
-
-func (bufferPool) Get() []byte  { return buffers.Get().(*[bufferSize]byte)[:] }
-func (bufferPool) Put(b []byte) { buffers.Put((*[bufferSize]byte)(b)) }
