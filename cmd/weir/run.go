@@ -184,9 +184,10 @@ func (r *runner) gatewayOptions(cfg *config.Config, plan *launch.Plan, dir strin
 	return o, nil
 }
 
-// passOn gives any weir that the agent starts the same configuration and state.
+// passOn gives any weir that the agent starts the same configuration and state,
+// in whichever folder it runs.
 func (r *runner) passOn(plan *launch.Plan, dir string) {
-	for variable, path := range map[string]string{"WEIR_CONFIG": r.config, "WEIR_STATE": r.state} {
+	for variable, path := range map[string]string{"WEIR_CONFIG": r.configFile(), "WEIR_STATE": r.stateName()} {
 		if path == "" {
 			continue
 		}

@@ -94,8 +94,12 @@ func NewPlan(c Command, configured []weirhttp.Upstream) *Plan {
 	return p
 }
 
-// Setenv gives the program one more variable.
-func (p *Plan) Setenv(name, value string) { p.env.set(name, value) }
+// Setenv gives the program a variable, unless it has that value already.
+func (p *Plan) Setenv(name, value string) {
+	if p.env.vars[canonical(name)] != value {
+		p.env.set(name, value)
+	}
+}
 
 // Apply returns the arguments and environment that send the program's calls to
 // g. Call it once, and Close when the program has ended.
