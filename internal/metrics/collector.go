@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"math"
 	"slices"
 	"strconv"
 
@@ -73,7 +74,7 @@ func (s *sheet) gauges(d *engine.DependencyStatus) {
 	s.gauge("weir_waiting_calls", "Calls that are queueing for a turn.", float64(d.Waiting))
 	s.gauge("weir_in_flight_attempts", "Attempts that have left and not ended.", float64(d.InFlight))
 	for _, l := range d.Limits {
-		which := labels{"unit", l.Unit, "source", l.Source, "per_seconds", strconv.FormatFloat(l.PerSeconds, 'f', 0, 64)}
+		which := labels{"unit", l.Unit, "source", l.Source, "per_seconds", period(l)}
 		s.gauge("weir_limit", "The allowance in each period, or at once if that is 0.", l.Limit, which...)
 		s.worst("weir_limit_used_ratio", "The share of the allowance in use.", l.Used, which...)
 	}
@@ -83,6 +84,16 @@ func (s *sheet) gauges(d *engine.DependencyStatus) {
 			s.gauge("weir_sustainable_agents", "About how many agents the allowance keeps at work.", float64(a.Sustains))
 		}
 	}
+}
+
+// period writes l's period as a label. One that weir has worked out wavers, so it is
+// rounded to keep its series, though never to 0, which means at once.
+func period(l engine.LimitStatus) string {
+	seconds := l.PerSeconds
+	if l.Source != policy.Configured.String() && seconds >= 1 {
+		seconds = math.Round(seconds)
+	}
+	return strconv.FormatFloat(seconds, 'f', -1, 64)
 }
 
 func flag(b bool) float64 {

@@ -109,3 +109,21 @@ func BenchmarkScrapeOfAThousandDependencies(b *testing.B) {
 		scrape(b, h, "/metrics")
 	}
 }
+
+func TestLimitKeepsAPeriodThatIsNotWholeSeconds(t *testing.T) {
+	for _, c := range []struct {
+		source  policy.Source
+		seconds float64
+		want    string
+	}{
+		{policy.Configured, 0, "0"},
+		{policy.Configured, 0.25, "0.25"},
+		{policy.Configured, 2.5, "2.5"},
+		{policy.Announced, 0.4, "0.4"},
+		{policy.Announced, 59.8, "60"},
+	} {
+		if got := period(engine.LimitStatus{Source: c.source.String(), PerSeconds: c.seconds}); got != c.want {
+			t.Errorf("a period of %v s, %v, has the label %s, want %s", c.seconds, c.source, got, c.want)
+		}
+	}
+}
