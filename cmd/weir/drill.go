@@ -11,9 +11,9 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/weir/weir/internal/drill"
+	"github.com/weir/weir/internal/ui"
 )
 
 // drillFlags holds the flags of weir drill.
@@ -60,7 +60,7 @@ In each scenario (the first is the default), the provider:` + scenarios.String()
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&f.load.Agents, "agents", 0, "agent processes on each side (default 32; 25 for burst)")
-	flags.IntVar(&f.load.Calls, "calls", 0, "calls that each agent makes (default 15; 8 for burst)")
+	flags.IntVar(&f.load.Calls, "calls", 0, "calls that each agent makes (default 15; 8 for burst, 50 for fallback)")
 	flags.IntVar(&f.weirs, "processes", 4, "weir processes that the agents share, up to one each")
 	flags.Uint64Var(&f.load.Seed, "seed", 1, "seed of the latencies and prompts")
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON")
@@ -167,8 +167,7 @@ func (f *drillFlags) swarm(cmd *cobra.Command, program string, s drill.Scenario)
 }
 
 func drillProgress(w io.Writer) func([]drill.Progress) {
-	file, ok := w.(*os.File)
-	if ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+	if ui.ScreenOf(w).Colour {
 		return drill.LiveProgress(w)
 	}
 	return drill.PlainProgress(w)

@@ -50,7 +50,7 @@ speaks Streamable HTTP.`,
 	flags.Var(&s.limit, "limit", "a cap on calls of all its tools by all agents, like 2/s (default: learned)")
 	flags.Var(&s.wait, "wait", "how long one call may wait (default: max_wait, else 30s)")
 	flags.Var(&s.timeout, "timeout", "how long a tool may be silent, or off (default: timeouts, else 30s)")
-	flags.Lookup("wait").DefValue, flags.Lookup("timeout").DefValue = "0", "0" // the one way to have no default shown
+	hideDefaults(flags, "wait", "timeout")
 	return cmd
 }
 

@@ -74,7 +74,7 @@ are the command's.`,
 	r.flags.StringVar(&r.name, "name", "", "the agent's `name` in weir status (default: command, folder and pid)")
 	r.flags.StringVar(&r.priority, "priority", "normal", "its `place` in queues: high, normal or low")
 	r.flags.Var(&r.wait, "wait", "how long one call may wait (default: max_wait, else 30m for a coding agent and 4m for others)")
-	r.flags.Lookup("wait").DefValue = "0" // the one way to have no default shown
+	hideDefaults(r.flags, "wait")
 	r.flags.StringVar(&r.stream, "stream", "", "`when` answers are passed on: live, or whole so that a cut one is retried unseen")
 	r.flags.StringSliceVar(&r.fallback, "fallback", nil, "the `tiers` behind every model that the agent calls, like ollama/qwen3,cache")
 	r.flags.BoolVar(&r.noFallback, "no-fallback", false, "use none of the configured fallbacks")

@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"io"
 	"log/slog"
 	"time"
@@ -10,8 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/config"
-	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/ui"
 )
 
@@ -68,19 +65,4 @@ func (g *globals) openToWatch(cmd *cobra.Command, stays bool) (*weir.Weir, error
 		return nil, err
 	}
 	return g.open(slog.New(slog.DiscardHandler))
-}
-
-// since is the value of --since.
-type since struct{ config.Duration }
-
-func (s *since) Set(text string) error {
-	if err := s.Duration.Set(text); err != nil || time.Duration(s.Duration) <= policy.NoWait {
-		return errors.New("write how far back to go, like 30m or 12h")
-	}
-	return nil
-}
-
-func (s *since) addTo(cmd *cobra.Command, usage string) {
-	cmd.Flags().Var(s, "since", usage)
-	cmd.Flags().Lookup("since").DefValue = "0" // the one way to have no default shown
 }

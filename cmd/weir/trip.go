@@ -50,6 +50,6 @@ a set time. Calls wait or fail meanwhile, as when_open says.
 		},
 	}
 	cmd.Flags().Var(&hold, "for", "how long to hold it, like 90s or 2h (default: until weir reset)")
-	cmd.Flags().Lookup("for").DefValue = ""
+	hideDefaults(cmd.Flags(), "for")
 	return cmd
 }

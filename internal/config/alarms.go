@@ -70,9 +70,8 @@ func (c alarmCommand) write() *yaml.Node {
 	if len(args) == 0 {
 		return nil
 	}
-	list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle, Content: []*yaml.Node{text(args[0])}}
 	if len(args) > 1 {
-		list.Content = append(list.Content, text(redacted))
+		args = []string{args[0], redacted}
 	}
-	return list
+	return textList(args)
 }

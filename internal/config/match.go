@@ -55,19 +55,19 @@ func (m match) write() *yaml.Node {
 	if m.field.IsZero() {
 		return nil
 	}
-	list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
+	var words []string
 	for rest := m.field.Statuses; len(rest) > 0; {
 		word, n := strconv.Itoa(rest[0]), 1
 		if rest[0]%100 == 0 && len(rest) >= 100 && rest[99] == rest[0]+99 {
 			word, n = word[:1]+"xx", 100
 		}
-		list.Content, rest = append(list.Content, text(word)), rest[n:]
+		words, rest = append(words, word), rest[n:]
 	}
 	for _, outcome := range m.field.Outcomes {
-		list.Content = append(list.Content, text(outcome.String()))
+		words = append(words, outcome.String())
 	}
 	if m.field.Timeout {
-		list.Content = append(list.Content, text("timeout"))
+		words = append(words, "timeout")
 	}
-	return list
+	return textList(words)
 }

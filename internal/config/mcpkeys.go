@@ -223,11 +223,3 @@ func (s patterns) write() *yaml.Node {
 	}
 	return textList(sources)
 }
-
-func textList(words []string) *yaml.Node {
-	list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
-	for _, word := range words {
-		list.Content = append(list.Content, text(word))
-	}
-	return list
-}

@@ -44,62 +44,49 @@ func parseAmount(s string) (n float64, ok bool) {
 	return n, err == nil
 }
 
-// parseCount reads a whole number from 1 to most.
-func parseCount(s string, most int) (int, bool) {
-	n, ok := parseAmount(s)
-	return int(n), ok && n >= 1 && n <= float64(most) && n == math.Trunc(n)
+// counts is the form of the whole numbers from 1 to most.
+func counts(most int, kind, advice string) form[int] {
+	return form[int]{format: strconv.Itoa, parse: func(s string) (int, error) {
+		if n, ok := parseAmount(s); ok && n >= 1 && n <= float64(most) && n == math.Trunc(n) {
+			return int(n), nil
+		}
+		return 0, notA(s, kind, advice)
+	}}
 }
 
 func threshold() form[int] {
-	return form[int]{format: formatCount(off), parse: func(s string) (int, error) {
-		if isOff(s) {
-			return policy.Off, nil
-		}
-		if n, ok := parseCount(s, policy.Off); ok {
-			return n, nil
-		}
-		return 0, notA(s, "a count of 1 or more", "it like 5, or off")
-	}}
+	return orEndless(counts(policy.Off, "a count of 1 or more", "it like 5, or off"), off, isOff)
 }
 
 // attempts does not take off, which reads as "no retries" as well as "no bound".
 func attempts() form[int] {
 	const unlimited = "unlimited"
-	return form[int]{format: formatCount(unlimited), parse: func(s string) (int, error) {
-		if strings.EqualFold(s, unlimited) {
-			return policy.Off, nil
-		}
-		if n, ok := parseCount(s, policy.Off); ok {
-			return n, nil
-		}
-		return 0, notA(s, "a number of attempts", "it like 5, or 1 for no retries, or unlimited")
-	}}
+	finite := counts(policy.Off, "a number of attempts", "it like 5, or 1 for no retries, or unlimited")
+	return orEndless(finite, unlimited, func(s string) bool { return strings.EqualFold(s, unlimited) })
 }
 
 func probes() form[int] {
-	return form[int]{format: strconv.Itoa, parse: func(s string) (int, error) {
-		if n, ok := parseCount(s, policy.MaxProbes); ok {
-			return n, nil
-		}
-		return 0, notA(s, "a number of canaries", fmt.Sprint("one from 1 to ", policy.MaxProbes))
-	}}
+	return counts(policy.MaxProbes, "a number of canaries", fmt.Sprint("one from 1 to ", policy.MaxProbes))
 }
 
-func tokens() form[int] {
-	return form[int]{format: strconv.Itoa, parse: func(s string) (int, error) {
-		if n, ok := parseCount(s, policy.Off); ok {
-			return n, nil
-		}
-		return 0, notA(s, "a number of tokens", "it like 8192 or 128k")
-	}}
-}
+func tokens() form[int] { return counts(policy.Off, "a number of tokens", "it like 8192 or 128k") }
 
-func formatCount(never string) func(int) string {
-	return func(n int) string {
-		if n == policy.Off {
-			return never
-		}
-		return strconv.Itoa(n)
+// orEndless adds policy.Off to a form. It is written as word, and read from any
+// text that means it.
+func orEndless(finite form[int], word string, means func(string) bool) form[int] {
+	return form[int]{
+		parse: func(s string) (int, error) {
+			if means(s) {
+				return policy.Off, nil
+			}
+			return finite.parse(s)
+		},
+		format: func(n int) string {
+			if n == policy.Off {
+				return word
+			}
+			return finite.format(n)
+		},
 	}
 }
 

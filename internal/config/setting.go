@@ -146,6 +146,14 @@ func (t then) read(p place) {
 
 func text(s string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: s} }
 
+func textList(words []string) *yaml.Node {
+	list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
+	for _, word := range words {
+		list.Content = append(list.Content, text(word))
+	}
+	return list
+}
+
 // oneOf is the form of a value that is one of a few words.
 func oneOf[T any](kind string, values ...T) form[T] {
 	format := func(v T) string { return fmt.Sprint(v) }

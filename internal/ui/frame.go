@@ -144,7 +144,7 @@ func (f *Frame) detail(d *engine.DependencyStatus, demandRows int) []string {
 		lines = append(lines, f.paint(cell{fmt.Sprintf("%-*s", labelWidth, label), dim})+chart+f.paint(cell{note, dim}))
 	}
 
-	row("circuit", f.circuitLine(data), fmt.Sprintf("  %s, open %s", words.Count(int(d.Trips), "trip"), words.Duration(seconds(d.OpenSeconds))))
+	row("circuit", f.circuitLine(data), fmt.Sprintf("  %s, open %s", words.Count(d.Trips, "trip"), words.Duration(seconds(d.OpenSeconds))))
 	var allowance float64
 	if d.Advice != nil {
 		allowance = d.Advice.Allowance

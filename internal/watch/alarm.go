@@ -139,7 +139,7 @@ func lastAnswer(v *policy.View) string {
 }
 
 func measureTrips(f *facts, _ float64) (float64, string) {
-	return float64(f.trips), words.Count(int(f.trips), "trip") + " in " + words.Duration(tripWindow)
+	return float64(f.trips), words.Count(f.trips, "trip") + " in " + words.Duration(tripWindow)
 }
 
 // measureErrors leaves out throttles, which pacing deals with. While a circuit

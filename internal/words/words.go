@@ -2,6 +2,7 @@
 package words
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -66,10 +67,12 @@ func Percent(share float64) string {
 	return strconv.FormatFloat(100*share, 'f', 0, 64) + "%"
 }
 
-// Count writes n of a thing whose plural ends in s.
-func Count(n int, thing string) string {
-	if n != 1 {
+// Count writes n of a thing whose plural ends in s or ries: 1 trip, 2 trips, 3 retries.
+func Count[N int | uint64](n N, thing string) string {
+	if stem, ok := strings.CutSuffix(thing, "ry"); ok && n != 1 {
+		thing = stem + "ries"
+	} else if n != 1 {
 		thing += "s"
 	}
-	return strconv.Itoa(n) + " " + thing
+	return fmt.Sprint(n, " ", thing)
 }

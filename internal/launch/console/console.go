@@ -72,7 +72,7 @@ func (c *Console) Reclaim() {
 		_, _ = c.w.Write(c.held) // there is nowhere else to report a failure
 	}
 	if c.dropped > 0 {
-		ui.Logger(c.w).Warn("and " + count(c.dropped, "more warning", "more warnings"))
+		ui.Logger(c.w).Warn("and " + words.Count(c.dropped, "more warning"))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/words"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -65,7 +66,7 @@ func (l *Ledger) Summary() (lines []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, subject := range slices.Sorted(maps.Keys(l.entries)) {
-		lines = append(lines, count(l.entries[subject].answers, "answer", "answers")+" "+subject)
+		lines = append(lines, words.Count(l.entries[subject].answers, "answer")+" "+subject)
 	}
 	return lines
 }

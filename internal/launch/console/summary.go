@@ -16,10 +16,10 @@ func Summary(a engine.Activity) string {
 		parts = append(parts, "waited "+words.Duration(a.Waited))
 	}
 	if a.Retries > 0 {
-		parts = append(parts, count(a.Retries, "retry", "retries"))
+		parts = append(parts, words.Count(a.Retries, "retry"))
 	}
 	if a.Trips > 0 {
-		parts = append(parts, count(a.Trips, "trip", "trips"))
+		parts = append(parts, words.Count(a.Trips, "trip"))
 	}
 	if len(parts) == 0 {
 		return ""
@@ -27,12 +27,5 @@ func Summary(a engine.Activity) string {
 	if a.Errors > 0 {
 		parts = append(parts, fmt.Sprint(a.Errors, " failed"))
 	}
-	return count(a.Calls, "call", "calls") + ": " + strings.Join(parts, ", ")
-}
-
-func count(n uint64, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprint(n, " ", many)
+	return words.Count(a.Calls, "call") + ": " + strings.Join(parts, ", ")
 }
