@@ -1,17 +1,11 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/ui"
 )
@@ -54,29 +48,4 @@ Some coding agents ignore these variables. Start those with weir run.`,
 	_ = cmd.RegisterFlagCompletionFunc("shell", // fails only for a flag that is not defined
 		cobra.FixedCompletions([]string{"sh", "fish", "powershell"}, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
-}
-
-// findGateway returns the gateway at listen, or else the one that is running,
-// or else the one that a plain weir serve would start.
-func findGateway(ctx context.Context, g *globals, listen string, log *slog.Logger) (gateway.Address, error) {
-	card, running := gateway.Card{URL: strings.TrimSuffix(listen, "/")}, false
-	if !strings.Contains(listen, "://") {
-		card.URL = gateway.LocalURL(hostPort(cmp.Or(listen, defaultListen)))
-	}
-	if dir, err := g.gateways(); err == nil {
-		card = dir.Get(card.URL)
-		if listen == "" {
-			var found gateway.Card
-			if found, running = dir.Running(ctx); running {
-				card = found
-			}
-		}
-	}
-	if listen == "" && !running {
-		log.Warn("no weir serve is running on this state; start one at " + card.URL)
-	}
-	if card.OwnToken && userToken() == "" {
-		return gateway.Address{}, errors.New("the gateway at " + card.URL + " was started with WEIR_TOKEN; set that here too")
-	}
-	return gateway.Address{URL: card.URL, Token: cmp.Or(card.Token, userToken())}, nil
 }

@@ -7,8 +7,11 @@ import (
 	"os"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/ui"
 )
 
 const tokenVariable = "WEIR_TOKEN"
@@ -52,6 +55,18 @@ func (g *globals) openShared() (*weir.Weir, error) {
 		return nil, errors.Join(errors.New("nothing was changed: "+warning), w.Close())
 	}
 	return w, nil
+}
+
+// openToWatch is open for a command that makes no calls. One that stays raises and
+// delivers alarms like any other process, and shows them itself.
+func (g *globals) openToWatch(cmd *cobra.Command, stays bool) (*weir.Weir, error) {
+	if !stays {
+		return g.open(ui.Logger(cmd.ErrOrStderr()))
+	}
+	if _, err := g.loadConfig(); err != nil {
+		return nil, err
+	}
+	return g.open(slog.New(slog.DiscardHandler))
 }
 
 // userToken returns the token that the user has chosen for gateways, if any.

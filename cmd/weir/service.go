@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -182,37 +181,4 @@ func (s *service) drain(stops <-chan os.Signal) {
 	} else {
 		s.log.Info("stopped")
 	}
-}
-
-// publish settles the gateway's token and leaves the card that weir env reads.
-// A generated token outlives the process, so that shells survive a restart.
-func publish(g *globals, addr net.Addr, o *gateway.Options) (withdraw func(), err error) {
-	dir, err := g.gateways()
-	card := gateway.Card{URL: o.URL(addr), Started: time.Now()}
-	var saved string
-	if err == nil {
-		saved = dir.Get(card.URL).Token
-	}
-	generate := o.Token == "" && o.NeedsToken(addr)
-	if generate {
-		o.Token = cmp.Or(saved, rand.Text())
-	}
-	// A WEIR_TOKEN that came from weir env is still the generated one.
-	if generate || o.Token == saved {
-		card.Token = o.Token
-	}
-	card.OwnToken = card.Token != o.Token
-
-	if err == nil {
-		err = dir.Put(card)
-	}
-	switch {
-	case err != nil && generate && saved == "":
-		return nil, fmt.Errorf("this gateway needs a token and cannot save one (%w); set WEIR_TOKEN", err)
-	case err != nil:
-		o.Logger.Warn("weir env may need --listen to find this gateway", "cause", err)
-	case card.Token == "":
-		return func() { _ = dir.Remove(card.URL) }, nil // a card left behind is seen to be stale
-	}
-	return func() {}, nil
 }

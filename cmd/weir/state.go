@@ -2,16 +2,12 @@ package main
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/weirredis"
 )
 
@@ -37,22 +33,4 @@ func (g *globals) redis() (weir.Store, error) {
 	}
 	logging.Disable() // go-redis would write on the agent's screen what the store says once
 	return store, nil
-}
-
-// gateways returns where weir serve leaves word for weir env. That concerns one
-// machine and holds tokens, so it is never in Redis.
-func (g *globals) gateways() (gateway.Directory, error) {
-	store, err := g.redis()
-	if err != nil {
-		return "", err
-	}
-	dir := g.stateName()
-	if dir == "" || store != nil {
-		dir, err = os.UserCacheDir()
-		dir = filepath.Join(dir, "weir")
-	}
-	if store != nil {
-		dir = filepath.Join(dir, fmt.Sprintf("redis-%.8x", sha256.Sum256([]byte(store.String()))))
-	}
-	return gateway.Directory(filepath.Join(dir, "gateways")), err
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/json"
 	"io"
-	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,16 +52,4 @@ It reads the shared state, so it covers all weir processes and none need be runn
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with every field")
 	last.addTo(cmd, "report on the last `duration` alone, like 12h")
 	return cmd
-}
-
-// openToWatch is open for a command that makes no calls. One that stays raises and
-// delivers alarms like any other process, and shows them itself.
-func (g *globals) openToWatch(cmd *cobra.Command, stays bool) (*weir.Weir, error) {
-	if !stays {
-		return g.open(ui.Logger(cmd.ErrOrStderr()))
-	}
-	if _, err := g.loadConfig(); err != nil {
-		return nil, err
-	}
-	return g.open(slog.New(slog.DiscardHandler))
 }

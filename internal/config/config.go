@@ -1,9 +1,9 @@
 // Package config reads weir's configuration file and writes out what is in
 // effect.
 //
-// Each key is one line in keys.go, which names it, binds it to a field and
-// gives its form. Reading, suggestions for misspelt keys and writing all follow
-// from that line.
+// Each key is one line of the schema that begins in keys.go. The line names it,
+// binds it to a field and gives its form. Reading, suggestions for misspelt keys
+// and writing all follow from that.
 package config
 
 import (
@@ -11,18 +11,14 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/weir/weir/internal/mcp"
-	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/watch"
 	"github.com/weir/weir/weirhttp"
 )
@@ -143,67 +139,6 @@ func (c *Config) upstream(name string) *upstream {
 func (c *Config) find(name string) *upstream {
 	if i := slices.IndexFunc(c.upstreams, func(u *upstream) bool { return u.Name == name }); i >= 0 {
 		return c.upstreams[i]
-	}
-	return nil
-}
-
-// SetURL points an upstream at rawURL, adding the upstream if it is new. A key
-// from key_env does not follow it to another origin.
-func (c *Config) SetURL(name, rawURL string) error {
-	rawURL, err := parseURL(strings.TrimSpace(rawURL))
-	if err != nil {
-		return err
-	}
-	u := c.upstream(name)
-	if origin(rawURL) != origin(u.WithDefaults().URL) {
-		u.Key, u.keyEnv, u.hasURL = "", "", false
-	}
-	u.URL = rawURL
-	return nil
-}
-
-// SetAPI sets the wire format of an upstream, adding the upstream if it is new.
-func (c *Config) SetAPI(name string, api weirhttp.API) { c.upstream(name).API = api }
-
-func origin(rawURL string) string {
-	u, err := url.Parse(rawURL)
-	if err != nil {
-		return ""
-	}
-	return u.Scheme + "://" + strings.ToLower(u.Host)
-}
-
-// SetMaxWait sets max_wait for every upstream and model, whatever the file
-// says. Zero means that no call waits.
-func (c *Config) SetMaxWait(d time.Duration) {
-	for _, u := range c.upstreams {
-		u.Policy.MaxWait = max(d, policy.NoWait)
-		for model, p := range u.Models {
-			p.MaxWait = u.Policy.MaxWait
-			u.Models[model] = p
-		}
-	}
-}
-
-// SetDefaultMaxWait sets max_wait for the model APIs that have none yet.
-func (c *Config) SetDefaultMaxWait(d time.Duration) {
-	for _, u := range c.upstreams {
-		if u.Policy.MaxWait == 0 && u.isModel() {
-			u.Policy.MaxWait = d
-		}
-	}
-}
-
-// SetStream sets stream for every model API, whatever the file says.
-func (c *Config) SetStream(text string) error {
-	stream, err := streams().parse(text)
-	if err != nil {
-		return err
-	}
-	for _, u := range c.upstreams {
-		if u.isModel() {
-			u.Stream = stream
-		}
 	}
 	return nil
 }

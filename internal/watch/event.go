@@ -111,7 +111,8 @@ func printable(s string, most int) string {
 }
 
 func decodeEvent(entry state.Entry) (e Event, ok bool) {
-	return e, json.Unmarshal(entry.Data, &e) == nil
+	ok = json.Unmarshal(entry.Data, &e) == nil
+	return e, ok
 }
 
 var eventLogs = [...]state.Log{state.EventLog, state.FallbackLog}
