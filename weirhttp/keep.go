@@ -1,6 +1,7 @@
 package weirhttp
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -160,10 +161,9 @@ type keptRead struct {
 
 func (r *recording) storeRead(s cache.Store, body []byte) error {
 	t := &r.target
-	if strings.Contains(r.header.Get("Content-Type"), "json") {
-		if text, err := r.memory.budget.decode(r.header, body, maxRecording); err == nil && reportsError(r.header, text) {
-			return nil
-		}
+	text, err := r.memory.budget.decode(r.header, body, maxRecording)
+	if err == nil && strings.Contains(r.header.Get("Content-Type"), "json") && reportsError(r.header, text) {
+		return nil
 	}
 	maps.DeleteFunc(r.header, func(name string, _ []string) bool { // what was true only then
 		return name == "Set-Cookie" || name == "Retry-After" || hasPrefixFold(name, "Weir-") ||
@@ -172,6 +172,12 @@ func (r *recording) storeRead(s cache.Store, body []byte) error {
 	head, err := json.Marshal(keptRead{r.header, variant(t.req.Header, r.header)})
 	if err != nil {
 		return err
+	}
+	// Links to further pages often repeat the key, which must not reach the disk.
+	for _, secret := range t.secrets() {
+		if len(secret) >= shortestToken && (bytes.Contains(head, []byte(secret)) || bytes.Contains(text, []byte(secret))) {
+			return nil
+		}
 	}
 	key, err := t.key()
 	if err != nil {
