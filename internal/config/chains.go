@@ -121,7 +121,7 @@ func (c *Config) checkKey(key fallback.Key) error {
 		return errors.New("needs a name or a * after the slash")
 	case len(c.covered(key)) == 0:
 		return c.notAnUpstream(name)
-	case u != nil && u.api() == weirhttp.HTTP && name != "github" && rest != "" && rest != "*":
+	case u != nil && u.api() == weirhttp.HTTP && u.mcp.Command == nil && name != "github" && rest != "" && rest != "*":
 		return fmt.Errorf("an HTTP tool has one chain for all its paths; write %s alone", name)
 	}
 	return nil

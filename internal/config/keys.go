@@ -149,6 +149,9 @@ func (u *upstream) check() error {
 	if u.hasURL || u.WithDefaults().URL != "" {
 		return nil
 	}
+	if u.mcp.Command != nil {
+		return nil // What it lacks is api: mcp, as its command has reported.
+	}
 	var builtins []string
 	for _, b := range weirhttp.Builtins() {
 		builtins = append(builtins, b.Name)

@@ -95,6 +95,11 @@ func TestCommandFindsItsSettingsOrANameOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestServerWithoutItsAPIIsNotTakenForAnHTTPTool(t *testing.T) {
+	equal(t, "problems", problems(t, "upstreams: {search: {command: a}}\nfallbacks: {search/find: [cache]}"),
+		"weir.yaml:1: upstreams.search.command: has no effect unless api is mcp; set api, or remove this key")
+}
+
 func TestMistakesInAnMCPServerAreNamed(t *testing.T) {
 	for keys, want := range map[string]string{
 		"api: mcp":                                             "needs a command",
