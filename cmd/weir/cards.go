@@ -88,7 +88,7 @@ func findGateway(ctx context.Context, g *globals, listen string, log *slog.Logge
 		log.Warn("no weir serve is running on this state; start one at " + card.URL)
 	}
 	if card.OwnToken && userToken() == "" {
-		return gateway.Address{}, errors.New("the gateway at " + card.URL + " was started with WEIR_TOKEN; set that here too")
+		return gateway.Address{}, errors.New("the gateway at " + card.URL + " was given its token by WEIR_TOKEN or --token-file; set WEIR_TOKEN to it here")
 	}
 	return gateway.Address{URL: card.URL, Token: cmp.Or(card.Token, userToken())}, nil
 }

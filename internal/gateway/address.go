@@ -2,6 +2,8 @@ package gateway
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"net/url"
@@ -49,7 +51,9 @@ func (o *Options) URL(addr net.Addr) string {
 	return "https" + strings.TrimPrefix(local, "http")
 }
 
-// Answers reports whether a gateway is running at that URL.
+// Answers reports whether a gateway is running at that URL. A certificate that
+// this process does not trust is answer enough: callers may have an authority of
+// their own, and each checks it before sending anything.
 func Answers(ctx context.Context, gatewayURL string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -60,7 +64,8 @@ func Answers(ctx context.Context, gatewayURL string) bool {
 	// A bare transport takes no proxy and follows no redirect.
 	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
 	if err != nil {
-		return false
+		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+		return untrusted
 	}
 	defer resp.Body.Close()
 	return resp.Header.Get(healthHeader) != ""

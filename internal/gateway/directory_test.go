@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/certtest"
 )
 
 func TestLatestGatewayThatAnswersIsFound(t *testing.T) {
@@ -31,6 +33,21 @@ func TestLatestGatewayThatAnswersIsFound(t *testing.T) {
 	}
 	if c, _ := dir.Running(t.Context()); c.URL != older {
 		t.Errorf("found %v, want %s", c, older)
+	}
+}
+
+func TestGatewayWithAPrivateAuthorityIsFound(t *testing.T) {
+	certificate := certtest.NewAuthority(t).Issue("127.0.0.1").Certificate
+	dir, gateway := Directory(t.TempDir()), start(t, setup{Options: Options{Certificate: &certificate}})
+	if err := dir.Put(Card{URL: gateway.Address().URL}); err != nil {
+		t.Fatal(err)
+	}
+	if _, ok := dir.Running(t.Context()); !ok {
+		t.Error("it was not found")
+	}
+	gateway.Close()
+	if _, ok := dir.Running(t.Context()); ok {
+		t.Error("it was found after it had stopped")
 	}
 }
 
