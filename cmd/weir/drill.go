@@ -181,6 +181,7 @@ func (f *drillFlags) solo(cmd *cobra.Command, program string, s drill.Scenario, 
 		return err
 	}
 	if f.json {
+		fmt.Fprintln(cmd.OutOrStdout()) // The agent's last line may be unfinished.
 		err = json.NewEncoder(cmd.OutOrStdout()).Encode(result)
 	} else {
 		fmt.Fprintln(cmd.ErrOrStderr())
