@@ -57,6 +57,7 @@ type Ticket struct {
 	bypassed bool // it left while the record was calm, and has no number of its own
 	passed   bool // its first content has been counted
 	stalled  bool // it has been counted as failed already
+	blind    bool // it left before any limit had been announced
 	oversize bool // it is far over an announced limit, and left for the dependency to judge
 	cost     cost
 	drawn    cost // by all attempts up to this one
@@ -108,6 +109,7 @@ func (r *Record) Admit(p *Policy, c *Call, me *Presence, clock Instant) (Ticket,
 	}
 	r.meters.prepare(&p.Limits, now)
 	r.silent.fade(now)
+	t.blind = !r.meters.anyAnnounced()
 	if t.oversize = r.meters.oversize(&t.cost); t.oversize {
 		t.cost = cost{Requests: 1, usedTokens: t.cost[usedTokens]}
 	}

@@ -118,7 +118,7 @@ func (r *Record) Merge(base, mine *Record, clock Instant) {
 			}
 		}
 		r.sent += mine.sent - base.sent
-		r.lastSent, r.recent = max(r.lastSent, mine.lastSent.Add(shift)), max(r.recent, mine.recent)
+		r.lastSent, r.recent = max(r.lastSent, mine.lastSent.Add(shift)), max(mine.recent, min(r.recent+float64(mine.sent-base.sent), r.recent+mine.recent))
 	}
 	r.answered, r.absorbed = r.answered || mine.answered, max(r.absorbed, mine.absorbed)
 	r.lastByte, r.touched = max(r.lastByte, mine.lastByte.Add(shift)), max(r.touched, mine.touched.Add(shift))

@@ -104,8 +104,8 @@ func (m *meter) wait(need, before float64, now Instant) time.Duration {
 func (m *meter) gap(need float64) time.Duration { return seconds(need / m.refill()) }
 
 // read sets the level from r, which describes the moment at which t was admitted.
-func (m *meter) read(r *Reading, t *Ticket, k *tokens, latency time.Duration, now Instant) {
-	first := m.seen == 0
+func (m *meter) read(r *Reading, t *Ticket, rec *Record, now Instant) {
+	k, first := &rec.tokens, m.seen == 0
 	m.seen = now
 	if m.unit >= InFlight {
 		m.limit, m.level, m.rate, m.stepped, m.full = r.Limit, r.Remaining, 1, true, now.Add(r.Reset)
@@ -136,7 +136,17 @@ func (m *meter) read(r *Reading, t *Ticket, k *tokens, latency time.Duration, no
 	}
 	// Attempts that left just before t may have arrived just after it, and
 	// taken up to all that it left.
-	least := most - min(t.near[m.unit], r.Remaining)
+	doubt := t.near[m.unit]
+	if t.blind { // Its burst was unpaced, and each attempt may have had to connect.
+		doubt = max(doubt, float64(t.others)*t.cost[m.unit])
+	}
+	least := most - min(doubt, r.Remaining)
+	// However such a burst is counted, what was accepted of it left no debt.
+	if t.blind && !m.stepped && first {
+		least = max(least, min(m.refill()*now.Sub(rec.lastSent).Seconds(), m.limit))
+	} else if t.blind && !m.stepped {
+		most = max(most, min(m.refill()*now.Sub(t.at).Seconds(), m.level))
+	}
 	if first {
 		m.level = least
 		return
@@ -147,7 +157,7 @@ func (m *meter) read(r *Reading, t *Ticket, k *tokens, latency time.Duration, no
 	}
 	level := clamp(m.level, least, most)
 	if !m.stepped {
-		m.learn(m.level-level, since, latency)
+		m.learn(m.level-level, since, rec.latency)
 	}
 	m.level = level
 }

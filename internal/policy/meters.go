@@ -77,6 +77,15 @@ func (ms *meters) find(r *Reading) *meter {
 	return nil
 }
 
+func (ms *meters) anyAnnounced() bool {
+	for i := range ms.n {
+		if !ms.all[i].configured {
+			return true
+		}
+	}
+	return false
+}
+
 // slots returns the announced cap on attempts in flight, or Off.
 func (ms *meters) slots() int {
 	slots := Off
@@ -89,16 +98,15 @@ func (ms *meters) slots() int {
 }
 
 // perSecond returns the slowest announced refill of requests that is stated by
-// the minute or less, or zero.
-func (ms *meters) perSecond() float64 {
-	var rate float64
+// the minute or less, or zero, and how many of that limit are used.
+func (ms *meters) perSecond(now Instant) (rate, used float64) {
 	for i := range ms.n {
 		m := &ms.all[i]
 		if !m.configured && m.unit == Requests && m.rate > 0 && m.limit/m.rate < 2*time.Minute.Seconds() && (rate == 0 || m.rate < rate) {
-			rate = m.rate
+			rate, used = m.rate, m.limit-m.levelAt(now)
 		}
 	}
-	return rate
+	return rate, used
 }
 
 // oversize reports whether c is far more than an announced limit ever allows.

@@ -101,6 +101,7 @@ func TestAnnouncedLimitsAreFollowed(t *testing.T) {
 
 func TestOnlyTheLatestSentReadingCounts(t *testing.T) {
 	b := newBench()
+	b.learn(Reading{Limit: 100, Remaining: 13, Window: 24 * time.Hour})
 	for range 2 {
 		b.admit(Size{})
 		b.pass(time.Second)
@@ -236,4 +237,22 @@ func TestInvariantsHoldWhateverHappens(t *testing.T) {
 			t.Fatalf("a day later: %+v", v)
 		}
 	})
+}
+
+func TestFirstReadingOfAnUnpacedBurstIsNeitherBelievedNorFeared(t *testing.T) {
+	for name, test := range map[string]struct {
+		first     int
+		remaining float64
+	}{"a late one that arrived first": {20, 31}, "an early one that arrived last": {2, 0}} {
+		b := newBench()
+		for range 32 { // They use up the 32 in hand.
+			b.admit(Size{})
+			b.pass(2 * time.Millisecond)
+		}
+		b.pass(200 * time.Millisecond)
+		b.settle(test.first, Result{Readings: []Reading{{Limit: 1200, Remaining: test.remaining, Window: time.Minute}}})
+		if n, _ := b.drain(Size{}); n < 3 || n > 5 {
+			t.Errorf("after %s, %d left on a refill of 5", name, n)
+		}
+	}
 }

@@ -160,7 +160,7 @@ func (r *Record) pause(d time.Duration, now Instant) {
 func (r *Record) read(t *Ticket, readings []Reading, now Instant) {
 	for i := range readings {
 		if m := r.meters.announced(&readings[i], now); m != nil {
-			m.read(&readings[i], t, &r.tokens, r.latency, now)
+			m.read(&readings[i], t, r, now)
 		}
 	}
 }

@@ -130,6 +130,8 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 		s.begin(r, t, n, hint, inFlight, now)
 	case s.guess == aCap && likeCap && others >= s.cap.known:
 		s.cap.confirm(min(t.others, inFlight), hint, now)
+	case s.guess == aCap && hint <= longestCapHint && s.cap.miscounted(others, n):
+		s.cap.recount(others, hint, now)
 	case s.guess == aCap && lone && others < s.cap.known:
 	case s.guess == aCap:
 		s.guess = aRate
@@ -152,8 +154,9 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 
 // begin makes the first guess.
 func (s *silent) begin(r *Record, t *Ticket, n float64, hint time.Duration, inFlight int, now Instant) {
-	// A limit stated by the minute may be enforced by the second.
-	if announced := r.meters.perSecond(); announced > 0 && r.recent >= announced/2 {
+	// A limit stated by the minute may be enforced by the second. Its readings
+	// show the calls of processes that have yet to tell of them.
+	if announced, used := r.meters.perSecond(now); announced > 0 && max(r.recent, used) >= announced/2 {
 		s.guess = aRate
 		s.rate.assume(announced, now)
 		return
