@@ -65,7 +65,9 @@ func (c *cell) swap(record []byte, u policy.Urgency) bool {
 	case err != nil:
 		c.isolate()
 	case taken:
-		c.adopt(offer, before)
+		if c.adopt(offer, before); c.due && !c.dirty() && c.timer.Stop() {
+			c.due = false // What it was set for has gone along.
+		}
 	default:
 		c.adopt(edition(last), c.base.record())
 	}

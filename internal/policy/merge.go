@@ -59,7 +59,10 @@ func (r *Record) Urgency(was, base *Record, peers int) Urgency {
 		return Agreed
 	}
 	before, after := was.line.total(), r.line.total()
-	if before.Waiting+after.Waiting > 0 && before != after || r.meters.n > was.meters.n || r.answered != was.answered {
+	// Each swap makes others lose theirs, so only what would let another call
+	// leave, or stop one from overtaking, is worth one of its own.
+	freed := after.InFlight < before.InFlight && after.Waiting > 0 && r.freeSlots < Off/2
+	if freed || after.Waiting < before.Waiting || after.Priority > before.Priority || r.meters.n > was.meters.n || r.answered != was.answered {
 		return Prompt
 	}
 	return Lazy
@@ -180,9 +183,13 @@ func (t *tally) goodSince(base *tally) (good uint32) {
 	return good
 }
 
-// total sums the seats' counts.
+// total sums the seats' counts, and finds the highest priority that waits.
 func (l *line) total() (sum Presence) {
+	sum.Priority = Low - 1
 	for i := range l.seats[:l.n] {
+		if l.seats[i].Waiting > 0 {
+			sum.Priority = max(sum.Priority, l.seats[i].Priority)
+		}
 		sum.InFlight, sum.Waiting = sum.InFlight+l.seats[i].InFlight, sum.Waiting+l.seats[i].Waiting
 	}
 	return sum

@@ -99,6 +99,8 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 		s.accepted = min(s.accepted, r.accepted())
 		if s.guess == aCap && t.at >= s.cap.since.Add(-time.Second) {
 			s.cap.lower(inFlight)
+		} else if s.guess == aRate {
+			s.rate.reguess(r.recent)
 		}
 		return
 	}
