@@ -40,8 +40,9 @@ type cell struct {
 	swapped  sync.Cond
 	heard    edition
 
-	timer *time.Timer // runs send
-	due   bool        // whether it is set
+	timer  *time.Timer // runs send
+	due    bool        // whether it is set
+	prompt bool        // to run at once
 }
 
 func newCell(l *ledger) *cell {

@@ -97,7 +97,7 @@ func (c *cell) sendWithin(wait time.Duration) {
 	if c.isolated || c.due && wait > 0 {
 		return
 	}
-	c.due = true
+	c.due, c.prompt = true, wait == 0
 	if c.timer == nil {
 		c.timer = time.AfterFunc(wait, c.send)
 	} else {
@@ -105,14 +105,19 @@ func (c *cell) sendWithin(wait time.Duration) {
 	}
 }
 
-// send swaps in the changes that could wait. If it loses, it leaves room for
-// those that cannot before it tries again.
+// send swaps in the changes that could wait. If it loses and nobody is waiting to
+// hear of them, it leaves room for those that cannot before it tries again.
 func (c *cell) send() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.due = false; !c.offer() {
-		c.due = false
-		c.sendWithin(rand.N(4*c.member.rtt() + time.Millisecond))
+	prompt := c.prompt
+	if c.due, c.prompt = false, false; c.offer() {
+		return
+	}
+	if c.due = false; prompt || c.prompt {
+		c.sendWithin(0)
+	} else {
+		c.sendWithin(1 + rand.N(4*c.member.rtt()+time.Millisecond))
 	}
 }
 

@@ -61,7 +61,7 @@ func (r *Record) Urgency(was, base *Record, peers int) Urgency {
 	before, after := was.line.total(), r.line.total()
 	// Each swap makes others lose theirs, so only what would let another call
 	// leave, or stop one from overtaking, is worth one of its own.
-	freed := after.InFlight < before.InFlight && after.Waiting > 0 && r.freeSlots < Off/2
+	freed := after.InFlight < before.InFlight && after.Waiting > 0 && (r.freeSlots < Off/2 || r.silent.guess != noLimit)
 	if freed || after.Waiting < before.Waiting || after.Priority > before.Priority || r.meters.n > was.meters.n || r.answered != was.answered {
 		return Prompt
 	}

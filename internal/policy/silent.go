@@ -98,9 +98,10 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 		// It left before the last slowdown, and is part of the same event.
 		s.accepted = min(s.accepted, r.accepted())
 		if s.guess == aCap && t.at >= s.cap.since.Add(-time.Second) {
-			s.cap.lower(inFlight)
-		} else if s.guess == aRate {
-			s.rate.reguess(r.recent)
+			s.cap.correct(inFlight)
+		} else if s.guess == aRate && s.rate.untried() {
+			// It may have been guessed before other processes told of their attempts.
+			s.begin(r, t, 0, hint, inFlight, now)
 		}
 		return
 	}
@@ -116,7 +117,7 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 	lone := s.strays.note(n, now.Sub(s.from), c.refusals > 1 && s.guess == noLimit)
 	others := int64(t.others)
 	likeCap := others >= max(s.proven, 1) && hint <= longestCapHint
-	if !likeCap || others != s.capAt {
+	if off := max(others-s.capAt, s.capAt-others); !likeCap || off > min(others/4, 1) {
 		s.capLike = 0
 	}
 	if s.capAt = others; likeCap {

@@ -56,10 +56,11 @@ func (c *silentCap) recount(others int64, hint time.Duration, now Instant) {
 	}
 }
 
-// lower corrects a first guess that counted attempts since refused.
-func (c *silentCap) lower(inFlight int) {
+// correct mends a first guess that counted attempts since refused, or
+// missed those of other processes.
+func (c *silentCap) correct(inFlight int) {
 	if c.confirmed == 1 {
-		c.known = min(c.known, int64(max(inFlight, 1)))
+		c.known = int64(max(inFlight, 1))
 		c.allowed = c.known
 	}
 }

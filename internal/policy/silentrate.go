@@ -99,14 +99,9 @@ func (r *silentRate) begin(recent, n float64, span, hint time.Duration, others i
 	r.restart(now)
 }
 
-// reguess corrects a first guess, not yet tried, that was made before other
-// processes had told of their attempts.
-func (r *silentRate) reguess(recent float64) {
-	if r.guessed && r.taken == 0 && r.rest == 0 && r.proposed == 0 && recent/2 > r.perSecond {
-		was := r.gap()
-		r.perSecond = recent / 2
-		r.next = r.next.Add(r.gap() - was)
-	}
+// untried reports whether the rate is a first guess that rests on nothing yet.
+func (r *silentRate) untried() bool {
+	return r.guessed && r.taken == 0 && r.rest == 0 && r.proposed == 0
 }
 
 // propose notes the average rate of a stretch that was not paced. It may be no
