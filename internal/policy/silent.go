@@ -117,7 +117,7 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 	lone := s.strays.note(n, now.Sub(s.from), c.refusals > 1 && s.guess == noLimit)
 	others := int64(t.others)
 	likeCap := others >= max(s.proven, 1) && hint <= longestCapHint
-	if off := max(others-s.capAt, s.capAt-others); !likeCap || off > min(others/4, 1) {
+	if !likeCap || others != s.capAt {
 		s.capLike = 0
 	}
 	if s.capAt = others; likeCap {
@@ -133,8 +133,6 @@ func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFl
 		s.begin(r, t, n, hint, inFlight, now)
 	case s.guess == aCap && likeCap && others >= s.cap.known:
 		s.cap.confirm(min(t.others, inFlight), hint, now)
-	case s.guess == aCap && hint <= longestCapHint && s.cap.miscounted(others, n):
-		s.cap.recount(others, hint, now)
 	case s.guess == aCap && lone && others < s.cap.known:
 	case s.guess == aCap:
 		s.guess = aRate

@@ -39,23 +39,6 @@ func (c *silentCap) confirm(inFlight int, hint time.Duration, now Instant) {
 	}
 }
 
-// miscounted reports whether a throttle with others in flight, after n accepted
-// attempts, is close enough to a cap that has held to be put down to counting. A
-// call is still counted for a moment after the dependency is done with it, so a
-// test can pass that should not have.
-func (c *silentCap) miscounted(others int64, n float64) bool {
-	return c.known >= 4 && others >= c.known-1 && (c.confirmed > 1 || n >= float64(c.known))
-}
-
-// recount is confirm for such a throttle. Another soon after refutes the cap.
-func (c *silentCap) recount(others int64, hint time.Duration, now Instant) {
-	lowered := others < c.known
-	c.known = min(c.known, others)
-	if c.confirm(int(c.known), hint, now); lowered {
-		c.confirmed = 1
-	}
-}
-
 // correct mends a first guess that counted attempts since refused, or
 // missed those of other processes.
 func (c *silentCap) correct(inFlight int) {

@@ -122,3 +122,9 @@ func TestSlowCallsDoNotLeaveAWrongGuessStanding(t *testing.T) {
 		}
 	}
 }
+
+func TestWindowThatGivesHintsIsNotTakenForACap(t *testing.T) {
+	if s := summarise(Kinds()[6], long, true, unseen, 5); quantile(s.used, 0.5) < 90 {
+		t.Errorf("%+v", s)
+	}
+}
