@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
@@ -193,14 +194,24 @@ func (r *rule) judge(a *Alarms, l state.Label, w alarmWord, f *facts, now policy
 	return to, e
 }
 
-// wants reports whether a has left the alarm of that name on.
-func (a *Alarms) wants(name string) bool {
-	for i := range rules {
-		if rules[i].name == name {
-			return rules[i].threshold(a) != policy.Off
-		}
+// A kind of alarm is an index of rules, or else stateKind.
+const (
+	stateKind  = len(rules)
+	alarmKinds = stateKind + 1
+)
+
+// kindOf counts an alarm that only a later release knows as the state's, which
+// nobody can turn off.
+func kindOf(name string) int {
+	if i := slices.IndexFunc(rules[:], func(r rule) bool { return r.name == name }); i >= 0 {
+		return i
 	}
-	return true
+	return stateKind
+}
+
+// wants reports whether a has left that kind of alarm on.
+func (a *Alarms) wants(kind int) bool {
+	return kind == stateKind || rules[kind].threshold(a) != policy.Off
 }
 
 // Alarm is an alarm that has been raised and not yet cleared.

@@ -13,10 +13,23 @@ const (
 	sendTimeout = 10 * time.Second
 	// staleAfter is the age at which an alarm that was never delivered is dropped.
 	staleAfter = time.Hour
-
-	// placeWord holds how far along the event log a destination has been served.
-	placeWord = leaseWord + 1
 )
+
+// places holds how far along the event log a destination has been served, for
+// each kind of alarm. With one place for all, a process that has turned a kind
+// off would carry the others past it.
+type places [alarmKinds]state.Cursor
+
+var _ [state.Words - 1 - alarmKinds]struct{}
+
+func placeWord(kind int) state.Word { return leaseWord + 1 + state.Word(kind) }
+
+func placesOf(duty state.Ledger) (p places) {
+	for kind := range p {
+		p[kind] = state.Cursor(duty.Word(placeWord(kind)))
+	}
+	return p
+}
 
 // A destination is somewhere that alarms are sent.
 type destination interface {
@@ -25,7 +38,7 @@ type destination interface {
 }
 
 // courier takes alarms from the event log to one destination. All processes that
-// have that destination share one place in the log, and serve it one at a time.
+// have that destination share its places in the log, and serve it one at a time.
 // So an alarm arrives once and in order, whichever process raised it.
 type courier struct {
 	*Sentry
@@ -55,10 +68,10 @@ func (c *courier) close(finish bool) {
 func (c *courier) round() {
 	duty := c.store.Ledger(state.Duties, c.duty)
 	for c.ctx.Err() == nil {
-		place := duty.Word(placeWord)
-		e, next := c.pending(state.Cursor(place))
+		served := placesOf(duty)
+		e, next := c.pending(served)
 		if e == nil {
-			duty.SwapWord(placeWord, place, uint64(next))
+			c.advance(duty, next)
 			return
 		}
 		mine, ok := lease(duty, c.store.Now(), sendTimeout*3/2)
@@ -66,26 +79,50 @@ func (c *courier) round() {
 			return
 		}
 		var rest time.Duration
-		if duty.Word(placeWord) == place { // Otherwise another process has just delivered it.
+		if placesOf(duty) == served { // Otherwise another process may have just delivered it.
 			if rest = c.deliver(e); rest == 0 {
-				duty.SwapWord(placeWord, place, uint64(next))
+				c.advance(duty, next)
 			}
 		}
 		duty.SwapWord(leaseWord, mine, uint64(c.store.Now().Add(rest)))
 	}
 }
 
-// pending returns the first event to deliver from place on, if there is one, and
-// the place after all that it has read.
-func (c *courier) pending(place state.Cursor) (*Event, state.Cursor) {
+// pending returns the first event that c should deliver, if there is one, and the
+// place after all that it has read.
+func (c *courier) pending(served places) (*Event, state.Cursor) {
+	place := served[stateKind]
+	for kind := range served {
+		if c.alarms.wants(kind) {
+			place = min(place, served[kind])
+		}
+	}
 	fresh := c.store.Seek(state.EventLog, c.store.Now().Add(-staleAfter))
 	for _, entry := range c.store.Entries(state.EventLog, max(place, fresh)) {
 		place = entry.Next
-		if e, ok := decodeEvent(entry); ok && e.Alarm != "" && c.alarms.wants(e.Alarm) {
+		e, ok := decodeEvent(entry)
+		if kind := kindOf(e.Alarm); ok && e.Alarm != "" && c.alarms.wants(kind) && place > served[kind] {
 			return &e, place
 		}
 	}
 	return nil, place
+}
+
+// advance moves the place of each kind that c delivers up to next.
+func (c *courier) advance(duty state.Ledger, next state.Cursor) {
+	for kind := range alarmKinds {
+		if !c.alarms.wants(kind) {
+			continue
+		}
+		// A swap is tried again only if another process has moved the place meanwhile.
+		for word, tried := placeWord(kind), uint64(next); ; {
+			from := duty.Word(word)
+			if from >= uint64(next) || from == tried || duty.SwapWord(word, from, uint64(next)) {
+				break
+			}
+			tried = from
+		}
+	}
 }
 
 // deliver returns how long to wait before trying again, or zero if e is done with.

@@ -76,9 +76,35 @@ func TestAlarmOfAProcessWithNoDestinationIsDeliveredOnceByThoseWithOne(t *testin
 		bare.Record(Event{Kind: Raised, Alarm: "trips", Text: "turned off"})
 		bare.Record(Event{Kind: Cleared, Alarm: "open", Text: "cleared"})
 		time.Sleep(time.Minute)
-		process(t, dir, Alarms{}, in)
+		process(t, dir, Alarms{Trips: policy.Off}, in)
 		time.Sleep(time.Minute)
 		in.expect(t, "raised", "cleared")
+	})
+}
+
+func TestAlarmThatOneProcessHasTurnedOffIsStillDeliveredByAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, in := t.TempDir(), &inbox{}
+		noTrips, _ := process(t, dir, Alarms{Trips: policy.Off}, in)
+		process(t, dir, Alarms{OpenFor: policy.Forever}, in)
+		for _, name := range []string{"trips", "open", "spent"} {
+			noTrips.Record(Event{Kind: Raised, Alarm: name, Text: name})
+		}
+		time.Sleep(time.Minute)
+		in.expect(t, "open", "spent", "trips")
+	})
+}
+
+func TestOnlyAProcessWithNoSettingsForAlarmsGivesWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		process(t, dir, Alarms{Trips: policy.Off}, nil)
+		bare, _ := process(t, dir, Alarms{}, nil)
+		caller, _ := process(t, dir, Alarms{Command: []string{"page-me"}}, nil)
+		time.Sleep(time.Minute)
+		if !bare.givesWay() || caller.givesWay() {
+			t.Errorf("with no settings it gives way: %v; with a destination: %v", bare.givesWay(), caller.givesWay())
+		}
 	})
 }
 

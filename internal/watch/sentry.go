@@ -47,7 +47,7 @@ type Sentry struct {
 	alarms Alarms
 	log    *slog.Logger
 	every  time.Duration
-	// chosen says that some threshold is not the default.
+	// chosen says that a person has set the alarms: a threshold, or where they go.
 	chosen bool
 
 	// changed says that a circuit has opened or closed since the last inspection.
@@ -61,7 +61,7 @@ type Sentry struct {
 func newSentry(s state.Store, o Options) *Sentry {
 	w := &Sentry{store: s, alarms: o.Alarms.WithDefaults(), log: cmp.Or(o.Logger, slog.Default()), stopHook: func() {}}
 	w.every = min(max(w.alarms.OpenFor/4, FollowEvery), inspectEvery)
-	w.chosen = w.alarms.thresholds() != Alarms{}.WithDefaults().thresholds()
+	w.chosen = w.alarms.thresholds() != Alarms{}.WithDefaults().thresholds() || o.Alarms.Webhook != "" || len(o.Alarms.Command) > 0
 	return w
 }
 
@@ -146,8 +146,8 @@ func (w *Sentry) inspect() {
 	}
 }
 
-// givesWay reports whether w has the default thresholds while another process has
-// chosen ones. A program that knows nothing of them must not overrule them.
+// givesWay reports whether w has no settings for alarms while another process has
+// some. A program that knows nothing of them must not overrule them.
 func (w *Sentry) givesWay() bool {
 	presence, now := w.store.Ledger(state.Duties, "choose thresholds"), w.store.Now()
 	word := presence.Word(leaseWord)
