@@ -3,12 +3,11 @@ package weirtest
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"io"
 	"net"
 	"net/http"
 	"time"
-
-	"github.com/tidwall/gjson"
 )
 
 // An exchange is one request and the means to answer it.
@@ -120,7 +119,7 @@ func (x *exchange) contentType(r *reply) string {
 	switch {
 	case x.req.Stream:
 		return "text/event-stream; charset=utf-8"
-	case x.req.Dialect == Plain && !gjson.Valid(r.text):
+	case x.req.Dialect == Plain && !json.Valid([]byte(r.text)):
 		return "text/plain; charset=utf-8"
 	}
 	return "application/json"

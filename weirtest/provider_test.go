@@ -187,6 +187,7 @@ func TestUnreadableRequestsGetA400ThatSaysWhy(t *testing.T) {
 	simulate(t, weirtest.Config{}, func(t *testing.T, r *rig) {
 		for want, got := range map[string]reply{
 			"not valid JSON":   r.post(sample{path: chat.path, body: "{"}),
+			"valid JSON":       r.post(sample{path: chat.path, body: strings.Repeat("[", 32<<20)}),
 			"model":            r.post(sample{path: chat.path, body: "{}"}),
 			"gzip":             r.post(chat, "Content-Encoding", "gzip"),
 			"Content-Encoding": r.post(chat, "Content-Encoding", "br"),

@@ -3,6 +3,7 @@ package weirtest
 import (
 	"cmp"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -85,7 +86,7 @@ func readRequest(r *http.Request) (*Request, error) {
 	if req.Dialect == Plain || r.Method != http.MethodPost {
 		return req, nil
 	}
-	if !gjson.ValidBytes(req.Body) {
+	if !json.Valid(req.Body) { // gjson's own check has no bound on nesting
 		return req, errors.New("the request body is not valid JSON")
 	}
 	body := gjson.ParseBytes(req.Body)
