@@ -9,12 +9,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/internal/state"
 )
 
 // gateways returns where weir serve leaves word for weir env. That concerns one
@@ -26,8 +26,7 @@ func (g *globals) gateways() (gateway.Directory, error) {
 	}
 	dir := g.stateName()
 	if dir == "" || store != nil {
-		dir, err = os.UserCacheDir()
-		dir = filepath.Join(dir, "weir")
+		dir, err = state.DefaultFolder()
 	}
 	if store != nil {
 		dir = filepath.Join(dir, fmt.Sprintf("redis-%.8x", sha256.Sum256([]byte(store.String()))))

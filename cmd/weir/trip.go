@@ -37,7 +37,7 @@ a set time. Calls wait or fail meanwhile, as when_open says.
 			}
 			end := "weir reset"
 			if now := time.Now(); time.Duration(hold) < weir.Forever {
-				end = ui.Moment(now.Add(time.Duration(hold)), now)
+				end = ui.FutureTime(now.Add(time.Duration(hold)), now)
 			}
 			if len(names) == 0 {
 				ui.Logger(cmd.ErrOrStderr()).Warn("nothing by that name has been called yet; weir status lists the names")

@@ -159,11 +159,11 @@ func until(t, now time.Time) cell {
 	if !t.After(now) {
 		return none
 	}
-	return cell{text: Moment(t, now)}
+	return cell{text: FutureTime(t, now)}
 }
 
-// Moment writes a time to come, by the clock and as a wait: 14:05:30 (in 1m30s).
-func Moment(t, now time.Time) string {
+// FutureTime writes a time to come, by the clock and as a wait: 14:05:30 (in 1m30s).
+func FutureTime(t, now time.Time) string {
 	layout := time.TimeOnly
 	if t.Sub(now) > 12*time.Hour {
 		layout = "Jan 2 15:04"

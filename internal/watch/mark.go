@@ -50,16 +50,20 @@ func (m *Marker) Once(now policy.Instant, mark func()) {
 	}
 }
 
-// Account is a ledger of a book, with its history. It is safe for concurrent use.
-type Account struct {
+// Account is [TrackedLedger].
+type Account = TrackedLedger
+
+// TrackedLedger is a ledger of a book whose history is kept. It is safe for
+// concurrent use.
+type TrackedLedger struct {
 	state.Ledger
 	marker Marker
 }
 
-// Touch must come before a change to the account's figures.
-func (a *Account) Touch(now policy.Instant) {
-	a.marker.Once(now, func() {
-		r := row{key: a.Key(), Totals: *TotalsOf(a.Ledger, &policy.View{})}
-		a.Mark(state.BookLog, time.Minute, r.encode())
+// Touch must come before a change to the ledger's figures.
+func (l *TrackedLedger) Touch(now policy.Instant) {
+	l.marker.Once(now, func() {
+		r := row{key: l.Key(), Totals: *TotalsOf(l.Ledger, &policy.View{})}
+		l.Mark(state.BookLog, time.Minute, r.encode())
 	})
 }
