@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,21 @@ func hideDefaults(flags *pflag.FlagSet, names ...string) {
 	for _, name := range names {
 		flags.Lookup(name).DefValue = "0" // which pflag does not show
 	}
+}
+
+const noFallbackFlag = "no-fallback"
+
+func addNoFallback(flags *pflag.FlagSet, value *bool) {
+	flags.BoolVar(value, noFallbackFlag, false, "use none of the configured fallbacks (default $"+noFallbackVariable+")")
+}
+
+// inheritNoFallback takes --no-fallback from its variable, unless it was given.
+func inheritNoFallback(flags *pflag.FlagSet) error {
+	flag, value := flags.Lookup(noFallbackFlag), os.Getenv(noFallbackVariable)
+	if !flag.Changed && value != "" && flag.Value.Set(value) != nil {
+		return errors.New(noFallbackVariable + " must be 1 or 0")
+	}
+	return nil
 }
 
 // since is the value of --since.

@@ -14,7 +14,13 @@ import (
 	"github.com/weir/weir/internal/ui"
 )
 
-const tokenVariable = "WEIR_TOKEN"
+// The variables that stand in for flags.
+const (
+	configVariable     = "WEIR_CONFIG"
+	stateVariable      = "WEIR_STATE"
+	tokenVariable      = "WEIR_TOKEN"
+	noFallbackVariable = "WEIR_NO_FALLBACK"
+)
 
 // globals holds the flags that every command takes.
 type globals struct {
@@ -25,7 +31,7 @@ type globals struct {
 	alarms weir.Alarms
 }
 
-func (g *globals) configFile() string { return cmp.Or(g.config, os.Getenv("WEIR_CONFIG")) }
+func (g *globals) configFile() string { return cmp.Or(g.config, os.Getenv(configVariable)) }
 
 func (g *globals) loadConfig() (*config.Config, error) {
 	cfg, err := config.Load(g.configFile())

@@ -25,6 +25,7 @@ type standIn struct {
 	name          string
 	limit         config.Rate
 	wait, timeout config.Duration
+	noFallback    bool
 }
 
 func newMCP(g *globals) *cobra.Command {
@@ -50,6 +51,7 @@ speaks Streamable HTTP.`,
 	flags.Var(&s.limit, "limit", "a cap on calls of all its tools by all agents, like 2/s (default: learned)")
 	flags.Var(&s.wait, "wait", "how long one call may wait (default: max_wait, else 30s)")
 	flags.Var(&s.timeout, "timeout", "how long a tool may be silent, or off (default: timeouts, else 30s)")
+	addNoFallback(flags, &s.noFallback)
 	hideDefaults(flags, "wait", "timeout")
 	return cmd
 }
@@ -62,6 +64,12 @@ func (s *standIn) run(cmd *cobra.Command, args []string) error {
 	name, err := s.choose(cfg, args, cmd.ArgsLenAtDash())
 	if err != nil {
 		return err
+	}
+	if err := inheritNoFallback(cmd.Flags()); err != nil {
+		return err
+	}
+	if s.noFallback {
+		cfg.ClearFallbacks()
 	}
 	o := mcp.Options{Logger: ui.Logger(os.Stderr), Stderr: os.Stderr}
 	if o.Server, o.Fallbacks, err = cfg.MCP(name); err != nil {

@@ -77,7 +77,7 @@ are the command's.`,
 	hideDefaults(r.flags, "wait")
 	r.flags.StringVar(&r.stream, "stream", "", "`when` answers are passed on: live, or whole so that a cut one is retried unseen")
 	r.flags.StringSliceVar(&r.fallback, "fallback", nil, "the `tiers` behind every model that the agent calls, like ollama/qwen3,cache")
-	r.flags.BoolVar(&r.noFallback, "no-fallback", false, "use none of the configured fallbacks")
+	addNoFallback(r.flags, &r.noFallback)
 	for flag, values := range map[string][]string{"name": nil, "fallback": nil, "wait": nil, "priority": {"high", "normal", "low"}, "stream": {"live", "whole"}} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, // fails only for a flag that is not defined
 			cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
@@ -95,7 +95,7 @@ func (r *runner) run(args []string) (child.Ending, error) {
 		return child.Ending{}, err
 	}
 	piped := !term.IsTerminal(int(os.Stdin.Fd()))
-	plan := launch.NewPlan(launch.Command{Args: args, Env: os.Environ(), Dir: dir, Piped: piped}, cfg.Upstreams())
+	plan := launch.NewPlan(launch.Command{Args: args, Env: os.Environ(), Dir: dir, Piped: piped}, cfg.AllUpstreams())
 	defer plan.Close()
 	options, err := r.gatewayOptions(cfg, plan, dir)
 	if err != nil {
@@ -185,16 +185,19 @@ func (r *runner) gatewayOptions(cfg *config.Config, plan *launch.Plan, dir strin
 }
 
 // passOn gives any weir that the agent starts the same configuration and state,
-// in whichever folder it runs.
+// in whichever folder it runs, and holds it to --no-fallback.
 func (r *runner) passOn(plan *launch.Plan, dir string) {
-	for variable, path := range map[string]string{"WEIR_CONFIG": r.configFile(), "WEIR_STATE": r.stateName()} {
-		if path == "" {
+	for _, v := range []launch.Variable{{Name: configVariable, Value: r.configFile()}, {Name: stateVariable, Value: r.stateName()}} {
+		if v.Value == "" {
 			continue
 		}
-		if !filepath.IsAbs(path) && !isURL(path) {
-			path = filepath.Join(dir, path)
+		if !filepath.IsAbs(v.Value) && !isURL(v.Value) {
+			v.Value = filepath.Join(dir, v.Value)
 		}
-		plan.Setenv(variable, path)
+		plan.PassOn(v.Name, v.Value)
+	}
+	if r.noFallback {
+		plan.PassOn(noFallbackVariable, "1")
 	}
 }
 
@@ -202,7 +205,7 @@ func (r *runner) warnOfUnrouted(plan *launch.Plan, log *slog.Logger) {
 	for _, note := range plan.Notes {
 		log.Warn(note)
 	}
-	for _, flag := range []string{"name", "priority", "wait", "stream", "fallback", "no-fallback"} {
+	for _, flag := range []string{"name", "priority", "wait", "stream", "fallback", noFallbackFlag} {
 		if plan.Shared && r.flags.Changed(flag) {
 			log.Warn("--" + flag + " does not apply to calls that this shell already sends to another weir gateway")
 		}

@@ -17,6 +17,11 @@ import (
 func (r *runner) fallbacks(cfg *config.Config, plan *launch.Plan) (weirhttp.Fallbacks, error) {
 	base := launch.BaseURLs(os.Environ())
 	cfg.FollowBaseURLs(base)
+	if len(r.fallback) == 0 {
+		if err := inheritNoFallback(r.flags); err != nil {
+			return nil, err
+		}
+	}
 	switch {
 	case r.noFallback && len(r.fallback) > 0:
 		return nil, errors.New("--fallback and --no-fallback contradict each other; give one")

@@ -13,7 +13,7 @@ import (
 
 // stateName returns the folder or URL of the state. Empty means the default
 // folder. It may hold a password, so it belongs in no message.
-func (g *globals) stateName() string { return cmp.Or(g.state, os.Getenv("WEIR_STATE")) }
+func (g *globals) stateName() string { return cmp.Or(g.state, os.Getenv(stateVariable)) }
 
 // isURL also catches a mistyped URL, whose password would otherwise become the
 // name of a folder.

@@ -5,6 +5,7 @@ package agents
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -26,6 +27,10 @@ func newMCPTask(t *testing.T, front ...string) mcpTask {
 	return k
 }
 
+func referenceServer(name string) string {
+	return harness.Path("agents/node_modules/@modelcontextprotocol/server-" + name + "/dist/index.js")
+}
+
 // run returns the MCP tools that the model was offered, and the results that it read.
 func (k mcpTask) run(calls ...weirtest.ToolCall) (tools, results []string) {
 	type server struct {
@@ -34,8 +39,7 @@ func (k mcpTask) run(calls ...weirtest.ToolCall) (tools, results []string) {
 	}
 	servers := map[string]server{}
 	for name, argument := range map[string]string{"everything": "stdio", "filesystem": "."} {
-		script := harness.Path("agents/node_modules/@modelcontextprotocol/server-" + name + "/dist/index.js")
-		command := slices.Concat(k.front, []string{"node", script, argument})
+		command := slices.Concat(k.front, []string{"node", referenceServer(name), argument})
 		servers[name] = server{command[0], command[1:]}
 	}
 	settings, err := json.Marshal(servers)
@@ -109,4 +113,31 @@ func TestClaudesModelReadsThatAResultIsStale(t *testing.T) {
 	if !strings.Contains(got[0], "WORD") || !strings.Contains(got[0], "from the cache") || !strings.Contains(got[1], "say what is missing") {
 		t.Errorf("the model read %q", got)
 	}
+}
+
+// Codex gives a server few variables unless it is told otherwise.
+func TestFlagsOfWeirRunReachTheWeirThatAnAgentStarts(t *testing.T) {
+	settings := map[string]struct{ file, text string }{
+		claude.name:   {".claude.json", `{"mcpServers":{"probe":{"command":%q,"args":["mcp","probe"]}}}`},
+		codex.name:    {".codex/config.toml", `mcp_servers.probe = {command = %q, args = ["mcp", "probe"]}`},
+		gemini.name:   {".gemini/settings.json", `{"security":{"folderTrust":{"enabled":false}},"mcpServers":{"probe":{"command":%q,"args":["mcp","probe"]}}}`},
+		opencode.name: {".config/opencode/opencode.json", `{"mcp":{"probe":{"type":"local","command":[%q,"mcp","probe"]}}}`},
+	}
+	forEachAgent(t, func(t *testing.T, a agent) {
+		k := newTask(t, a)
+		k.write(settings[a.name].file, settings[a.name].text, harness.Weir(t))
+		// The probe starts only with this file and with no fallbacks, since its tier lacks a variable.
+		k.write("probe.yaml", `upstreams:
+  openai:    {url: %[1]s/v1}
+  anthropic: {url: %[1]s}
+  gemini:    {url: %[1]s}
+  probe:     {api: mcp, command: [sh, -c, 'touch "$0"; exec node "$1"', %[2]q, %[3]q]}
+  spare:     {api: mcp, command: ['${UNSET}']}
+fallbacks: {probe: [spare]}`, k.provider.URL(), k.path("started"), referenceServer("everything"))
+		k.flags = []string{"--config", k.path("probe.yaml"), "--no-fallback"}
+		k.finish()
+		if _, err := os.Stat(k.path("started")); err != nil {
+			t.Errorf("%v\n%s", err, k.account())
+		}
+	})
 }

@@ -111,6 +111,15 @@ func (c *Config) Upstreams() []weirhttp.Upstream {
 	return all
 }
 
+// AllUpstreams is Upstreams, and then the name and API of each MCP server.
+func (c *Config) AllUpstreams() []weirhttp.Upstream {
+	all := c.Upstreams()
+	for _, name := range c.MCPNames() {
+		all = append(all, weirhttp.Upstream{Name: name, API: mcpAPI})
+	}
+	return all
+}
+
 // WriteYAML writes all that is in effect as a file that loads again. Keys are
 // left out, and the user info and queries of URLs are blanked.
 func (c *Config) WriteYAML(w io.Writer) error {

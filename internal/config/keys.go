@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/reserved"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -140,7 +141,7 @@ func (u *upstream) forModels() error {
 }
 
 func (u *upstream) check() error {
-	if err := checkName(u.Name); err != nil {
+	if err := reserved.Check(u.Name); err != nil {
 		return err
 	}
 	if u.API == mcpAPI {
@@ -160,20 +161,6 @@ func (u *upstream) check() error {
 		return fmt.Errorf("is not built in and has no url; did you mean %s?", near)
 	}
 	return errors.New("is not built in, so it needs a url like https://api.example.com")
-}
-
-// checkName reports a name that could not be the first part of a gateway's path.
-func checkName(name string) error {
-	if name == "healthz" || name == "metrics" {
-		return errors.New("the gateway keeps this name for itself; choose another")
-	}
-	if (Tier{Upstream: name}).IsStored() {
-		return errors.New("this is the name of a tier; choose another")
-	}
-	if name == "" || strings.Trim(name, wordCharacters+".-") != "" || name[0] == '.' {
-		return errors.New("an upstream's name is letters, digits, dots, dashes and underscores, like my-api")
-	}
-	return nil
 }
 
 func besideOn(b *policy.Breaker, off bool) error {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir/weir/internal/mcp"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/reserved"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -81,10 +82,10 @@ func (c *Config) AddMCPURL(name, rawURL string) (string, error) {
 // server with a name like the one derived.
 func (c *Config) addMCP(chosen, derived string) (*upstream, error) {
 	if chosen == "" {
-		for chosen = derived; c.find(chosen) != nil; {
+		for chosen = derived; c.find(chosen) != nil || reserved.Is(chosen); {
 			chosen += "-mcp"
 		}
-	} else if err := checkName(chosen); err != nil {
+	} else if err := reserved.Check(chosen); err != nil {
 		return nil, err
 	}
 	if u := c.find(chosen); u != nil && u.API != mcpAPI {

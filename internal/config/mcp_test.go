@@ -89,7 +89,7 @@ func TestOnlyTheVariablesOfTheServersInUseMustBeSet(t *testing.T) {
 }
 
 func TestCommandFindsItsSettingsOrANameOfItsOwn(t *testing.T) {
-	for command, want := range map[string]string{"idle": "idle", "idle --other": "idle-mcp", "openai": "openai-mcp", "npx new": "new"} {
+	for command, want := range map[string]string{"idle": "idle", "idle --other": "idle-mcp", "openai": "openai-mcp", "cache": "cache-mcp", "npx new": "new"} {
 		name, err := parse(t, servers).AddMCPCommand("", strings.Fields(command))
 		equal(t, command, fmt.Sprint(name, err), want+"<nil>")
 	}

@@ -28,7 +28,12 @@ type codexConfig struct {
 
 // routeCodex routes Codex, which ignores OPENAI_BASE_URL, with -c options.
 func routeCodex(p *Plan) {
-	c, err := p.readCodexConfig()
+	layers := p.codexLayers()
+	p.steps = append(p.steps, func(gateway.Address) error {
+		p.passOnToCodexServers(layers)
+		return nil
+	})
+	c, err := readCodexConfig(layers)
 	if err != nil {
 		p.standAside("Codex's provider", "its configuration is not valid TOML: %v", err)
 		return
@@ -116,9 +121,9 @@ func (p *Plan) overrideCodex(settings ...string) {
 	}
 }
 
-// readCodexConfig reads Codex's layers, weakest first. A project's own file is
-// not among them: Codex does not let it choose a provider.
-func (p *Plan) readCodexConfig() (codexConfig, error) {
+// codexLayers returns Codex's configuration, weakest first. A project's own file
+// is left out: Codex does not let it choose a provider.
+func (p *Plan) codexLayers() [][]byte {
 	layers := [][]byte{read("/etc/codex/config.toml")}
 	home := p.codexHome()
 	if !p.args.has("--ignore-user-config") {
@@ -130,7 +135,10 @@ func (p *Plan) readCodexConfig() (codexConfig, error) {
 	for _, o := range p.args.options("-c", "--config") {
 		layers = append(layers, codexOptionAsTOML(o.value))
 	}
+	return layers
+}
 
+func readCodexConfig(layers [][]byte) (codexConfig, error) {
 	c := codexConfig{custom: map[string]string{}}
 	for _, text := range layers {
 		var layer struct {

@@ -66,3 +66,21 @@ func TestCodexLoginWithItsOwnBackendIsLeftAlone(t *testing.T) {
 	loggedIn(`{}`).launch(t, "codex", "-c", "chatgpt_base_url=https://a.example").wantUpstreams()
 	loggedIn(`{"chatgpt_account_is_fedramp":true}`).launch(t, "codex").wantUpstreams()
 }
+
+func TestProviderNeverTakesANameThatMeansSomethingElse(t *testing.T) {
+	for _, name := range []string{"cache", "Similar", "metrics", "healthz", "é"} {
+		world{}.launch(t, "codex", "-c", "model_provider="+name, "-c", "model_providers."+name+".base_url=https://a.example/v1").
+			wantUpstreams("a.example=https://a.example/v1")
+		world{env: []string{opencodeContent + `={"provider":{"` + name + `":{"npm":"@ai-sdk/openai","api":"http://cache/v1"}}}`}}.
+			launch(t, "opencode").wantUpstreams("cache_=http://cache/v1")
+	}
+}
+
+func TestCodexPassesVariablesOnToWeirAloneOfItsServers(t *testing.T) {
+	w := world{files: map[string]string{".codex/config.toml": `
+		mcp_servers.search = {command = "/usr/bin/weir", args = ["mcp", "search"], env_vars = ["KEY"]}
+		mcp_servers.other = {command = "npx"}`}}
+	w.launch(t, "codex", "--oss").wantArgs("codex --oss")
+	w.passed = []string{"WEIR_STATE"}
+	w.launch(t, "codex", "--oss").wantArgs("codex -c mcp_servers.search.env_vars=['KEY','WEIR_STATE'] --oss")
+}

@@ -68,6 +68,7 @@ type Plan struct {
 	detours    []detour
 	steps      []func(gateway.Address) error // the changes that wait for the gateway's address
 	scratch    []string                      // files and folders to remove once the program has ended
+	passed     []string                      // the variables of PassOn
 	hook       string                        // the command that shows notices, if there is one
 }
 
@@ -94,11 +95,12 @@ func NewPlan(c Command, configured []weirhttp.Upstream) *Plan {
 	return p
 }
 
-// Setenv gives the program a variable, unless it has that value already.
-func (p *Plan) Setenv(name, value string) {
+// PassOn gives a variable to any weir that the program starts.
+func (p *Plan) PassOn(name, value string) {
 	if p.env.vars[canonical(name)] != value {
 		p.env.set(name, value)
 	}
+	p.passed = append(p.passed, name)
 }
 
 // Apply returns the arguments and environment that send the program's calls to

@@ -22,6 +22,8 @@ type world struct {
 	token string // that the gateway demands
 	url   string // of the gateway, if not gatewayURL
 	piped bool
+	// passed names the variables that are passed on to a weir inside.
+	passed []string
 }
 
 // launched is a program as weir would start it.
@@ -58,6 +60,9 @@ func (w world) launch(t *testing.T, args ...string) launched {
 
 	p := NewPlan(Command{Args: args, Env: env, Dir: filepath.Join(home, "project"), Piped: w.piped}, configured)
 	t.Cleanup(p.Close)
+	for _, name := range w.passed {
+		p.PassOn(name, "x")
+	}
 	g := gateway.Address{URL: gatewayURL, Token: w.token}
 	if w.url != "" {
 		g.URL = w.url

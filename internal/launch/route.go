@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/internal/reserved"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -67,7 +68,7 @@ func (p *Plan) route(s service, own string) (path string, ok bool) {
 	}
 
 	u := Upstream{Name: slug(s.name), API: s.api, URL: own}
-	if u.Name == "" || p.taken(u) {
+	if p.taken(u) {
 		u.Name = slug(base.Host)
 	}
 	for p.taken(u) {
@@ -96,12 +97,12 @@ func (p *Plan) book(u Upstream) {
 	}
 }
 
-// taken reports whether u's name already stands for something else.
+// taken reports whether u's name is unfit, or already stands for something else.
 func (p *Plan) taken(u Upstream) bool {
 	if api, known := p.configuredAPI(u.Name); known && api != u.API {
 		return true
 	}
-	return u.Name == "metrics" || u.Name == "healthz" || // the gateway's own paths
+	return reserved.Check(u.Name) != nil ||
 		slices.ContainsFunc(p.Upstreams, func(b Upstream) bool { return b.Name == u.Name && b != u })
 }
 
