@@ -3,15 +3,12 @@ package watch
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
 )
 
@@ -184,27 +181,4 @@ func (w *Sentry) judgeAll() {
 			}
 		}
 	}
-}
-
-// leaseWord holds the time until which a duty is taken.
-const leaseWord state.Word = 0
-
-// longestLease bounds a lease, in case the clock has been set back since it was taken.
-const longestLease = 10 * time.Minute
-
-// lease takes duty for a time, unless it is taken. It returns the lease's word.
-func lease(duty state.Ledger, now policy.Instant, d time.Duration) (word uint64, ok bool) {
-	old, word := duty.Word(leaseWord), uint64(now.Add(d))
-	return word, !held(old, now) && duty.SwapWord(leaseWord, old, word)
-}
-
-func held(word uint64, now policy.Instant) bool {
-	left := policy.Instant(word).Sub(now)
-	return 0 < left && left <= longestLease
-}
-
-// digest stands for settings, which may hold secrets.
-func digest(settings ...any) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", settings))
-	return fmt.Sprintf("%x", sum[:8])
 }
