@@ -23,13 +23,15 @@ import (
 
 	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/home"
 	"github.com/weir/weir/internal/state"
 )
 
 // Options configures [Open]. The zero Options joins the user's default state.
 type Options struct {
 	// State is the folder that holds what the processes share. Empty means
-	// $WEIR_STATE, or else "weir" under [os.UserCacheDir].
+	// $WEIR_STATE, or else "weir" under [os.UserCacheDir]. A leading ~ is the
+	// home folder.
 	State string
 
 	// Store, if set, holds what the processes share, and State is not used.
@@ -77,7 +79,7 @@ func Open(o Options) (*Weir, error) {
 		} else if o.State == "" {
 			o.State = os.Getenv("WEIR_STATE")
 		}
-		o.Store = folder(o.State)
+		o.Store = folder(home.Expand(o.State))
 	}
 	if err := o.Alarms.Validate(); err != nil {
 		return nil, fmt.Errorf("weir: alarms: %w", err)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"time"
@@ -73,6 +74,9 @@ func findGateway(ctx context.Context, g *globals, listen string, log *slog.Logge
 	card, running := gateway.Card{URL: strings.TrimSuffix(listen, "/")}, false
 	if !strings.Contains(listen, "://") {
 		card.URL = gateway.LocalURL(hostPort(cmp.Or(listen, defaultListen)))
+	}
+	if u, err := url.Parse(card.URL); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return gateway.Address{}, errors.New("--listen: write an address like " + defaultListen + ", or a URL like https://weir.internal")
 	}
 	if dir, err := g.gateways(); err == nil {
 		card = dir.Get(card.URL)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 
@@ -22,7 +23,12 @@ prints all the settings in effect, defaults included, as a file that loads again
 It calls no upstream and prints no secret.`,
 		Example: `  weir check
   weir check --config team.yaml`,
-		Args:              noArguments,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return errors.New("check takes no arguments; name a file with --config FILE")
+			}
+			return nil
+		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := g.loadConfig()

@@ -39,7 +39,7 @@ func inheritNoFallback(flags *pflag.FlagSet) error {
 type since struct{ config.Duration }
 
 func (s *since) Set(text string) error {
-	if err := s.Duration.Set(text); err != nil || time.Duration(s.Duration) <= policy.NoWait {
+	if err := s.Duration.Set(text); err != nil || time.Duration(s.Duration) <= policy.NoWait || time.Duration(s.Duration) >= policy.Forever {
 		return errors.New("write how far back to go, like 30m or 12h")
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/home"
 	"github.com/weir/weir/internal/ui"
 )
 
@@ -31,7 +32,9 @@ type globals struct {
 	alarms weir.Alarms
 }
 
-func (g *globals) configFile() string { return cmp.Or(g.config, os.Getenv(configVariable)) }
+func (g *globals) configFile() string {
+	return home.Expand(cmp.Or(g.config, os.Getenv(configVariable)))
+}
 
 func (g *globals) loadConfig() (*config.Config, error) {
 	cfg, err := config.Load(g.configFile())

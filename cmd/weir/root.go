@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 )
@@ -30,8 +29,7 @@ with one canary. It needs no configuration and no daemon.`,
 			if !showVersion {
 				return cmd.Help()
 			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "weir", version())
-			return err
+			return printVersion(cmd)
 		},
 	}
 	// cobra's own flag would need a template. Those can call any method by name, so
@@ -65,6 +63,7 @@ func commands() []func(*globals) *cobra.Command {
 		newTrip,
 		newReset,
 		newCheck,
+		newVersion,
 		newNotices,
 	}
 }
@@ -85,12 +84,4 @@ func noArguments(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("%s takes no arguments; see %s --help", cmd.Name(), cmd.CommandPath())
 	}
 	return nil
-}
-
-func version() string {
-	info, ok := debug.ReadBuildInfo()
-	if !ok {
-		return "(unknown)"
-	}
-	return info.Main.Version
 }

@@ -52,7 +52,7 @@ are the command's.`,
   weir run --fallback openai/gpt-5,ollama/qwen3 -- claude
   weir run --name nightly --priority low -- python agent.py`,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) == 0 {
+			if len(args) == 0 || args[0] == "" {
 				return errors.New("run needs a command, as in: weir run -- claude")
 			}
 			return nil
@@ -76,7 +76,7 @@ are the command's.`,
 	r.flags.Var(&r.wait, "wait", "how long one call may wait (default: max_wait, else 30m for a coding agent and 4m for others)")
 	hideDefaults(r.flags, "wait")
 	r.flags.StringVar(&r.stream, "stream", "", "`when` answers are passed on: live, or whole so that a cut one is retried unseen")
-	r.flags.StringSliceVar(&r.fallback, "fallback", nil, "the `tiers` behind every model that the agent calls, like ollama/qwen3,cache")
+	r.flags.StringArrayVar(&r.fallback, "fallback", nil, "the `tiers` behind every model that the agent calls, like ollama/qwen3,cache")
 	addNoFallback(r.flags, &r.noFallback)
 	for flag, values := range map[string][]string{"name": nil, "fallback": nil, "wait": nil, "priority": {"high", "normal", "low"}, "stream": {"live", "whole"}} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, // fails only for a flag that is not defined

@@ -74,6 +74,7 @@ func setUpWorld(env *testscript.Env) error {
 // startServe starts weir serve with these flags, and sets $GATEWAY and $LISTEN.
 func startServe(ts *testscript.TestScript, _ bool, flags []string) {
 	cmd := exec.Command("weir", append([]string{"serve", "--listen", "0"}, flags...)...)
+	cmd.Dir = ts.MkAbs(".")
 	for _, name := range []string{"HOME", "WEIR_STATE", "WEIR_CONFIG", "WEIR_TOKEN", "SIM_KEY", "GORACE", "SYSTEMROOT"} {
 		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
 	}

@@ -6,7 +6,9 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -94,6 +96,8 @@ func (f *serveFlags) check() error {
 		return fmt.Errorf("--log-format: %q is neither text nor json", f.logFormat)
 	case gateway.MaxCalls(f.maxConnections) < 1:
 		return fmt.Errorf("--max-connections: %d leaves no room for a call", f.maxConnections)
+	case slices.ContainsFunc(f.hosts, func(name string) bool { return name == "" || strings.ContainsAny(name, "/* ") }):
+		return errors.New("--allow-host: write each name in full and alone, like weir.internal, with no scheme, space or *")
 	case host != "" && net.ParseIP(host) == nil:
 		f.hosts = append(f.hosts, host)
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine"
@@ -116,9 +117,9 @@ func readToken(file string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	words := strings.Fields(string(text))
-	if len(words) != 1 {
-		return "", errors.New(file + " must hold one word, the token")
+	words := strings.Fields(strings.TrimPrefix(string(text), "\ufeff"))
+	if len(words) != 1 || !utf8.Valid(text) {
+		return "", errors.New(file + " must hold one word, the token, in UTF-8")
 	}
 	return words[0], nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +36,7 @@ Into a pipe, it prints the last hour's status once.`,
 			if live {
 				return top.Run(cmd.Context(), (*engine.Engine)(w), out)
 			}
-			st := w.StatusSince(ui.Spans[1].Last)
+			st := w.StatusSince(time.Hour)
 			_, err = io.WriteString(out, ui.ScreenOf(out).Status(st, st.Time))
 			return err
 		},

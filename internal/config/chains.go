@@ -121,7 +121,7 @@ func (c *Config) checkKey(key fallback.Key) error {
 		return errors.New("needs a name or a * after the slash")
 	case len(c.covered(key)) == 0:
 		return c.notAnUpstream(name)
-	case u != nil && u.api() == weirhttp.HTTP && u.mcp.Command == nil && name != "github" && rest != "" && rest != "*":
+	case u != nil && !u.badAPI && u.api() == weirhttp.HTTP && u.mcp.Command == nil && name != "github" && rest != "" && rest != "*":
 		return fmt.Errorf("an HTTP tool has one chain for all its paths; write %s alone", name)
 	}
 	return nil
@@ -132,7 +132,7 @@ func (c *Config) notAnUpstream(name string, others ...string) error {
 		others = append(others, u.Name)
 	}
 	if near, ok := nearest(name, others); ok {
-		return notA(name, "an upstream", near+" if that is what you meant")
+		return notA(name, "an upstream", near+" if that is what you meant, or add it to upstreams")
 	}
 	return notA(name, "an upstream", "upstream/model, where upstream is "+alternatives(others[len(others)-len(c.upstreams):]))
 }
@@ -166,6 +166,8 @@ func (c *Config) checkTier(ch fallback.Chain, t Tier) error {
 // checkTier reports why t, whose upstream is to, cannot answer u's calls.
 func (u *upstream) checkTier(t Tier, to *upstream) error {
 	switch {
+	case u.badAPI || to != nil && to.badAPI:
+		return nil
 	case t.Upstream == fallback.Similar && !u.isModel():
 		return errors.New("similar is only for model APIs; a tool can have cache")
 	case t.IsStored():

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -113,5 +114,15 @@ func TestFlagReplacesTheFilesChains(t *testing.T) {
 	equal(t, "chains", got, weirhttp.Fallbacks{"openai/*": {"cache"}, "anthropic/*": {"anthropic/haiku", "cache"}, "rates": {"mirror", "cache"}})
 	if err := c.SetFallbacks([]string{"anthropic"}, "groq/llama", noBase); err == nil || !strings.Contains(err.Error(), "GROQ_API_KEY") {
 		t.Errorf("a tier without its key: %v", err)
+	}
+}
+
+func TestMisspeltAPIIsReportedAlone(t *testing.T) {
+	_, err := Parse("weir.yaml", []byte(`upstreams:
+  local: {url: 'http://localhost:8080', api: opnai, stream: whole}
+  search: {api: mpc, command: [server]}
+fallbacks: {local/a: [similar], openai: [local/a]}`))
+	if lines := strings.Split(fmt.Sprint(err), "\n"); len(lines) != 2 || strings.Count(err.Error(), "is not an API") != 2 {
+		t.Errorf("got %v", err)
 	}
 }

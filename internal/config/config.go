@@ -41,6 +41,7 @@ type upstream struct {
 	weirhttp.Upstream
 	keyEnv string
 	hasURL bool // the file gives one, even if a bad one
+	badAPI bool // so the keys that depend on it cannot be judged
 
 	// mcp holds what only an MCP server has. Its URL is as it was written.
 	mcp mcp.Server

@@ -94,9 +94,13 @@ func (c *Config) ClearFallbacks() { c.chains = nil }
 // A program may use any one of the upstreams. So a tier that is one of them needs
 // no key: without one, it stands behind that upstream alone.
 func (c *Config) SetFallbacks(upstreams []string, list string, base BaseURLs) error {
+	tiers := parseTiers(list)
+	if slices.ContainsFunc(tiers, func(t Tier) bool { return t.Upstream == "" }) {
+		return errors.New("a tier is missing; write them like openai/gpt-4o-mini,cache with no spaces")
+	}
 	for _, name := range upstreams {
 		ch, from := chain{Chain: fallback.Chain{Key: fallback.Key(name + "/*")}}, c.upstream(name)
-		for _, t := range parseTiers(list) {
+		for _, t := range tiers {
 			if err := c.checkTier(ch.Chain, t); err != nil {
 				return err
 			}

@@ -40,7 +40,7 @@ func (u *upstream) schema(keyless bool) setting {
 	}
 	keys := slices.Concat(section{
 		{"url", bind(&u.URL, form[string]{u.readURL, u.showURL})},
-		{"api", bind(&u.API, oneOf("an API", weirhttp.OpenAI, weirhttp.Anthropic, weirhttp.Gemini, weirhttp.HTTP, mcpAPI))},
+		{"api", bind(&u.API, u.apis())},
 		{"key_env", bind(&u.keyEnv, form[string]{readKey, strings.Clone})},
 	}, u.mcpKeys(), policyKeys(&u.Policy), section{
 		{"stale_for", bind(&u.StaleFor, window())},
@@ -133,8 +133,18 @@ func (u *upstream) readURL(s string) (string, error) {
 	return parseURL(s)
 }
 
+// apis is the form of api. It notes a bad one.
+func (u *upstream) apis() form[weirhttp.API] {
+	known := oneOf("an API", weirhttp.OpenAI, weirhttp.Anthropic, weirhttp.Gemini, weirhttp.HTTP, mcpAPI)
+	return form[weirhttp.API]{format: known.format, parse: func(s string) (weirhttp.API, error) {
+		api, err := known.parse(s)
+		u.badAPI = err != nil
+		return api, err
+	}}
+}
+
 func (u *upstream) forModels() error {
-	if u.isModel() {
+	if u.isModel() || u.badAPI {
 		return nil
 	}
 	return errors.New("has no effect unless api is openai, anthropic or gemini; set api, or remove this key")

@@ -55,7 +55,7 @@ func (u *upstream) toolSchema(name string) setting {
 }
 
 func (u *upstream) forMCP() error {
-	if u.API == mcpAPI {
+	if u.API == mcpAPI || u.badAPI {
 		return nil
 	}
 	return errors.New("has no effect unless api is mcp; set api, or remove this key")

@@ -6,10 +6,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 )
 
+const day = 24 * time.Hour
+
 // Duration writes d as precisely as a person cares to read it: 250ms, 4.2s,
-// 1m30s, 6h.
+// 1m30s, 6h, 3d12h.
 func Duration(d time.Duration) string {
 	switch {
 	case d < time.Second:
@@ -18,8 +22,11 @@ func Duration(d time.Duration) string {
 		d = d.Round(100 * time.Millisecond)
 	case d < time.Hour:
 		d = d.Round(time.Second)
-	default:
+	case d < 2*day:
 		d = d.Round(time.Minute)
+	default:
+		d = d.Round(time.Hour)
+		return strings.Replace(fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour), "d0h", "d", 1)
 	}
 	return ExactDuration(d)
 }
@@ -39,7 +46,7 @@ func Period(d time.Duration) string {
 		return "min"
 	case time.Hour:
 		return "hour"
-	case 24 * time.Hour:
+	case day:
 		return "day"
 	}
 	return ExactDuration(d)
@@ -67,12 +74,7 @@ func Percent(share float64) string {
 	return strconv.FormatFloat(100*share, 'f', 0, 64) + "%"
 }
 
-// Count writes n of a thing whose plural ends in s or ries: 1 trip, 2 trips, 3 retries.
+// Count writes n of a thing: 1 trip, 2 trips, 3 retries.
 func Count[N int | uint64](n N, thing string) string {
-	if stem, ok := strings.CutSuffix(thing, "ry"); ok && n != 1 {
-		thing = stem + "ries"
-	} else if n != 1 {
-		thing += "s"
-	}
-	return fmt.Sprint(n, " ", thing)
+	return fmt.Sprint(n, " ", english.PluralWord(int(n), thing, ""))
 }
