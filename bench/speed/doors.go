@@ -67,15 +67,15 @@ func (b *bench) grow(d door) {
 
 func (b *bench) bareTransport(size int) contender {
 	w := way{url: "http://" + b.provider(), transport: pooledTransport()}
-	return local("http.Transport", w.call(b.request(size, false), shape{}))
+	return local("http.Transport", w.call(b.request(size, false), shape{format: chat}))
 }
 
 func (b *bench) transport(size int) contender {
-	return local("weirhttp", b.inProcess().call(b.request(size, false), shape{}))
+	return local("weirhttp", b.inProcess().call(b.request(size, false), shape{format: chat}))
 }
 
 func (b *bench) streamedTransport(chunks int) contender {
-	return local("weirhttp", b.inProcess().call(b.request(1000, true), shape{chunks: chunks}))
+	return local("weirhttp", b.inProcess().call(b.request(1000, true), shape{format: chat, chunks: chunks}))
 }
 
 // inProcess returns the way to a new provider through weirhttp.
@@ -109,7 +109,7 @@ func (b *bench) translateRequest(size int) contender {
 func (b *bench) translateStream(chunks int) contender {
 	t, err := toChat(b.request(1000, true))
 	b.Check(err)
-	stream := strings.Repeat(chunk(" word"), chunks) + lastChunks
+	stream := chat.stream(chunks)
 	var out bytes.Buffer
 	return local("translating a stream", func() error {
 		out.Reset()

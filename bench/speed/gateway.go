@@ -14,36 +14,40 @@ const callers = 8
 func (b *bench) gateway() {
 	all := b.proxies()
 	b.row("CALL\tTHROUGH\tCPU\tRATIO\tTARGET")
-	for _, load := range []struct {
-		name         string
-		size, chunks int
-		most         float64
-	}{
-		{"1 KB request", 1000, 0, 1.5},
-		{"400 KB request", 400_000, 0, 3},
-		{"200 chunks", 1000, 200, 1.1},
-	} {
-		body, s := b.request(load.size, load.chunks > 0), shape{chunks: load.chunks}
-		ways := b.able(all, body, s)
-		var contenders []contender
-		for _, w := range ways {
-			contenders = append(contenders, contender{w.name, w.pid, repeatAtOnce(callers, w.call(body, s))})
+	b.compare(all, "1 KB request", b.request(1000, false), shape{format: chat}, 1.5)
+	b.compare(all, "400 KB request", b.request(400_000, false), shape{format: chat}, 3)
+}
+
+// streams measures the same for a stream of each format, sent back to back.
+func (b *bench) streams() {
+	all := b.proxies()
+	b.row("STREAM\tTHROUGH\tCPU\tRATIO\tTARGET")
+	for _, f := range formats {
+		b.compare(all, "200 chunks of "+f.name, b.request(1000, true), shape{format: f, chunks: 200}, 1.1)
+	}
+}
+
+// compare races one call through each way. weir may take most times the baseline.
+func (b *bench) compare(all []way, name string, body []byte, s shape, most float64) {
+	ways := b.able(all, body, s)
+	var contenders []contender
+	for _, w := range ways {
+		contenders = append(contenders, contender{w.name, w.pid, repeatAtOnce(callers, w.call(body, s))})
+	}
+	costs := b.race(50*time.Millisecond, contenders...)
+	for i, c := range costs {
+		ratio, verdict := c.over(costs[0]), ""
+		if ways[i].name == "weir" {
+			verdict = b.judge("the gateway's CPU for "+name, ratio, most, "×")
 		}
-		costs := b.race(50*time.Millisecond, contenders...)
-		for i, c := range costs {
-			ratio, verdict := c.over(costs[0]), ""
-			if ways[i].name == "weir" {
-				verdict = b.judge("the gateway's CPU for "+load.name, ratio, load.most, "×")
-			}
-			b.row("%s\t%s\t%v\t%.2f\t%s", load.name, ways[i].name, c, ratio, verdict)
-		}
+		b.row("%s\t%s\t%v\t%.2f\t%s", name, ways[i].name, c, ratio, verdict)
 	}
 }
 
 // trickle measures how long each chunk of a slow stream takes from the provider to
 // the caller. One that is held back would take a whole gap longer in every round.
 func (b *bench) trickle() {
-	body, s := b.request(1000, true), shape{chunks: 12, gap: 5 * time.Millisecond}
+	body, s := b.request(1000, true), shape{format: chat, chunks: 12, gap: 5 * time.Millisecond}
 	ways := b.able(b.proxies(), body, s)
 	delays := make([][][]float64, len(ways)) // by way, chunk and round
 	for i := range delays {

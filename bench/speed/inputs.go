@@ -52,18 +52,8 @@ func (b *bench) request(size int, stream bool) []byte {
 	return body.Bytes()
 }
 
-const (
-	chunkHead = `data: {"id":"chatcmpl-B9MBs8CjcvOU2jLn4n570S5qMJKcT","object":"chat.completion.chunk","created":1741569952,` +
-		`"model":"gpt-4o-2024-08-06","service_tier":"default","system_fingerprint":"fp_44709d6fcb","choices":[{"index":0,"delta":`
-	lastChunks = chunkHead + `{},"logprobs":null,"finish_reason":"stop"}],"usage":null}` + "\n\ndata: [DONE]\n\n"
-
-	document = `{"id":"chatcmpl-B9MBs8CjcvOU2jLn4n570S5qMJKcT","object":"chat.completion","created":1741569952,"model":"gpt-4o-2024-08-06",` +
-		`"choices":[{"index":0,"message":{"role":"assistant","content":"That code is an HTTP client.","refusal":null,"annotations":[]},` +
-		`"logprobs":null,"finish_reason":"stop"}],"usage":{"prompt_tokens":%d,"completion_tokens":8,"total_tokens":%d,` +
-		`"prompt_tokens_details":{"cached_tokens":0,"audio_tokens":0}},"service_tier":"default"}`
-)
-
-// chunk returns an event of a Chat Completions stream.
-func chunk(content string) string {
-	return chunkHead + `{"content":"` + content + `"},"logprobs":null,"finish_reason":null}],"usage":null}` + "\n\n"
-}
+// document is an answer that is not streamed.
+const document = `{"id":"chatcmpl-B9MBs8CjcvOU2jLn4n570S5qMJKcT","object":"chat.completion","created":1741569952,"model":"gpt-4o-2024-08-06",` +
+	`"choices":[{"index":0,"message":{"role":"assistant","content":"That code is an HTTP client.","refusal":null,"annotations":[]},` +
+	`"logprobs":null,"finish_reason":"stop"}],"usage":{"prompt_tokens":%d,"completion_tokens":8,"total_tokens":%d,` +
+	`"prompt_tokens_details":{"cached_tokens":0,"audio_tokens":0}},"service_tier":"default"}`

@@ -4,7 +4,7 @@
 //
 // Run it from the folder above:
 //
-//	go run ./speed [-peer=false] [-rounds N] [do] [gateway] [trickle] [start] [mcp] [doors]
+//	go run ./speed [-peer=false] [-rounds N] [do] [gateway] [streams] [trickle] [start] [mcp] [doors]
 package main
 
 import (
@@ -43,7 +43,7 @@ type part struct {
 }
 
 var parts = []part{
-	{"do", (*bench).do}, {"gateway", (*bench).gateway}, {"trickle", (*bench).trickle},
+	{"do", (*bench).do}, {"gateway", (*bench).gateway}, {"streams", (*bench).streams}, {"trickle", (*bench).trickle},
 	{"start", (*bench).start}, {"mcp", (*bench).mcp}, {"doors", (*bench).doors},
 }
 
@@ -73,7 +73,7 @@ func main() {
 func (b *bench) run(s *scope.Scope) (err error) {
 	for _, name := range flag.Args() {
 		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
-			return errors.New("the parts are do, gateway, trickle, start, mcp and doors")
+			return errors.New("the parts are do, gateway, streams, trickle, start, mcp and doors")
 		}
 	}
 	if b.rounds < 1 {

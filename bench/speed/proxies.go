@@ -72,7 +72,7 @@ func (b *bench) able(ways []way, body []byte, s shape) []way {
 	return append(ways[:ours:ours], slices.DeleteFunc(slices.Clone(ways[ours:]), func(w way) bool {
 		err := w.call(body, s)()
 		if err != nil {
-			fmt.Printf("%s is left out, since it failed a call of %d bytes for %d chunks: %v\n", w.name, len(body), s.chunks, err)
+			fmt.Printf("%s is left out, since it failed a call of %d bytes for %d chunks of %s: %v\n", w.name, len(body), s.chunks, s.name, err)
 		}
 		return err != nil
 	})...)
@@ -85,7 +85,7 @@ func (b *bench) command(config string, args ...string) *exec.Cmd {
 
 // post makes a call, and returns its answer as it arrives.
 func (w way) post(body []byte, s shape) (io.ReadCloser, error) {
-	req, err := http.NewRequest(http.MethodPost, w.url+"/v1/chat/completions", bytes.NewReader(body))
+	req, err := http.NewRequest(http.MethodPost, w.url+s.path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func (w way) post(body []byte, s shape) (io.ReadCloser, error) {
 
 // call returns the job of making a call and reading all of its answer.
 func (w way) call(body []byte, s shape) func() error {
-	least := int64(max(s.chunks*len(chunkHead), len(document)/2))
+	least := int64(max(s.chunks*len(s.chunk("")), len(document)/2))
 	return func() error {
 		answer, err := w.post(body, s)
 		if err != nil {

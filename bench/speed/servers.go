@@ -53,9 +53,10 @@ func (b *bench) provider() string {
 	return address
 }
 
-// shape is the answer that is asked of the provider. It travels as the API key,
-// which is the one thing that every gateway passes on.
+// shape is the answer that is asked of the provider. Its format travels as the path,
+// and the rest as the API key, which is the one header that every gateway passes on.
 type shape struct {
+	*format
 	chunks int           // zero for an answer that is not streamed
 	gap    time.Duration // between chunks, each of which then holds the time
 }
@@ -66,7 +67,12 @@ const shapeFormat = "Bearer %d/%d"
 // reading each request than any gateway does, and crowd them out.
 func serveProvider(args []string) error {
 	return http.ListenAndServe(args[0], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var s shape
+		s := shape{format: chat}
+		for _, f := range formats {
+			if f.path == r.RequestURI {
+				s.format = f
+			}
+		}
 		_, badKey := fmt.Sscanf(r.Header.Get("Authorization"), shapeFormat, &s.chunks, &s.gap)
 		size, err := io.Copy(io.Discard, r.Body)
 		if err = cmp.Or(badKey, err); err != nil {
@@ -90,18 +96,19 @@ func serveProvider(args []string) error {
 }
 
 func stream(w http.ResponseWriter, s shape) {
-	w.Header().Set("Content-Type", "text/event-stream")
-	text, conn := chunk(" word"), http.NewResponseController(w)
+	w.Header().Set("Content-Type", s.mediaType)
+	text, conn := s.chunk(" word"), http.NewResponseController(w)
+	_, _ = io.WriteString(w, s.first) // a failure shows at the next write
 	for range s.chunks {
 		if s.gap > 0 {
 			time.Sleep(s.gap)
-			text = chunk(strconv.FormatInt(time.Now().UnixNano(), 10))
+			text = s.chunk(strconv.FormatInt(time.Now().UnixNano(), 10))
 		}
 		if _, err := io.WriteString(w, text); err != nil || conn.Flush() != nil {
 			return
 		}
 	}
-	_, _ = io.WriteString(w, lastChunks) // the caller checks that they came
+	_, _ = io.WriteString(w, s.last) // the caller checks that they came
 }
 
 // serveProxy is the baseline: the least that a gateway in Go can do.
