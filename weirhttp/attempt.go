@@ -63,7 +63,7 @@ func (a *attempt) send() bool {
 	route := a.target.route
 	a.watchdog.start(route.upstream.Timeouts.FirstByte)
 	resp, err := route.transport.base.RoundTrip(a.request())
-	a.watchdog.stop()
+	a.watchdog.pause()
 	if err == nil {
 		a.resp, a.wire = resp, resp.Body
 		a.turn.Progress()
@@ -106,7 +106,7 @@ func (a *attempt) request() *http.Request {
 func (a *attempt) Read(p []byte) (int, error) {
 	a.watchdog.start(a.idle)
 	n, err := a.wire.Read(p)
-	a.watchdog.stop()
+	a.watchdog.pause()
 	if n > 0 {
 		a.turn.Progress()
 	}
@@ -148,6 +148,7 @@ func (a *attempt) adapt() {
 // hangUp ends the exchange with the upstream. Any goroutine may call it.
 func (a *attempt) hangUp() {
 	a.watchdog.cancel(errClosed)
+	a.watchdog.release()
 	if a.wire != nil {
 		_ = a.wire.Close() // nothing more is wanted from it
 	}

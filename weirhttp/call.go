@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"net/textproto"
 	"sync"
 	"time"
 
@@ -14,9 +13,6 @@ import (
 	"github.com/weir/weir/internal/translate"
 )
 
-// informer writes a 1xx to the caller.
-type informer func(status int, header textproto.MIMEHeader) error
-
 // call is one request of a caller, from its arrival to its answer.
 type call struct {
 	target target // the primary
@@ -24,7 +20,7 @@ type call struct {
 	parsed *translate.Call // see generation
 	memory lease           // the request's body
 	client client
-	inform informer // nil unless the caller is across a connection
+	served *served // nil unless the caller is across a connection
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -55,9 +51,9 @@ type standing struct {
 }
 
 // send carries out req, whose fields it may change, and closes its body.
-func (r *Route) send(req *http.Request, inform informer) (*http.Response, error) {
+func (r *Route) send(req *http.Request, from *served) (*http.Response, error) {
 	d, kind := r.recognise(req)
-	c := &call{target: target{route: r, dialect: d, kind: kind, req: req}, inform: inform, start: time.Now()}
+	c := &call{target: target{route: r, dialect: d, kind: kind, req: req}, served: from, start: time.Now()}
 	c.memory.budget, c.idleFrom = &r.transport.memory, c.start
 
 	ctx, err := takeCaller(req.Context(), req.Header)
@@ -75,11 +71,16 @@ func (r *Route) send(req *http.Request, inform informer) (*http.Response, error)
 		c.client = judgeClient(req.Header, r.transport.patience)
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
-	if c.target.Events != nil {
-		return c.stream()
+	var resp *http.Response
+	switch {
+	case c.target.Events == nil:
+		resp, err = c.answer(c.run())
+		c.memory.resize(0)
+	case from != nil:
+		resp, err = c.stream(from)
+	default:
+		return c.streamByPipe()
 	}
-	defer c.memory.resize(0)
-	resp, err := c.answer(c.run())
 	return c.lastingBody(resp), err
 }
 

@@ -2,7 +2,6 @@ package weirhttp
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -138,86 +137,4 @@ func (a *attempt) conclude() {
 		a.Result, a.err = a.blame(s.err)
 	}
 	a.Usage = a.events.Usage
-}
-
-// relay writes the stream to w, all that has arrived at a time. It returns an
-// error if the stream broke, and what it wrote does not say so.
-func (a *attempt) relay(w io.Writer) (err error) {
-	r := &eventReader{attempt: a}
-	if tr := a.target.translation; tr != nil {
-		space := bufferPool{}.Get()
-		defer bufferPool{}.Put(space)
-		_, err = io.CopyBuffer(w, tr.Stream(r), space)
-	} else {
-		_, err = r.WriteTo(w)
-	}
-	if a.Open && err != nil { // The caller has gone.
-		a.hangUp()
-		a.events.err = err
-		a.settleEvents()
-	}
-	return err
-}
-
-// nextEvents returns the whole events that have arrived, and waits for some if none
-// has. They last until the next call. The error is io.EOF after a proper ending.
-func (a *attempt) nextEvents() ([]byte, error) {
-	for s := a.events; ; a.readEvents() {
-		// The result is settled before the last event is passed on, at which many
-		// callers hang up.
-		if a.Open && s.decided() {
-			a.settleEvents()
-		}
-		text := s.buffer.Take()
-		if a.recording != nil {
-			if a.recording.add(text); !a.Open && a.Outcome == policy.OK {
-				a.recording.end(io.EOF)
-			}
-		}
-		if len(text) > 0 {
-			return text, nil
-		}
-		a.memory.resize(0)
-		if s.err != nil {
-			return nil, cmp.Or(a.err, io.EOF)
-		}
-	}
-}
-
-// settleEvents tells the engine how a stream that was open has ended.
-func (a *attempt) settleEvents() {
-	a.conclude()
-	a.Open = false
-	a.turn.Finish(a.Result)
-}
-
-// eventReader reads the events of an attempt's stream.
-type eventReader struct {
-	attempt *attempt
-	unread  []byte
-}
-
-func (r *eventReader) Read(p []byte) (n int, err error) {
-	if len(r.unread) == 0 {
-		r.unread, err = r.attempt.nextEvents()
-	}
-	n = copy(p, r.unread)
-	r.unread = r.unread[n:]
-	return n, err
-}
-
-// WriteTo passes events on whole, and without copying them.
-func (r *eventReader) WriteTo(w io.Writer) (written int64, err error) {
-	for {
-		text, err := r.attempt.nextEvents()
-		if err == io.EOF { //nolint:errorlint // a cut may wrap it
-			return written, nil
-		} else if err != nil {
-			return written, err
-		}
-		n, err := w.Write(text)
-		if written += int64(n); err != nil {
-			return written, err
-		}
-	}
 }

@@ -1,123 +1,138 @@
 package weirhttp
 
 import (
-	"context"
-	"io"
 	"net/http"
-	"sync"
 	"time"
 )
 
-// outlet is the body of a streamed answer. Events and pings are written to it
-// whole, so that a ping never lands inside an event.
+// sink is the caller's end of a stream.
+type sink interface {
+	// open passes on the status and headers of resp.
+	open(resp *http.Response)
+	// write may hold events back until flush, or the stream's end. It fails only if
+	// the caller has gone.
+	write(events []byte) error
+	flush()
+}
+
+// outlet keeps a stream's caller waiting: it opens the stream when the caller's
+// patience is about to run out, and pings it while it is quiet. Events are written
+// whole, so a ping never lands inside one.
 type outlet struct {
-	// The pipe carries the stream's end and, unless it is poured, its events.
-	reader *io.PipeReader
-	writer *io.PipeWriter
-	sinks  chan io.Writer // yields the sink, once the caller has chosen it
-	choose sync.Once
-	gone   <-chan struct{}
-	hangUp context.CancelCauseFunc
-	ping   string
-	quiet  time.Duration
+	call *call
 
 	// turn guards the fields below. It is a channel because it is held during a
 	// write, which lasts until the caller reads, and a goroutine that waits for a
 	// mutex would stop the simulated clock of a caller's synctest.
-	turn    chan struct{}
-	sink    io.Writer
-	written time.Time
-	timer   *time.Timer
-	ended   bool
+	turn          chan struct{}
+	sink          sink
+	timer         *time.Timer // nil if there are no pings
+	opened, ended bool
+	written       time.Time
 }
 
-func newOutlet(ping string, quiet time.Duration, gone <-chan struct{}, hangUp context.CancelCauseFunc) *outlet {
-	o := &outlet{sinks: make(chan io.Writer, 1), gone: gone, hangUp: hangUp, ping: ping, quiet: quiet, turn: make(chan struct{}, 1)}
-	o.reader, o.writer = io.Pipe()
+func (c *call) newOutlet(to sink) *outlet {
+	o := &outlet{call: c, sink: to, turn: make(chan struct{}, 1)}
+	if c.target.Events.Ping() != "" && !c.client.pingless {
+		o.lock()
+		defer o.unlock()
+		o.timer = time.AfterFunc(min(c.client.quiet(), o.patience()), o.keepAlive)
+	}
 	return o
 }
 
-// attach makes o the body of resp. Events are passed decompressed, since weir's
-// own could not be added to the provider's compression.
-func (o *outlet) attach(resp *http.Response) *http.Response {
-	resp.Header.Del("Content-Encoding")
-	resp.Header.Del("Content-Length")
-	resp.Body, resp.ContentLength = o, -1
-	return resp
+func (o *outlet) lock()   { o.turn <- struct{}{} }
+func (o *outlet) unlock() { <-o.turn }
+
+// patience returns how much longer the stream can stay unopened.
+func (o *outlet) patience() time.Duration { return o.call.client.hold() - time.Since(o.call.start) }
+
+// open opens the stream with what head returns, unless it is open already.
+func (o *outlet) open(head func() *http.Response) {
+	o.lock()
+	defer o.unlock()
+	if !o.opened {
+		o.begin(head())
+		o.written = time.Now()
+	}
 }
 
-// Read implements io.Reader.
-func (o *outlet) Read(p []byte) (int, error) {
-	o.choose.Do(func() { o.sinks <- o.writer })
-	return o.reader.Read(p)
+// cancel ends a stream that has not been opened, and reports whether it has not.
+func (o *outlet) cancel() bool {
+	o.lock()
+	defer o.unlock()
+	if !o.opened {
+		o.stop()
+	}
+	return !o.opened
 }
 
-// pour has events written straight to w, which spares each a copy and a change of
-// goroutine. It returns the error that ended the stream, or nil for a clean end.
-func (o *outlet) pour(w io.Writer) error {
-	o.choose.Do(func() { o.sinks <- w })
-	_, err := io.Copy(io.Discard, o.reader)
-	o.turn <- struct{}{}
-	defer func() { <-o.turn }()
-	o.sink = o.writer // which is closed, so that w is not touched again
+// Write passes whole events on at once.
+func (o *outlet) Write(events []byte) (int, error) {
+	o.lock()
+	defer o.unlock()
+	return len(events), o.send(events)
+}
+
+// end stops the pings and writes some last events, which leave together with the
+// stream's end.
+func (o *outlet) end(last []byte) error {
+	o.lock()
+	defer o.unlock()
+	o.stop()
+	return o.write(last)
+}
+
+// keepAlive runs at least once in every quiet spell, and goes by the clock, so that
+// events can pass without touching the timer.
+func (o *outlet) keepAlive() {
+	o.lock()
+	defer o.unlock()
+	quiet := o.call.client.quiet()
+	switch left := o.patience(); {
+	case o.ended:
+		return
+	case !o.opened && left > 0:
+		o.timer.Reset(min(left, quiet))
+		return
+	case !o.opened:
+		o.begin(o.call.earlyHead())
+	}
+	if time.Since(o.written) >= quiet {
+		_ = o.send([]byte(o.call.target.Events.Ping())) // a failure has ended the call
+	}
+	o.timer.Reset(quiet - time.Since(o.written))
+}
+
+// The methods below need the turn.
+
+// begin passes the head on. Events go decompressed, since weir's own could not be
+// added to the provider's compression.
+func (o *outlet) begin(head *http.Response) {
+	delete(head.Header, "Content-Encoding")
+	delete(head.Header, "Content-Length")
+	o.sink.open(head)
+	o.opened = true
+}
+
+func (o *outlet) send(events []byte) error {
+	err := o.write(events)
+	o.sink.flush()
+	o.written = time.Now()
 	return err
 }
 
-// Close is the caller hanging up.
-func (o *outlet) Close() error {
-	o.hangUp(errClosed)
-	return o.reader.Close()
-}
-
-// Write passes whole events to the caller.
-func (o *outlet) Write(events []byte) (int, error) {
-	o.turn <- struct{}{}
-	defer func() { <-o.turn }()
-	return o.write(events)
-}
-
-func (o *outlet) write(events []byte) (int, error) {
-	if o.sink == nil {
-		select {
-		case o.sink = <-o.sinks:
-		case <-o.gone:
-			o.sink = o.writer // which is about to be closed with the reason
+func (o *outlet) write(events []byte) (err error) {
+	if len(events) > 0 {
+		if err = o.sink.write(events); err != nil {
+			o.call.cancel(errClosed)
 		}
 	}
-	n, err := o.sink.Write(events)
-	if err != nil {
-		o.hangUp(errClosed)
-	}
-	o.written = time.Now()
-	if o.timer == nil && o.ping != "" {
-		o.timer = time.AfterFunc(o.quiet, o.keepAlive)
-	}
-	return n, err
+	return err
 }
 
-// keepAlive sends a ping if the stream has been quiet for too long.
-func (o *outlet) keepAlive() {
-	o.turn <- struct{}{}
-	defer func() { <-o.turn }()
-	if o.ended {
-		return
-	}
-	if time.Since(o.written) >= o.quiet {
-		_, _ = o.write([]byte(o.ping)) // it fails only if the caller has gone
-	}
-	o.timer.Reset(o.quiet - time.Since(o.written))
-}
-
-// end writes the stream's last events, if there are any, and then ends it with
-// err, or cleanly if that is nil.
-func (o *outlet) end(last []byte, err error) {
-	o.turn <- struct{}{}
-	defer func() { <-o.turn }()
-	if last != nil {
-		_, _ = o.write(last) // it fails only if the caller has gone
-	}
+func (o *outlet) stop() {
 	if o.ended = true; o.timer != nil {
 		o.timer.Stop()
 	}
-	o.writer.CloseWithError(err)
 }

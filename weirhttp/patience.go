@@ -27,7 +27,7 @@ func (c *call) noteWait(w engine.Wait) {
 
 // prods reports whether 102s will keep the caller waiting.
 func (c *call) prods() bool {
-	return c.inform != nil && c.client.prodded > c.client.patience && c.target.req.ProtoAtLeast(1, 1)
+	return c.served != nil && c.client.prodded > c.client.patience && c.target.req.ProtoAtLeast(1, 1)
 }
 
 // patience returns how long the call can go without an answer.
@@ -58,7 +58,7 @@ func (c *call) keepWaiting() {
 		return
 	}
 	if c.prods() {
-		_ = c.inform(http.StatusProcessing, nil) // a caller that has gone ends the context
+		_ = c.served.inform(http.StatusProcessing, nil) // a caller that has gone ends the context
 	}
 	c.timer.Reset(next)
 }

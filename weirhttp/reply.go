@@ -32,6 +32,7 @@ func (a *attempt) receive() {
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		a.wire = nil // the connection is the caller's now
+		a.watchdog.release()
 	case t.req.Method == http.MethodHead:
 		a.hangUp()
 		resp.Body = http.NoBody

@@ -24,29 +24,34 @@ type watchdog struct {
 	stalled func() // called after policy.StallAfter; nil if silence is no sign of trouble
 
 	mu    sync.Mutex
-	timer *time.Timer
 	since time.Time
 	limit time.Duration // zero while it is not running
+	// The timer is left to run between reads, which are many, and is moved only if
+	// it would be late. due is when it fires, and is zero if it is not set.
+	timer *time.Timer
+	due   time.Time
 }
 
 func (w *watchdog) start(limit time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.since, w.limit = time.Now(), limit
-	if w.stalled != nil {
-		limit = min(limit, policy.StallAfter)
-	}
-	if w.timer == nil {
-		w.timer = time.AfterFunc(limit, w.check)
-	} else {
-		w.timer.Reset(limit)
+	if next := w.nextCheck(0); w.due.IsZero() || next.Before(w.due) {
+		w.checkAt(next)
 	}
 }
 
-func (w *watchdog) stop() {
+func (w *watchdog) pause() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.limit = 0; w.timer != nil {
+	w.limit = 0
+}
+
+// release frees the timer, which would otherwise keep the attempt in memory.
+func (w *watchdog) release() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.due = (time.Time{}); w.timer != nil {
 		w.timer.Stop()
 	}
 }
@@ -58,24 +63,39 @@ func (w *watchdog) postpone() {
 	w.since = time.Now()
 }
 
-// check goes by the clock, since the timer may have fired for an earlier start.
+// check goes by the clock, since the timer may have been set for an earlier start.
 func (w *watchdog) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch silent := time.Since(w.since); {
+	w.due = time.Time{}
+	silent := time.Since(w.since)
+	switch {
 	case w.limit == 0:
+		return
 	case silent >= w.limit+engine.Overslept:
-		w.since = time.Now()
-		w.timer.Reset(min(w.limit, policy.StallAfter))
+		w.since, silent = time.Now(), 0
 	case silent >= w.limit:
 		w.cancel(silenceError{w.limit})
+		return
 	case w.stalled != nil && silent >= policy.StallAfter:
 		w.stalled()
-		w.timer.Reset(w.limit - silent)
-	case w.stalled != nil:
-		w.timer.Reset(min(w.limit, policy.StallAfter) - silent)
-	default:
-		w.timer.Reset(w.limit - silent)
+	}
+	w.checkAt(w.nextCheck(silent))
+}
+
+// nextCheck returns when a silence that has lasted so long will next mean something.
+func (w *watchdog) nextCheck(silent time.Duration) time.Time {
+	if w.stalled != nil && silent < policy.StallAfter {
+		return w.since.Add(min(w.limit, policy.StallAfter))
+	}
+	return w.since.Add(w.limit)
+}
+
+func (w *watchdog) checkAt(due time.Time) {
+	if w.due = due; w.timer == nil {
+		w.timer = time.AfterFunc(time.Until(due), w.check)
+	} else {
+		w.timer.Reset(time.Until(due))
 	}
 }
 

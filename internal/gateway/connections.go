@@ -24,7 +24,7 @@ func (g *Gateway) forward(route *weirhttp.Route, w http.ResponseWriter, r *http.
 			"weir has as many calls under way as its --max-connections allows. Try again later.")
 		return
 	}
-	route.ServeHTTP(w, r)
+	route.ServeHTTP(gathering(w, r), r)
 }
 
 // connections bounds a server's open connections. It makes room by closing the

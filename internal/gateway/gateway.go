@@ -120,6 +120,7 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 	// There is no ReadTimeout or WriteTimeout, since a call may wait for hours.
 	g.server = &http.Server{
 		Handler:           http.HandlerFunc(g.serve),
+		ConnContext:       rememberConn,
 		ReadHeaderTimeout: g.stall,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,

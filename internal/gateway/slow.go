@@ -77,7 +77,7 @@ type listener struct {
 func (l listener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
 	if tcp, ok := c.(*net.TCPConn); ok {
-		return &watchedConn{halfCloser: tcp, stall: l.stall}, nil
+		return &gatheringConn{halfCloser: &watchedConn{halfCloser: tcp, stall: l.stall}}, nil
 	}
 	return c, err
 }

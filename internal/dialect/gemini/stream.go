@@ -1,6 +1,8 @@
 package gemini
 
 import (
+	"bytes"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
@@ -17,8 +19,7 @@ type stream struct {
 func (stream) Framing() sse.Framing { return sse.Blocks }
 
 func (s stream) Read(p *dialect.Progress, e sse.Event) {
-	moreContent := p.Content && !p.Whole && !scan.Mentions(e.Data, "Reason", "error")
-	if moreContent || !scan.Valid(e.Data) {
+	if p.Content && !p.Whole && onlyContent(e.Data) || !scan.Valid(e.Data) {
 		return
 	}
 	chunk := gjson.ParseBytes(e.Data)
@@ -42,6 +43,13 @@ func (s stream) Read(p *dialect.Progress, e sse.Event) {
 		p.Content = p.Content || hasContent(candidate)
 		return true
 	})
+}
+
+// onlyContent is a quick test for a chunk that need not be parsed: one that begins
+// with candidates, as no error does, and gives no finishReason or blockReason.
+func onlyContent(data []byte) bool {
+	const opening = len(`{"response": {"candidates"`)
+	return bytes.Contains(data[:min(len(data), opening)], []byte(`"candidates"`)) && !bytes.Contains(data, []byte(`Reason"`))
 }
 
 func hasContent(candidate gjson.Result) bool {

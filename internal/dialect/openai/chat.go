@@ -1,6 +1,8 @@
 package openai
 
 import (
+	"bytes"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
@@ -28,12 +30,18 @@ func (c chat) Read(p *dialect.Progress, e sse.Event) {
 		p.Whole, p.Ended = true, true
 	case string(e.Name) == "error":
 		p.Fail(e.Data)
-	case p.Content && !scan.Mentions(e.Data, "_reason", "usage", "error"):
+	case p.Content && !isNotable(bytes.TrimPrefix(e.Data, p.Heading)):
 		// Nearly every chunk is only more content, and is not parsed.
 	case scan.Valid(e.Data):
 		c.readChunk(p, e.Data)
+		if heading, _, ok := bytes.Cut(e.Data, []byte(`"delta"`)); ok && !isNotable(heading) {
+			p.Heading = append(p.Heading[:0], heading...)
+		}
 	}
 }
+
+// isNotable reports whether part of a chunk may hold an ending, usage or an error.
+func isNotable(data []byte) bool { return scan.Mentions(data, "_reason", "usage", "error") }
 
 func (c chat) readChunk(p *dialect.Progress, data []byte) {
 	chunk := gjson.ParseBytes(data)

@@ -1,6 +1,8 @@
 package openai
 
 import (
+	"bytes"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
@@ -15,6 +17,8 @@ func (ollama) Framing() sse.Framing { return sse.Lines }
 
 func (ollama) Read(p *dialect.Progress, e sse.Event) {
 	switch {
+	case bytes.HasSuffix(e.Data, []byte(`"done":false}`)): // as nearly every line does
+		p.Content = true
 	case dialect.Filled(gjson.GetBytes(e.Data, "error")):
 		p.Fail(e.Data)
 	case gjson.GetBytes(e.Data, "done").Bool():

@@ -68,7 +68,7 @@ func Format(name string, data []byte) []byte {
 }
 
 // Buffer holds the part of a stream that has been read and not yet passed on.
-// Each byte is searched once, however the stream is split into reads. It is
+// No byte is searched more than twice, however the stream is split into reads. It is
 // not safe for concurrent use.
 type Buffer struct {
 	framing Framing
@@ -102,6 +102,13 @@ func (b *Buffer) Fill(r io.Reader) error {
 
 // Next returns the next whole event, if one has arrived.
 func (b *Buffer) Next() (Event, bool) {
+	if b.searched == b.whole && b.framing == Blocks {
+		if e, rest, ok := cutUsual(b.buf[b.whole:]); ok {
+			b.whole = len(b.buf) - len(rest)
+			b.line, b.searched = b.whole, b.whole
+			return e, true
+		}
+	}
 	for {
 		n := bytes.IndexByte(b.buf[b.searched:], '\n')
 		if n < 0 {
@@ -117,6 +124,35 @@ func (b *Buffer) Next() (Event, bool) {
 			return Parse(text), true
 		}
 	}
+}
+
+// cutUsual reads an event from the front of text in one pass, if it is all there and
+// in the form that nearly all have: a name or none, a line of data and a blank line.
+func cutUsual(text []byte) (e Event, rest []byte, ok bool) {
+	const name, data = "event: ", "data: "
+	if len(text) > len(name) && string(text[:len(name)]) == name {
+		e.Name, text = cutLine(text[len(name):])
+	}
+	if len(text) <= len(data) || string(text[:len(data)]) != data {
+		return e, nil, false
+	}
+	e.Data, text = cutLine(text[len(data):])
+	if len(text) > 0 && text[0] == '\r' {
+		text = text[1:]
+	}
+	if len(text) == 0 || text[0] != '\n' {
+		return e, nil, false
+	}
+	return e, text[1:], true
+}
+
+// cutLine returns the first line of text, trimmed, and the rest.
+func cutLine(text []byte) (line, rest []byte) {
+	end := bytes.IndexByte(text, '\n')
+	if end < 0 {
+		return nil, nil
+	}
+	return bytes.TrimSpace(text[:end]), text[end+1:]
 }
 
 // Take returns the text of the events that Next has returned since the last
