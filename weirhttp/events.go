@@ -35,11 +35,7 @@ type eventStream struct {
 // read reads once, and takes note of each event that this completes.
 func (s *eventStream) read() {
 	s.err = s.buffer.Fill(s.source)
-	for {
-		e, ok := s.buffer.Next()
-		if !ok {
-			break
-		}
+	for e := s.buffer.Next(); e != nil; e = s.buffer.Next() {
 		s.format.Read(&s.Progress, e)
 		s.begun = s.begun || s.Content && s.Failure == nil
 	}

@@ -76,7 +76,7 @@ type Events interface {
 	// Framing is how the events are delimited.
 	Framing() sse.Framing
 	// Read adds what e says to p. It keeps no reference to e.
-	Read(p *Progress, e sse.Event)
+	Read(p *Progress, e *sse.Event)
 	// Ping returns an event that says nothing, or "" if the format has none.
 	Ping() string
 	// Error returns the events that end a stream with p, in a form that the

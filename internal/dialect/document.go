@@ -44,7 +44,7 @@ func Number(v gjson.Result) int {
 }
 
 // EventType returns an event's name or, where it has none, its data's type.
-func EventType(e sse.Event) []byte {
+func EventType(e *sse.Event) []byte {
 	if len(e.Name) > 0 {
 		return e.Name
 	}

@@ -25,7 +25,7 @@ func eventsOf(path string) dialect.Events {
 func follow(format dialect.Events, stream string) (p dialect.Progress) {
 	b, r := sse.NewBuffer(format.Framing(), nil), strings.NewReader(stream)
 	for b.Fill(r) == nil {
-		for e, ok := b.Next(); ok; e, ok = b.Next() {
+		for e := b.Next(); e != nil; e = b.Next() {
 			format.Read(&p, e)
 		}
 	}

@@ -1,46 +1,41 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"net"
 	"net/http"
 	"sync"
 )
 
-// net/http sends a piece of a body that outgrows its buffer in up to three system
-// calls: what fills the buffer, the rest, and the end of the chunk. Pieces between
-// these sizes are worth a copy to send in one.
+// net/http sends a chunk that outgrows its buffer in up to three system calls: what
+// fills the buffer, the rest, and the chunk's end, which waits for a flush. A chunk
+// between these sizes is worth a copy to send in one.
 const leastGathered, mostGathered = 4 << 10, 64 << 10
 
 var gatherings = sync.Pool{New: func() any { return new([]byte) }}
 
-// gatheringConn is a connection whose writes can be joined.
+// gatheringConn is a connection that can hold writes back until the next.
 type gatheringConn struct {
 	halfCloser
-	gathered *[]byte // nil unless they are being joined
+	holding bool
+	held    *[]byte
 }
 
 func (c *gatheringConn) Write(p []byte) (int, error) {
-	if c.gathered == nil {
-		return c.halfCloser.Write(p)
+	if c.held == nil {
+		if !c.holding {
+			return c.halfCloser.Write(p)
+		}
+		c.held = gatherings.Get().(*[]byte)
 	}
-	*c.gathered = append(*c.gathered, p...)
-	return len(p), nil
-}
-
-// gather holds writes back until send.
-func (c *gatheringConn) gather() { c.gathered = gatherings.Get().(*[]byte) }
-
-func (c *gatheringConn) send() error {
-	gathered := c.gathered
-	_, err := c.halfCloser.Write(*gathered)
-	if err != nil {
-		c.Close() // The server believes that it was sent, and would write on after the gap.
+	held, before := c.held, len(*c.held)
+	if *held = append(*held, p...); c.holding {
+		return len(p), nil
 	}
-	*gathered, c.gathered = (*gathered)[:0], nil
-	gatherings.Put(gathered)
-	return err
+	n, err := c.halfCloser.Write(*held)
+	*held, c.held = (*held)[:0], nil
+	gatherings.Put(held)
+	return max(n-before, 0), err
 }
 
 type connKey struct{}
@@ -50,10 +45,10 @@ func rememberConn(ctx context.Context, c net.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, c)
 }
 
-// gathering returns w with each large piece sent at once, in one system call. Under
-// TLS, which also writes of its own accord, it returns w.
+// gathering returns w with each large chunk sent in one system call. It returns w
+// itself under TLS, which also writes of its own accord, and where there are no chunks.
 func gathering(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
-	if conn, ok := r.Context().Value(connKey{}).(*gatheringConn); ok {
+	if conn, ok := r.Context().Value(connKey{}).(*gatheringConn); ok && r.ProtoAtLeast(1, 1) {
 		return &gatheringWriter{w, conn}
 	}
 	return w
@@ -65,12 +60,12 @@ type gatheringWriter struct {
 }
 
 func (w *gatheringWriter) Write(p []byte) (int, error) {
-	if len(p) < leastGathered || len(p) > mostGathered {
-		return w.ResponseWriter.Write(p)
+	// A body of known length has no chunk's end to follow and release what is held.
+	if len(p) >= leastGathered && len(p) <= mostGathered && w.conn.held == nil && w.Header()["Content-Length"] == nil {
+		w.conn.holding = true
+		defer func() { w.conn.holding = false }()
 	}
-	w.conn.gather()
-	n, err := w.ResponseWriter.Write(p)
-	return n, cmp.Or(err, http.NewResponseController(w.ResponseWriter).Flush(), w.conn.send())
+	return w.ResponseWriter.Write(p)
 }
 
 // Unwrap is for http.ResponseController.

@@ -173,7 +173,7 @@ func readEvents(body io.Reader, hear func(jsonrpc.Message)) {
 	buffer := sse.NewBuffer(sse.Blocks, make([]byte, 4<<10))
 	for err := error(nil); err == nil && buffer.Len() <= maxMessage; buffer.Take() {
 		err = buffer.Fill(body)
-		for event, ok := buffer.Next(); ok; event, ok = buffer.Next() {
+		for event := buffer.Next(); event != nil; event = buffer.Next() {
 			if msg, err := jsonrpc.DecodeMessage(event.Data); err == nil {
 				hear(msg)
 			}

@@ -94,11 +94,11 @@ func decodeStream(f Format, relay *neutral.Relay, body []byte) error {
 }
 
 // handler takes an event, and its data if that is JSON.
-type handler func(e sse.Event, data *rawjson.Object) error
+type handler func(e *sse.Event, data *rawjson.Object) error
 
 func decoding(f Format, relay *neutral.Relay) handler {
 	decode := f.codec().Decoder(relay)
-	return func(_ sse.Event, data *rawjson.Object) error {
+	return func(_ *sse.Event, data *rawjson.Object) error {
 		if data != nil {
 			decode(data)
 		}
@@ -125,7 +125,7 @@ func newSource(f Format, body io.Reader, handle handler) *source {
 // the answer has come to its proper end.
 func (s *source) step() (done bool, err error) {
 	readErr := s.buffer.Fill(s.body)
-	for e, ok := s.buffer.Next(); ok; e, ok = s.buffer.Next() {
+	for e := s.buffer.Next(); e != nil; e = s.buffer.Next() {
 		if err := s.event(e); err != nil || s.progress.Ended {
 			return err == nil, err
 		}
@@ -147,7 +147,7 @@ func (s *source) step() (done bool, err error) {
 
 const endOfChat = "[DONE]"
 
-func (s *source) event(e sse.Event) error {
+func (s *source) event(e *sse.Event) error {
 	if len(e.Data) == 0 {
 		return nil
 	}

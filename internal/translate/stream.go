@@ -78,7 +78,7 @@ func (s *stream) problem(err error) dialect.Problem {
 
 // filtering returns a handler that passes on what keep leaves of each event.
 func (s *stream) filtering(f Format, keep func(*rawjson.Object) bool) handler {
-	return func(e sse.Event, data *rawjson.Object) error {
+	return func(e *sse.Event, data *rawjson.Object) error {
 		line := e.Data
 		if data != nil {
 			if !keep(data) {

@@ -12,7 +12,7 @@ type messages struct{ model string }
 
 func (messages) Framing() sse.Framing { return sse.Blocks }
 
-func (m messages) Read(p *dialect.Progress, e sse.Event) {
+func (m messages) Read(p *dialect.Progress, e *sse.Event) {
 	switch string(dialect.EventType(e)) {
 	case "message_start":
 		p.Usage = addUsage(p.Usage, m.model, gjson.GetBytes(e.Data, "message.usage"))

@@ -18,7 +18,7 @@ type stream struct {
 
 func (stream) Framing() sse.Framing { return sse.Blocks }
 
-func (s stream) Read(p *dialect.Progress, e sse.Event) {
+func (s stream) Read(p *dialect.Progress, e *sse.Event) {
 	if p.Content && !p.Whole && onlyContent(e.Data) || !scan.Valid(e.Data) {
 		return
 	}

@@ -24,7 +24,7 @@ type chat struct {
 
 func (chat) Framing() sse.Framing { return sse.Blocks }
 
-func (c chat) Read(p *dialect.Progress, e sse.Event) {
+func (c chat) Read(p *dialect.Progress, e *sse.Event) {
 	switch {
 	case string(e.Data) == "[DONE]":
 		p.Whole, p.Ended = true, true
@@ -34,27 +34,46 @@ func (c chat) Read(p *dialect.Progress, e sse.Event) {
 		// Nearly every chunk is only more content, and is not parsed.
 	case scan.Valid(e.Data):
 		c.readChunk(p, e.Data)
-		if heading, _, ok := bytes.Cut(e.Data, []byte(`"delta"`)); ok && !isNotable(heading) {
-			p.Heading = append(p.Heading[:0], heading...)
+		if !p.Whole {
+			p.Heading = heading(e.Data)
 		}
 	}
+}
+
+// heading returns a chunk as far as its delta, which the next is likely to repeat.
+func heading(data []byte) []byte {
+	const delta = `"delta"`
+	end := bytes.Index(data, []byte(delta))
+	if end < 0 || isNotable(data[:end]) {
+		return nil
+	}
+	return bytes.Clone(data[:end+len(delta)]) // so that it cannot end inside another key
 }
 
 // isNotable reports whether part of a chunk may hold an ending, usage or an error.
 func isNotable(data []byte) bool { return scan.Mentions(data, "_reason", "usage", "error") }
 
 func (c chat) readChunk(p *dialect.Progress, data []byte) {
-	chunk := gjson.ParseBytes(data)
-	if dialect.Filled(chunk.Get("error")) || chunk.Get("object").Str == "error" {
-		p.Fail(data)
-		return
+	var choices, counts, groq gjson.Result
+	for key, value := range gjson.ParseBytes(data).ForEach {
+		switch {
+		case key.Str == "error" && dialect.Filled(value), key.Str == "object" && value.Str == "error":
+			p.Fail(data)
+			return
+		case key.Str == "choices":
+			choices = value
+		case key.Str == "usage":
+			counts = value
+		case key.Str == "x_groq":
+			groq = value.Get("usage")
+		}
 	}
-	if counts := chunk.Get("x_groq.usage"); counts.IsObject() {
-		p.Usage = readGroqUsage(counts)
-	} else if counts := chunk.Get("usage"); counts.IsObject() && p.Usage.Free == 0 {
+	if groq.IsObject() {
+		p.Usage = readGroqUsage(groq)
+	} else if counts.IsObject() && p.Usage.Free == 0 {
 		p.Usage = readUsage(counts)
 	}
-	chunk.Get("choices").ForEach(func(_, choice gjson.Result) bool {
+	choices.ForEach(func(_, choice gjson.Result) bool {
 		switch choice.Get("finish_reason").Str {
 		case "":
 			p.Content = p.Content || hasContent(choice)

@@ -15,7 +15,7 @@ type ollama struct{}
 
 func (ollama) Framing() sse.Framing { return sse.Lines }
 
-func (ollama) Read(p *dialect.Progress, e sse.Event) {
+func (ollama) Read(p *dialect.Progress, e *sse.Event) {
 	switch {
 	case bytes.HasSuffix(e.Data, []byte(`"done":false}`)): // as nearly every line does
 		p.Content = true

@@ -20,7 +20,7 @@ type responses struct {
 
 func (responses) Framing() sse.Framing { return sse.Blocks }
 
-func (responses) Read(p *dialect.Progress, e sse.Event) {
+func (responses) Read(p *dialect.Progress, e *sse.Event) {
 	switch kind := dialect.EventType(e); string(kind) {
 	case "response.completed", "response.incomplete", "response.done":
 		p.Usage = readUsage(gjson.GetBytes(e.Data, "response.usage"))

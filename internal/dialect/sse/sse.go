@@ -24,7 +24,7 @@ func (f Framing) ContentType() string {
 	return "text/event-stream"
 }
 
-// Event is one event. Its slices last until the Buffer's next Fill.
+// Event is one event. Its slices are those of the text that it was read from.
 type Event struct {
 	Name, Data []byte
 	// Bare marks JSON that came with no "data:" before it.
@@ -32,12 +32,19 @@ type Event struct {
 }
 
 // Parse reads the text of one event. A comment gives an Event with no Data.
-func Parse(text []byte) Event {
+func Parse(text []byte) *Event {
+	e := new(Event)
+	e.parse(text)
+	return e
+}
+
+func (e *Event) parse(text []byte) {
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	if len(text) > 0 && text[0] == '{' {
-		return Event{Data: bytes.TrimSpace(text), Bare: true}
+		e.Name, e.Data, e.Bare = nil, bytes.TrimSpace(text), true
+		return
 	}
-	var e Event
+	*e = Event{}
 	joined := false
 	for line := range bytes.Lines(text) {
 		if name, ok := bytes.CutPrefix(line, []byte("event:")); ok {
@@ -56,7 +63,6 @@ func Parse(text []byte) Event {
 		}
 		e.Data = append(append(e.Data, '\n'), data...)
 	}
-	return e
 }
 
 // Format returns a server-sent event. The name may be empty, and data is one line.
@@ -73,6 +79,7 @@ func Format(name string, data []byte) []byte {
 type Buffer struct {
 	framing Framing
 	buf     []byte
+	event   Event // the latest
 
 	// Offsets into buf, in rising order: the end of what Take has returned, the
 	// end of the last whole event, the start of the line being read, and how
@@ -100,50 +107,52 @@ func (b *Buffer) Fill(r io.Reader) error {
 	return err
 }
 
-// Next returns the next whole event, if one has arrived.
-func (b *Buffer) Next() (Event, bool) {
+// Next returns the next whole event, or nil if none has arrived. It lasts until the
+// next call of Next or Fill.
+func (b *Buffer) Next() *Event {
 	if b.searched == b.whole && b.framing == Blocks {
-		if e, rest, ok := cutUsual(b.buf[b.whole:]); ok {
+		if rest, ok := b.event.cutUsual(b.buf[b.whole:]); ok {
 			b.whole = len(b.buf) - len(rest)
 			b.line, b.searched = b.whole, b.whole
-			return e, true
+			return &b.event
 		}
 	}
 	for {
 		n := bytes.IndexByte(b.buf[b.searched:], '\n')
 		if n < 0 {
 			b.searched = len(b.buf)
-			return Event{}, false
+			return nil
 		}
 		line := b.buf[b.line : b.searched+n]
 		b.searched += n + 1
 		b.line = b.searched
 		if b.framing == Lines || len(line) == 0 || string(line) == "\r" {
-			text := b.buf[b.whole:b.line]
+			b.event.parse(b.buf[b.whole:b.line])
 			b.whole = b.line
-			return Parse(text), true
+			return &b.event
 		}
 	}
 }
 
 // cutUsual reads an event from the front of text in one pass, if it is all there and
 // in the form that nearly all have: a name or none, a line of data and a blank line.
-func cutUsual(text []byte) (e Event, rest []byte, ok bool) {
+func (e *Event) cutUsual(text []byte) (rest []byte, ok bool) {
 	const name, data = "event: ", "data: "
+	e.Name, e.Bare = nil, false
 	if len(text) > len(name) && string(text[:len(name)]) == name {
 		e.Name, text = cutLine(text[len(name):])
 	}
 	if len(text) <= len(data) || string(text[:len(data)]) != data {
-		return e, nil, false
+		return nil, false
 	}
 	e.Data, text = cutLine(text[len(data):])
 	if len(text) > 0 && text[0] == '\r' {
 		text = text[1:]
 	}
 	if len(text) == 0 || text[0] != '\n' {
-		return e, nil, false
+		return nil, false
 	}
-	return e, text[1:], true
+	return text[1:], true
 }
 
 // cutLine returns the first line of text, trimmed, and the rest.

@@ -14,7 +14,7 @@ func split(f Framing, r io.Reader) (events []string, text, rest string) {
 	b := NewBuffer(f, nil)
 	for {
 		err := b.Fill(r)
-		for e, ok := b.Next(); ok; e, ok = b.Next() {
+		for e := b.Next(); e != nil; e = b.Next() {
 			events = append(events, string(e.Name)+"|"+string(e.Data))
 		}
 		if text += string(b.Take()); err != nil {
@@ -43,6 +43,7 @@ func TestLinesAreEvents(t *testing.T) {
 
 func FuzzReadsDoNotMatter(f *testing.F) {
 	f.Add([]byte("event: a\r\ndata: 1\r\ndata: 2\r\n\r\n\n\ndata"))
+	f.Add([]byte("event: a \r\ndata:  1\r\n\r\ndata: \n\nevent: \ndata: 2\n\ndata: 3\n\r\r\n\nevent: b\n\n{}\n\ndata: {\n\n"))
 	f.Add([]byte("data: " + strings.Repeat("x", 9000) + "\n\n:\n\n"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		want, _, _ := split(Blocks, bytes.NewReader(stream))
