@@ -14,7 +14,6 @@ require (
 	github.com/openai/openai-go/v3 v3.105.0
 	github.com/weir/weir v0.0.0
 	golang.org/x/sync v0.25.0
-	golang.org/x/sys v0.51.0
 	google.golang.org/genai v1.79.1
 )
 
@@ -76,6 +75,7 @@ require (
 	golang.org/x/crypto v0.58.0 // indirect
 	golang.org/x/net v0.62.0 // indirect
 	golang.org/x/oauth2 v0.37.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/term v0.49.0 // indirect
 	golang.org/x/text v0.43.0 // indirect
 	golang.org/x/time v0.15.0 // indirect

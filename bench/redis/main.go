@@ -14,15 +14,15 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
-	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"text/tabwriter"
 	"time"
 
+	"github.com/weir/weir/bench/internal/peer"
 	"github.com/weir/weir/bench/internal/scope"
 	"github.com/weir/weir/internal/fleet"
 	"github.com/weir/weir/weirtest"
@@ -58,10 +58,11 @@ func (b *bench) run(s *scope.Scope) error {
 	if slices.ContainsFunc(names, func(name string) bool { return parts[name] == nil }) {
 		return errors.New("the parts are cost, trip, outage and load")
 	}
-	b.weir = filepath.Join(s.TempDir(), "weir")
-	if out, err := exec.CommandContext(b.ctx, "go", "-C", "..", "build", "-o", b.weir, "./cmd/weir").CombinedOutput(); err != nil {
-		return fmt.Errorf("building weir: %w\n%s", err, out)
+	weir, err := peer.BuildWeir(b.ctx, s.TempDir())
+	if err != nil {
+		return err
 	}
+	b.weir = weir
 	for _, name := range names {
 		fmt.Printf("\n== %s\n", name)
 		if err := errors.Join(parts[name](), b.table.Flush()); err != nil {
@@ -86,8 +87,8 @@ func (b *bench) gateways(s *scope.Scope, n int, state string, p *weirtest.Provid
 // succeed makes a call, and returns an error unless it is answered.
 func succeed(ctx context.Context, g *fleet.Gateway, model string) error {
 	reply, err := g.Call(ctx, model)
-	if err == nil && reply.Header.Get("Weir-Error") != "" {
-		err = errors.New(reply.Body)
+	if err == nil && reply.Status != http.StatusOK {
+		err = fmt.Errorf("status %d: %s", reply.Status, reply.Body)
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-const tierKey = "made-up-key-of-the-tier"
+const tierKey = "made-up-for-the-tier"
 
 // newOutage returns a task whose provider is down, and a fallback at another
 // origin that speaks api.
@@ -66,7 +66,7 @@ func TestAgentFinishesOnAFallbackOfAnotherDialect(t *testing.T) {
 				t.Errorf("Codex was told of another model:\n%s", k.account())
 			}
 			for _, e := range backup.Log() {
-				if r := e.Request; r.Key != tierKey || strings.Contains(fmt.Sprint(r.URL, r.Header), key+"]") || e.Result == weirtest.Invalid {
+				if r := e.Request; r.Key != tierKey || strings.Contains(fmt.Sprint(r.URL, r.Header), key) || e.Result == weirtest.Invalid {
 					t.Errorf("the fallback got %s with %v: %s", r.URL, r.Header, e.Result)
 				}
 			}

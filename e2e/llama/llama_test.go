@@ -10,20 +10,12 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/e2e/harness"
 	"github.com/weir/weir/weirhttp"
 	"github.com/weir/weir/weirtest"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // startServer returns the URL of a llama-server that is ready.
 func startServer(t *testing.T) string {
@@ -32,13 +24,9 @@ func startServer(t *testing.T) string {
 	if _, err := os.Stat(model); err != nil {
 		t.Skip("no model in ../shared/reference")
 	}
-	program, err := exec.LookPath("llama-server")
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skip("llama-server is not on PATH")
-	}
-	check(t, err)
+	program := harness.Need(t, "llama-server")
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	harness.Check(t, err)
 	port := strconv.Itoa(free.Addr().(*net.TCPAddr).Port)
 	free.Close()
 
@@ -46,7 +34,7 @@ func startServer(t *testing.T) string {
 	cmd := exec.CommandContext(t.Context(), program, "--offline", "--model", model, "--chat-template", "chatml",
 		"--host", "127.0.0.1", "--port", port, "--ctx-size", "8192", "--parallel", "1", "--threads", "1")
 	cmd.Env, cmd.Stdout, cmd.Stderr = harness.Env(t), &log, &log
-	check(t, cmd.Start())
+	harness.Check(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Wait() // it was killed with the test's context
 		if t.Failed() {
@@ -54,15 +42,14 @@ func startServer(t *testing.T) string {
 		}
 	})
 	url := "http://127.0.0.1:" + port
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		if reply, err := http.Get(url + "/health"); err == nil {
-			if reply.Body.Close(); reply.StatusCode == http.StatusOK {
-				return url
-			}
+	harness.Eventually(t, "llama-server to be ready", func() bool {
+		reply, err := http.Get(url + "/health")
+		if err == nil {
+			reply.Body.Close()
 		}
-	}
-	t.Fatal("llama-server did not become ready")
-	return ""
+		return err == nil && reply.StatusCode == http.StatusOK
+	})
+	return url
 }
 
 // newClient returns a client whose primary is down, and that primary's URL.
@@ -70,14 +57,14 @@ func newClient(t *testing.T, api weirhttp.API, local weirhttp.Upstream) (*http.C
 	t.Helper()
 	down := weirtest.Start(t, weirtest.Config{Faults: []weirtest.Fault{{Effect: weirtest.Status(http.StatusInternalServerError)}}})
 	w, err := weir.Open(weir.Options{State: t.TempDir()})
-	check(t, err)
+	harness.Check(t, err)
 	t.Cleanup(func() { w.Close() })
 	primary := weirhttp.Upstream{Name: "primary", URL: down.URL(), API: api, Policy: weir.Policy{Retry: weir.Retry{Attempts: 1}}}
 	transport, err := weirhttp.New(w, weirhttp.Options{
 		Upstreams: []weirhttp.Upstream{primary, local},
 		Fallbacks: weirhttp.Fallbacks{"primary": {"local/tiny"}},
 	})
-	check(t, err)
+	harness.Check(t, err)
 	t.Cleanup(transport.CloseIdleConnections)
 	return &http.Client{Transport: transport}, down.URL()
 }
@@ -97,17 +84,17 @@ func TestLocalServerAnswersEveryAgentsTranslatedRequest(t *testing.T) {
 		{"gemini-cli", "/v1internal:streamGenerateContent?alt=sse", weirhttp.Gemini, `"finishReason":"MAX_TOKENS"`},
 	} {
 		request, err := os.ReadFile(harness.Path("../internal/translate/testdata/" + agent.name + ".json"))
-		check(t, err)
+		harness.Check(t, err)
 		// The server speaks Messages as well as Chat Completions.
 		for _, api := range []weirhttp.API{weirhttp.OpenAI, weirhttp.Anthropic} {
 			t.Run(agent.name+" as "+string(api), func(t *testing.T) {
 				local := weirhttp.Upstream{Name: "local", URL: url, API: api, Capacities: map[string]weirhttp.Capacity{"tiny": {MaxOutput: 20}}}
 				client, primary := newClient(t, agent.api, local)
 				reply, err := client.Post(primary+agent.path, "application/json", bytes.NewReader(request))
-				check(t, err)
+				harness.Check(t, err)
 				defer reply.Body.Close()
 				answer, err := io.ReadAll(reply.Body)
-				check(t, err)
+				harness.Check(t, err)
 				if reply.Header.Get("Weir-Source") != "local/tiny" || !strings.Contains(string(answer), agent.capped) {
 					t.Errorf("%s, with %v:\n%s", reply.Status, reply.Header, answer)
 				}

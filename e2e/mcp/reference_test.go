@@ -4,33 +4,20 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"fmt"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/weir/weir/e2e/harness"
 )
 
-var install = sync.OnceValue(func() error {
-	npm := exec.Command("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
-	npm.Dir = harness.Path("mcp/node")
-	if out, err := npm.CombinedOutput(); err != nil {
-		return fmt.Errorf("npm ci: %w\n%s", err, out)
-	}
-	return nil
-})
-
 // reference returns the script of a reference server.
 func reference(t *testing.T, name string) string {
 	t.Helper()
-	if err := install(); err != nil {
-		t.Fatal(err)
-	}
+	harness.Check(t, harness.InstallNode("mcp/node"))
 	return harness.Path("mcp/node/node_modules/@modelcontextprotocol/server-" + name + "/dist/index.js")
 }
 

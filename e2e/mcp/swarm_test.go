@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -29,7 +30,7 @@ func swarm(t *testing.T, limit allowance.Limit, flags ...string) (refusals int) 
 	env := harness.Env(t)
 	var all []agent
 	for i := range agents {
-		all = append(all, connect(t, revisions[i%2], env, append(append(flags, "--"), server...)...))
+		all = append(all, connect(t, revisions[i%2], env, slices.Concat(flags, []string{"--"}, server)...))
 	}
 	began := time.Now()
 	var wg sync.WaitGroup

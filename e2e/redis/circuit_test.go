@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weir/weir/e2e/harness"
 	"github.com/weir/weir/internal/fleet"
 	"github.com/weir/weir/internal/redistest"
 	"github.com/weir/weir/weirtest"
@@ -45,14 +46,14 @@ func TestOneCanaryAmongSixteenGateways(t *testing.T) {
 	for _, g := range gateways {
 		calls.Go(func() error { _, err := succeed(t, g); return err })
 	}
-	eventually(t, "all but a canary to wait at the open circuit", func() bool {
+	harness.Eventually(t, "all but a canary to wait at the open circuit", func() bool {
 		s := status(t, f)
 		return len(s.Waiting) >= swarmSize-1 && s.Dependencies[0].Circuit != "closed"
 	})
 
 	holding.Store(true)
 	for round := int32(1); round <= 5; round++ {
-		eventually(t, "a canary", func() bool { return held.Load() >= round })
+		harness.Eventually(t, "a canary", func() bool { return held.Load() >= round })
 		time.Sleep(500 * time.Millisecond) // five cooldowns, in which no other may leave
 		if n := held.Load(); n != round {
 			t.Fatalf("%d canaries left in %d rounds", n, round)
@@ -72,7 +73,7 @@ func TestOneCanaryAmongSixteenGateways(t *testing.T) {
 func awaitAll(t *testing.T, gateways []*fleet.Gateway, weirError string) {
 	t.Helper()
 	for _, g := range gateways {
-		eventually(t, "Weir-Error: "+weirError, func() bool {
+		harness.Eventually(t, "Weir-Error: "+weirError, func() bool {
 			reply, err := g.Call(t.Context(), "m")
 			return err == nil && reply.Header.Get("Weir-Error") == weirError
 		})

@@ -3,11 +3,11 @@ package redis
 import (
 	"encoding/json"
 	"fmt"
-	"os/exec"
 	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/weir/weir/e2e/harness"
 	"github.com/weir/weir/internal/certtest"
 	"github.com/weir/weir/internal/drill"
 	"github.com/weir/weir/internal/redistest"
@@ -15,14 +15,6 @@ import (
 )
 
 const password = "hunter2"
-
-func program(t *testing.T, name string) string {
-	path, err := exec.LookPath(name)
-	if err != nil {
-		t.Skip(err)
-	}
-	return path
-}
 
 func TestNoCommandShowsThePassword(t *testing.T) {
 	redis, dead := redistest.Start(t, redistest.Options{Password: password}), redistest.Start(t, redistest.Options{Password: password})
@@ -42,7 +34,7 @@ func TestNoCommandShowsThePassword(t *testing.T) {
 			f := newFleet(t, c.state, provider.URL(), "")
 			for _, args := range [][]string{
 				{"status"}, {"status", "--json"}, {"check"}, {"env"}, {"trip", "x"}, {"reset", "x"},
-				{"run", "--", program(t, "true")}, {"serve", "--token-file", "absent"}, {"status", "--help"},
+				{"run", "--", harness.Need(t, "true")}, {"serve", "--token-file", "absent"}, {"status", "--help"},
 			} {
 				out, _ := f.Command(t, args...).CombinedOutput() // many are meant to fail
 				if strings.Contains(string(out), password) {
@@ -59,7 +51,7 @@ func TestNoCommandShowsThePassword(t *testing.T) {
 func TestRunPassesItsRedisOnInTheEnvironment(t *testing.T) {
 	state := redistest.Start(t, redistest.Options{Password: password}).URL() + patient
 	f := newFleet(t, "", weirtest.Start(t, weirtest.Config{}).URL(), "")
-	if out := output(t, f, "run", "--state", state, "--", program(t, "printenv"), "WEIR_STATE"); !strings.HasPrefix(string(out), state+"\n") {
+	if out := output(t, f, "run", "--state", state, "--", harness.Need(t, "printenv"), "WEIR_STATE"); !strings.HasPrefix(string(out), state+"\n") {
 		t.Errorf("the agent's WEIR_STATE is %s", out)
 	}
 }
@@ -78,12 +70,12 @@ func TestGatewaysShareFiguresOverTLSWithAPassword(t *testing.T) {
 	f.Env = []string{"SSL_CERT_FILE=" + ca.File}
 	gateways := f.Start(t, 2)
 	callEach(t, gateways)
-	eventually(t, "both calls to be counted", func() bool {
+	harness.Eventually(t, "both calls to be counted", func() bool {
 		d := status(t, f).Dependencies
 		return len(d) == 1 && d[0].Calls == 2
 	})
 	redis.Kill()
-	eventually(t, "a warning", func() bool { return strings.Contains(fmt.Sprint(gateways[0].Log()), "unusable") })
+	harness.Eventually(t, "a warning", func() bool { return strings.Contains(fmt.Sprint(gateways[0].Log()), "unusable") })
 	for _, r := range gateways[0].Log() {
 		if r.Level == "" || strings.Contains(fmt.Sprint(r), password) {
 			t.Errorf("not JSON, or holds the password: %v", r)

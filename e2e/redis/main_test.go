@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
-	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/e2e/harness"
@@ -57,15 +56,6 @@ func callEach(t *testing.T, gateways []*fleet.Gateway) {
 	for _, g := range gateways {
 		if _, err := succeed(t, g); err != nil {
 			t.Fatal(err)
-		}
-	}
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for " + what)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/e2e/harness"
 	"github.com/weir/weir/internal/fleet"
 	"github.com/weir/weir/internal/redistest"
 	"github.com/weir/weir/weirtest"
@@ -76,7 +77,7 @@ func (l *load) advance(what string, counts []atomic.Int64, n int64) {
 		goals[i] = counts[i].Load() + n
 	}
 	for i, goal := range goals {
-		eventually(l.t, what, func() bool { return counts[i].Load() >= goal })
+		harness.Eventually(l.t, what, func() bool { return counts[i].Load() >= goal })
 	}
 }
 
@@ -99,7 +100,7 @@ func (l *load) pace() (check func()) {
 func (l *load) awaitEvent(event string) {
 	l.t.Helper()
 	for _, g := range l.gateways {
-		eventually(l.t, "the event "+event, func() bool {
+		harness.Eventually(l.t, "the event "+event, func() bool {
 			return slices.ContainsFunc(g.Log(), func(r fleet.Record) bool { return r.Event == event && r.Alarm == "state" })
 		})
 	}
@@ -108,7 +109,7 @@ func (l *load) awaitEvent(event string) {
 func (l *load) awaitHealth(want string) {
 	l.t.Helper()
 	for _, g := range l.gateways {
-		eventually(l.t, "/healthz to say "+want, func() bool {
+		harness.Eventually(l.t, "/healthz to say "+want, func() bool {
 			said, err := g.Health(l.t.Context())
 			return err == nil && said == want
 		})
@@ -171,7 +172,7 @@ func TestRedisThatLosesItsDataCausesNoBurst(t *testing.T) {
 	defer l.pace()()
 	for _, lose := range []func(){redis.Flush, redis.Restart} {
 		lose()
-		eventually(t, "Redis to be filled again", func() bool { return redis.Client().DBSize(t.Context()).Val() > 1 })
+		harness.Eventually(t, "Redis to be filled again", func() bool { return redis.Client().DBSize(t.Context()).Val() > 1 })
 		l.goesOn()
 	}
 	l.awaitHealth("ok")

@@ -143,7 +143,7 @@ func TestGoSDKsConverseThroughAFallbackAndBack(t *testing.T) {
 
 func TestNodeSDKsConverseThroughAFallbackAndBack(t *testing.T) {
 	t.Parallel()
-	if err := installNodeSDKs(); err != nil {
+	if err := harness.InstallNode("sdk/node"); err != nil {
 		t.Fatal(err)
 	}
 	forEachPair(t, func(t *testing.T, caller, backup weirtest.Dialect) {

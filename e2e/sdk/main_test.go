@@ -7,7 +7,6 @@ import (
 	"log"
 	"os"
 	"os/exec"
-	"sync"
 	"testing"
 
 	"github.com/weir/weir/e2e/harness"
@@ -27,15 +26,6 @@ func TestMain(m *testing.M) {
 	}
 }
 
-var installNodeSDKs = sync.OnceValue(func() error {
-	npm := exec.Command("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
-	npm.Dir = harness.Path("sdk/node")
-	if out, err := npm.CombinedOutput(); err != nil {
-		return fmt.Errorf("npm ci: %w\n%s", err, out)
-	}
-	return nil
-})
-
 // A client is a command that makes the calls on its standard input.
 type client struct {
 	name    string
@@ -46,7 +36,7 @@ func clients(t *testing.T) []client {
 	t.Helper()
 	self, err := os.Executable()
 	if err == nil {
-		err = installNodeSDKs()
+		err = harness.InstallNode("sdk/node")
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -35,13 +35,14 @@ func TestGoSDKsAcceptWeirhttp(t *testing.T) {
 		if c.Stream {
 			faults = append(faults, weirtest.Fault{Effect: weirtest.ErrorEvent(weirtest.BeforeContent), Count: 1})
 		}
-		before := p.Stats().Faulted
+		want := p.Stats().Faulted
 		for _, f := range faults {
+			want += f.Count
 			p.Inject(f)
 		}
 		got := sdks{&http.Client{Transport: transport}}.make(t.Context(), c)
-		if met := p.Stats().Faulted - before; got != (outcome{Text: c.Prompt}) || met < 3 {
-			t.Errorf("%s: %+v, after %d faults", c.Prompt, got, met)
+		if met := p.Stats().Faulted; got != (outcome{Text: c.Prompt}) || met != want {
+			t.Errorf("%s: %+v, after %d of %d faults", c.Prompt, got, met, want)
 		}
 	}
 }

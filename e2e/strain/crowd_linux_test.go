@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/e2e/harness"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -21,7 +22,7 @@ const idleCPU = 0.2
 // that waits for them all to be answered with want.
 func (g *gateway) crowd(n int, stream bool, want string) (wait func()) {
 	var files syscall.Rlimit
-	check(g.t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
+	harness.Check(g.t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
 	if files.Cur < 15_000 {
 		g.t.Skipf("a process may open only %d files", files.Cur)
 	}
@@ -67,12 +68,12 @@ func TestTenThousandCallsWaitCheaplyAndAllAreAnswered(t *testing.T) {
 	g := m.serve("--max-connections", "12000")
 
 	wait := g.crowd(calls+slots, false, weirtest.DefaultText)
-	eventually(t, "all to wait", func() bool { waiting, _ := m.busy(); return waiting == calls })
+	harness.Eventually(t, "all to wait", func() bool { waiting, _ := m.busy(); return waiting == calls })
 	g.checkCost(calls, "calls waiting for a slot", 96)
 
 	m.run("trip", "openai")
 	close(open)
-	eventually(t, "the slots to empty", func() bool { _, inFlight := m.busy(); return inFlight == 0 })
+	harness.Eventually(t, "the slots to empty", func() bool { _, inFlight := m.busy(); return inFlight == 0 })
 	g.checkCost(calls, "calls waiting at an open circuit", 96)
 
 	m.run("reset", "openai")
@@ -110,7 +111,7 @@ func TestTwoThousandStreamsStayOpenCheaplyAndAllFinish(t *testing.T) {
 	g := newMachine(t, pausing(&begun, resume), "upstreams: {openai: {url: $URL}}").serve()
 
 	wait := g.crowd(streams, true, someContent+properEnd)
-	eventually(t, "all to open", func() bool { return begun.Load() == streams })
+	harness.Eventually(t, "all to open", func() bool { return begun.Load() == streams })
 	g.checkCost(streams, "open streams", 200)
 	close(resume)
 	wait()

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/weir/weir/e2e/harness"
 )
 
 // gateway is a weir serve process, as it can be seen from outside.
@@ -30,12 +32,12 @@ func (m *machine) start(cmd *exec.Cmd) *gateway {
 	m.t.Helper()
 	g := &gateway{machine: m, cmd: cmd, logFile: filepath.Join(m.t.TempDir(), "log")}
 	log, err := os.Create(g.logFile)
-	check(m.t, err)
+	harness.Check(m.t, err)
 	defer log.Close()
 	cmd.Stderr, cmd.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(m.t, cmd.Start())
+	harness.Check(m.t, cmd.Start())
 	m.t.Cleanup(g.kill)
-	eventually(m.t, "a gateway to listen", func() bool {
+	harness.Eventually(m.t, "a gateway to listen", func() bool {
 		g.url = g.lastLogged(`listening on (http://[\d.:]+)`)
 		return g.url != ""
 	})
@@ -53,11 +55,11 @@ func (g *gateway) stop() error {
 	return g.cmd.Wait()
 }
 
-func (g *gateway) signal(s syscall.Signal) { check(g.t, g.cmd.Process.Signal(s)) }
+func (g *gateway) signal(s syscall.Signal) { harness.Check(g.t, g.cmd.Process.Signal(s)) }
 
 func (g *gateway) read(file string) string {
 	data, err := os.ReadFile(file)
-	check(g.t, err)
+	harness.Check(g.t, err)
 	return string(data)
 }
 
@@ -76,7 +78,7 @@ func (g *gateway) proc(name string) string {
 
 func (g *gateway) number(text string) int {
 	n, err := strconv.Atoi(text)
-	check(g.t, err)
+	harness.Check(g.t, err)
 	return n
 }
 
@@ -93,7 +95,7 @@ func (g *gateway) heapMB() int { return g.number("0" + g.lastLogged(`->\d+->(\d+
 
 func (g *gateway) descriptors() int {
 	all, err := os.ReadDir(g.proc("fd"))
-	check(g.t, err)
+	harness.Check(g.t, err)
 	return len(all)
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/weir/weir/e2e/harness"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -18,8 +19,8 @@ func gzipped(t *testing.T, text string) string {
 	var b strings.Builder
 	w := gzip.NewWriter(&b)
 	_, err := io.WriteString(w, text)
-	check(t, err)
-	check(t, w.Close())
+	harness.Check(t, err)
+	harness.Check(t, w.Close())
 	return b.String()
 }
 
@@ -70,7 +71,10 @@ fallbacks: {openai/m: [anthropic/m, cache, similar], tool: [cache]}`)
 	}
 	for name, a := range answers {
 		stream := a.contentType == "text/event-stream"
-		gemini := map[bool]string{false: "generateContent?", true: "streamGenerateContent?alt=sse&"}[stream]
+		gemini := "generateContent?"
+		if stream {
+			gemini = "streamGenerateContent?alt=sse&"
+		}
 		for _, path := range []string{chatPath + "?", "/openai/v1/responses?", "/anthropic/v1/messages?", "/gemini/v1beta/models/m:" + gemini} {
 			answered(path+name, g.post(t.Context(), g.url+path+"answer="+strings.ReplaceAll(name, " ", "+"), chat("m", "hi", stream)))
 		}
@@ -78,13 +82,13 @@ fallbacks: {openai/m: [anthropic/m, cache, similar], tool: [cache]}`)
 	answered("request", g.post(t.Context(), g.url+chatPath, `{"model":"m","messages":`+deep+"}"))
 
 	resp, err := (&http.Client{Transport: m.client}).Get(g.url + "/tool/read?answer=document")
-	check(t, err)
+	harness.Check(t, err)
 	defer resp.Body.Close()
 	if n, err := io.Copy(io.Discard, resp.Body); n != int64(len(deep)) {
 		t.Errorf("a tool's answer had %d bytes: %v", n, err)
 	}
 	// A gateway that has been asked to stop finishes what it is storing.
-	check(t, g.stop())
+	harness.Check(t, g.stop())
 }
 
 func TestEndlessEventEndsInAnErrorThatNamesTheLimit(t *testing.T) {

@@ -74,13 +74,13 @@ func TestDiskThatFillsCostsNoCallAndIsUsedAgainOnceItHasRoom(t *testing.T) {
 
 	// Someone makes room by deleting caches, and it is used up at once.
 	g.signal(syscall.SIGSTOP)
-	check(t, os.RemoveAll(filepath.Join(disk, "weir")))
+	harness.Check(t, os.RemoveAll(filepath.Join(disk, "weir")))
 	fill()
 	g.signal(syscall.SIGCONT)
 	g.keepCalling(2 * time.Second)
 
-	check(t, os.Remove(filler))
-	eventually(t, "the state to be shared again", func() bool { g.keepCalling(100 * time.Millisecond); return shared() })
+	harness.Check(t, os.Remove(filler))
+	harness.Eventually(t, "the state to be shared again", func() bool { g.keepCalling(100 * time.Millisecond); return shared() })
 }
 
 func TestMachineThatSleepsPastEveryTimeoutLosesNoCall(t *testing.T) {
@@ -91,7 +91,7 @@ func TestMachineThatSleepsPastEveryTimeoutLosesNoCall(t *testing.T) {
 		"upstreams: {openai: {url: $URL, limits: {concurrency: 2}, max_wait: 7s, timeouts: {first_byte: 7s, idle: 7s}}}")
 	a, b := m.serve(), m.serve()
 	waits := []func(){a.crowd(calls/2, true, properEnd), b.crowd(calls/2, true, properEnd)}
-	eventually(t, "calls to queue", func() bool { waiting, _ := m.busy(); return waiting == calls-slots && begun.Load() == slots })
+	harness.Eventually(t, "calls to queue", func() bool { waiting, _ := m.busy(); return waiting == calls-slots && begun.Load() == slots })
 
 	a.signal(syscall.SIGSTOP)
 	b.signal(syscall.SIGSTOP)
@@ -106,5 +106,5 @@ func TestMachineThatSleepsPastEveryTimeoutLosesNoCall(t *testing.T) {
 	if begun.Load() != calls {
 		t.Errorf("%d calls took %d attempts", calls, begun.Load())
 	}
-	eventually(t, "every seat to be given up", func() bool { waiting, inFlight := m.busy(); return waiting+inFlight == 0 })
+	harness.Eventually(t, "every seat to be given up", func() bool { waiting, inFlight := m.busy(); return waiting+inFlight == 0 })
 }

@@ -34,7 +34,7 @@ func newMachine(t *testing.T, provider http.Handler, config string, env ...strin
 	m := &machine{t: t, provider: httptest.NewServer(provider), client: &http.Transport{MaxIdleConnsPerHost: 64, ExpectContinueTimeout: time.Minute}}
 	t.Cleanup(m.provider.Close)
 	file := filepath.Join(t.TempDir(), "weir.yaml")
-	check(t, os.WriteFile(file, []byte(strings.ReplaceAll(config, "$URL", m.provider.URL)), 0o600))
+	harness.Check(t, os.WriteFile(file, []byte(strings.ReplaceAll(config, "$URL", m.provider.URL)), 0o600))
 	m.env = harness.Env(t, append(env, "WEIR_CONFIG="+file)...)
 	return m
 }
@@ -56,7 +56,7 @@ func (m *machine) run(args ...string) []byte {
 
 func (m *machine) status() (s weir.Status) {
 	m.t.Helper()
-	check(m.t, json.Unmarshal(m.run("status", "--json"), &s))
+	harness.Check(m.t, json.Unmarshal(m.run("status", "--json"), &s))
 	return s
 }
 
@@ -104,20 +104,4 @@ const chatPath = "/openai/v1/chat/completions"
 // chat returns a request for Chat Completions, which Messages takes too.
 func chat(model, prompt string, stream bool) string {
 	return fmt.Sprintf(`{"model":%q,"max_tokens":99,"stream":%t,"messages":[{"role":"user","content":%q}]}`, model, stream, prompt)
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for " + what)
-		}
-	}
 }

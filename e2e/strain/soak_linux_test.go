@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/e2e/harness"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -157,10 +158,10 @@ func TestSoakLosesNoCallAndLeaksNothing(t *testing.T) {
 
 // checkSlots checks that no seat, slot or canary's lease is still held.
 func (s *soak) checkSlots() {
-	eventually(s.t, "every seat to be given up", func() bool { waiting, inFlight := s.busy(); return waiting+inFlight == 0 })
+	harness.Eventually(s.t, "every seat to be given up", func() bool { waiting, inFlight := s.busy(); return waiting+inFlight == 0 })
 	for _, path := range []string{chatPath, "/anthropic/v1/messages"} {
 		for _, model := range []string{"shaky", "steady"} {
-			eventually(s.t, "all slots of "+model+" to be usable", func() bool {
+			harness.Eventually(s.t, "all slots of "+model+" to be usable", func() bool {
 				p := weirtest.New(weirtest.Config{Latency: weirtest.Range{Min: 400 * time.Millisecond}})
 				s.current.Store(p)
 				var calls sync.WaitGroup
@@ -186,7 +187,7 @@ func (s *soak) checkProcesses(descriptors int) {
 	s.provider.CloseClientConnections()
 	idle := len(s.serve().autopsy())
 	for _, g := range []*gateway{s.steady, s.stopped} {
-		eventually(s.t, "descriptors to be closed", func() bool { return g.descriptors() <= descriptors })
+		harness.Eventually(s.t, "descriptors to be closed", func() bool { return g.descriptors() <= descriptors })
 		time.Sleep(3 * time.Second) // for the last heartbeat
 		stacks := g.autopsy()
 		s.t.Logf("%d descriptors and %d goroutines, against a new gateway's %d", descriptors, len(stacks), idle)

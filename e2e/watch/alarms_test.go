@@ -67,10 +67,10 @@ alarms:
 		stops = append(stops, stop)
 	}
 	followed, err := os.Create(filepath.Join(t.TempDir(), "events"))
-	w.check(err)
+	harness.Check(w, err)
 	follower := w.command(harness.Weir(t), "events", "--follow")
 	follower.Stdout = followed
-	w.check(follower.Start())
+	harness.Check(w, follower.Start())
 	defer func() { _, _ = follower.Process.Kill(), follower.Wait() }()
 	contents := func(path string) func() string {
 		return func() string { text, _ := os.ReadFile(path); return string(text) }
@@ -130,7 +130,7 @@ func TestUnusableStateIsOneAlarmAndOneAllClearFromFourProcesses(t *testing.T) {
 		urls = append(urls, url)
 	}
 	w.await(hook.heard, "alarm state")
-	w.check(os.Remove(inTheWay))
+	harness.Check(w, os.Remove(inTheWay))
 	for _, url := range urls {
 		w.await(func() string { return w.get(url + "/metrics") }, "weir_state_unusable 0")
 	}

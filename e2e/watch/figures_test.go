@@ -1,9 +1,12 @@
 package watch
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,12 +31,18 @@ func witness(p *weirtest.Provider, model string) (e evidence) {
 			continue
 		}
 		e.attempts++
-		*map[int]*float64{200: &e.served, 429: &e.throttled, 503: &e.unavailable, 500: &e.failed, 400: &e.bad}[entry.Status]++
-		if entry.Status == 503 && e.firstDown == 0 {
-			e.firstDown = entry.At
-		}
-		if entry.Status == 503 {
-			e.lastDown = entry.At
+		switch entry.Status {
+		case http.StatusOK:
+			e.served++
+		case http.StatusBadRequest:
+			e.bad++
+		case http.StatusTooManyRequests:
+			e.throttled++
+		case http.StatusInternalServerError:
+			e.failed++
+		case http.StatusServiceUnavailable:
+			e.unavailable++
+			e.firstDown, e.lastDown = cmp.Or(e.firstDown, entry.At), entry.At
 		}
 		if entry.Result == weirtest.Served {
 			e.input, e.output = e.input+float64(entry.Usage.Input), e.output+float64(entry.Usage.Output)
@@ -88,8 +97,8 @@ func figuresAgree(t *testing.T, env ...string) {
 	var wg sync.WaitGroup
 	for i := range agents {
 		wg.Go(func() {
-			for n := range each + tooLarge {
-				w.call(gateways[i%4], map[bool]string{true: "m", false: "small"}[n < each], fmt.Sprint("agent-", i))
+			for _, model := range append(slices.Repeat([]string{"m"}, each), slices.Repeat([]string{"small"}, tooLarge)...) {
+				w.call(gateways[i%4], model, fmt.Sprint("agent-", i))
 			}
 		})
 	}
@@ -124,7 +133,7 @@ func figuresAgree(t *testing.T, env ...string) {
 			"throttles":     {d.Throttles, metric("weir_attempts_total", `outcome="throttled"`), m.throttled},
 			"unavailable":   {d.AttemptOutcomes["unavailable"], metric("weir_attempts_total", `outcome="unavailable"`), m.unavailable},
 			"failed":        {d.AttemptOutcomes["failed"], metric("weir_attempts_total", `outcome="failed"`), m.failed},
-			"errors":        {d.Errors, m.attempts - m.served - m.bad, m.throttled + m.unavailable + m.failed},
+			"errors":        {d.Errors, metric("weir_attempts_total") - m.served - m.bad, m.throttled + m.unavailable + m.failed},
 			"retries":       {d.Retries, metric("weir_retries_total"), m.attempts - calls},
 			"trips":         {d.Trips, metric("weir_circuit_trips_total"), trips},
 			"input tokens":  {d.InputTokens, metric("weir_tokens_total", `direction="input"`), m.input},
@@ -176,7 +185,7 @@ func checkAgents(t *testing.T, st *weir.Status, each uint64, input float64) {
 
 func TestPrometheusScrapesTwoGatewaysAndCountsOnce(t *testing.T) {
 	w := newWorld(t, weirtest.Config{Limits: []weirtest.Limit{{N: 500}}}, "")
-	promtool, rules := w.need("promtool"), harness.Path("../contrib/prometheus/alerts.yml")
+	promtool, rules := harness.Need(w, "promtool"), harness.Path("../contrib/prometheus/alerts.yml")
 	w.output(w.command(promtool, "test", "rules", strings.Replace(rules, ".yml", "_test.yml", 1)))
 
 	const token = "a-token"
@@ -201,7 +210,7 @@ rule_files: [%s]
 scrape_configs:
   - {job_name: weir, authorization: {credentials: %s}, static_configs: [{targets: [%q, %q]}]}
 `, rules, token, hosts[0], hosts[1]))
-	address, _ := w.start(w.command(w.need("prometheus"), "--config.file", config,
+	address, _ := w.start(w.command(harness.Need(w, "prometheus"), "--config.file", config,
 		"--storage.tsdb.path", t.TempDir(), "--web.listen-address", "127.0.0.1:0"), `msg="Listening on" address=`)
 	expect := func(query string, want int) {
 		t.Helper()

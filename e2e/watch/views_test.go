@@ -7,12 +7,35 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
 	"github.com/weir/weir/e2e/harness"
+	"github.com/weir/weir/weirtest"
 )
+
+// hostile is a name that a page or a terminal might take for an order.
+const hostile = `<img src=x onerror="window.taken=1">` + "\x1b]0;taken\a"
+
+// troubledWorld has alarms that come quickly, and a limit on the model busy.
+func troubledWorld(t *testing.T) *world {
+	return newWorld(t, weirtest.Config{
+		Latency: weirtest.Range{Min: 200 * time.Millisecond},
+		Limits:  []weirtest.Limit{{N: 600, Used: 595, Model: "busy"}},
+		Faults:  []weirtest.Fault{{Effect: weirtest.Status(503), When: forModel("down"), Skip: 1}},
+	}, "    retry: {base: 10ms}\nfallbacks: {sim/down: [spare/m]}\nalarms: {open_for: 1s}\n")
+}
+
+// swarm sets agents on a model with a limit, one that is down, and a hostile one.
+func (w *world) swarm(gateway string) {
+	for i := range 8 {
+		w.keepCalling(gateway, "busy", fmt.Sprint("worker-", i))
+	}
+	w.keepCalling(gateway, "down", "reviewer")
+	w.keepCalling(gateway, hostile, "<b>bold</b>")
+}
 
 // browser is a page in headless Chromium, which can reach only loopback.
 type browser struct {
@@ -21,21 +44,21 @@ type browser struct {
 }
 
 func (w *world) browse(url string) *browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(w.need("chromium")),
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(harness.Need(w, "chromium")),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, cancel := chromedp.NewExecAllocator(context.WithoutCancel(w.Context()), options...)
 	w.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	w.Cleanup(cancel)
-	w.check(chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900), chromedp.Navigate(url)))
+	harness.Check(w, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900), chromedp.Navigate(url)))
 	return &browser{w, ctx}
 }
 
 func (b *browser) eval(expression string) string {
 	b.Helper()
 	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
-	b.check(err)
+	harness.Check(b, err)
 	return value
 }
 
@@ -62,16 +85,16 @@ func TestDashboardInChromium(t *testing.T) {
 	b.expect(`[window.taken, document.images.length, troubles.length]`, ",0,0")
 	b.expect(fmt.Sprintf(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(%q))`, base), "true")
 
-	w.check(chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS("#spans :last-child"))))
+	harness.Check(w, chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS("#spans :last-child"))))
 	b.expect(`document.querySelector("[aria-pressed=true]").innerText`, "24 hours")
 
 	for scheme, background := range map[string]string{"light": "rgb(244, 245, 247)", "dark": "rgb(14, 17, 22)"} {
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia,
 			emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
-		w.check(err)
+		harness.Check(w, err)
 		b.expect("getComputedStyle(document.body).backgroundColor", background)
 	}
-	w.check(chromedp.Do(b.ctx, chromedp.EmulateViewport(360, 700)))
+	harness.Check(w, chromedp.Do(b.ctx, chromedp.EmulateViewport(360, 700)))
 	b.expect("document.documentElement.scrollWidth <= innerWidth && innerWidth", "360")
 
 	// The policy stops what a slip in the page's own script might let in.
@@ -90,9 +113,9 @@ func TestDashboardPagesAndFiltersManyDependencies(t *testing.T) {
 	}
 	b, cards := w.browse(gateway), `document.querySelectorAll("article").length + " cards"`
 	b.expect(pageText, "Show more (3 left)")
-	w.check(chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS("#more"))))
+	harness.Check(w, chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS("#more"))))
 	b.expect(cards, "15 cards")
-	w.check(chromedp.Do(b.ctx, chromedp.SendKeys(chromedp.CSS("#filter"), "Model-1")))
+	harness.Check(w, chromedp.Do(b.ctx, chromedp.SendKeys(chromedp.CSS("#filter"), "Model-1")))
 	b.expect(cards, "6 cards")
 }
 
@@ -107,7 +130,7 @@ func TestDrillShowsItsSwarmOnADashboard(t *testing.T) {
 
 func TestTopInTmux(t *testing.T) {
 	w := troubledWorld(t)
-	program, socket := w.need("tmux"), filepath.Join(t.TempDir(), "s")
+	program, socket := harness.Need(w, "tmux"), filepath.Join(t.TempDir(), "s")
 	tmux := func(args ...string) string {
 		t.Helper()
 		return w.output(w.command(program, append([]string{"-u", "-f", os.DevNull, "-S", socket}, args...)...))

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -45,27 +46,9 @@ func onEachStore(t *testing.T, test func(t *testing.T, env ...string)) {
 	})
 }
 
-func (w *world) check(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
-}
-
 func (w *world) file(name, text string) string {
 	path := filepath.Join(w.TempDir(), name)
-	w.check(os.WriteFile(path, []byte(text), 0o600))
-	return path
-}
-
-// need finds a program, without which the test is skipped, or in CI fails.
-func (w *world) need(program string) string {
-	w.Helper()
-	path, err := exec.LookPath(program)
-	if err != nil && os.Getenv("CI") == "" {
-		w.Skipf("%s is not installed", program)
-	}
-	w.check(err)
+	harness.Check(w, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -94,8 +77,8 @@ func (w *world) weir(args ...string) string {
 func (w *world) start(cmd *exec.Cmd, marker string) (word string, stop func()) {
 	w.Helper()
 	stderr, err := cmd.StderrPipe()
-	w.check(err)
-	w.check(cmd.Start())
+	harness.Check(w, err)
+	harness.Check(w, cmd.Start())
 	stop = sync.OnceFunc(func() {
 		defer time.AfterFunc(10*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
 		_ = cmd.Process.Signal(os.Interrupt)
@@ -153,59 +136,30 @@ func (w *world) keepCalling(gateway, model, agent string) {
 func (w *world) get(url string) string {
 	w.Helper()
 	resp, err := http.Get(url)
-	w.check(err)
+	harness.Check(w, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	w.check(err)
+	harness.Check(w, err)
 	return string(body)
 }
 
 func (w *world) status(flags ...string) (st weir.Status) {
 	w.Helper()
-	w.check(json.Unmarshal([]byte(w.weir(append([]string{"status", "--json"}, flags...)...)), &st))
+	harness.Check(w, json.Unmarshal([]byte(w.weir(append([]string{"status", "--json"}, flags...)...)), &st))
 	return st
 }
 
 // await returns what look gives, once that holds each of want.
 func (w *world) await(look func() string, want ...string) string {
 	w.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
-		got, missing := look(), ""
-		for _, text := range want {
-			if !strings.Contains(got, text) {
-				missing = text
-			}
-		}
-		if missing == "" {
-			return got
-		}
-		if time.Now().After(deadline) {
-			w.Fatalf("never saw %q in:\n%s", missing, got)
-		}
+	var got string
+	missing := func(text string) bool { return !strings.Contains(got, text) }
+	if !harness.Poll(func() bool { got = look(); return !slices.ContainsFunc(want, missing) }) {
+		w.Fatalf("never saw %q in:\n%s", want[slices.IndexFunc(want, missing)], got)
 	}
+	return got
 }
 
 func forModel(name string) func(*weirtest.Request) bool {
 	return func(r *weirtest.Request) bool { return r.Model == name }
-}
-
-// hostile is a name that a page or a terminal might take for an order.
-const hostile = `<img src=x onerror="window.taken=1">` + "\x1b]0;taken\a"
-
-// troubledWorld has alarms that come quickly, and a limit on the model busy.
-func troubledWorld(t *testing.T) *world {
-	return newWorld(t, weirtest.Config{
-		Latency: weirtest.Range{Min: 200 * time.Millisecond},
-		Limits:  []weirtest.Limit{{N: 600, Used: 595, Model: "busy"}},
-		Faults:  []weirtest.Fault{{Effect: weirtest.Status(503), When: forModel("down"), Skip: 1}},
-	}, "    retry: {base: 10ms}\nfallbacks: {sim/down: [spare/m]}\nalarms: {open_for: 1s}\n")
-}
-
-// swarm sets agents on a model with a limit, one that is down, and a hostile one.
-func (w *world) swarm(gateway string) {
-	for i := range 8 {
-		w.keepCalling(gateway, "busy", fmt.Sprint("worker-", i))
-	}
-	w.keepCalling(gateway, "down", "reviewer")
-	w.keepCalling(gateway, hostile, "<b>bold</b>")
 }

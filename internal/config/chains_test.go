@@ -73,7 +73,7 @@ func TestMistakesInChainsNameTheirLine(t *testing.T) {
 		"openai:":                              "needs tiers",
 		"openai: [{tool: groq, args: {a: b}}]": "only an MCP tool",
 	} {
-		_, err := Parse("weir.yaml", []byte("fallbacks:\n  "+line+"\nupstreams: {rates: {url: 'https://rates.example'}}"))
+		_, err := parseText("weir.yaml", []byte("fallbacks:\n  "+line+"\nupstreams: {rates: {url: 'https://rates.example'}}"))
 		if err == nil || !strings.HasPrefix(err.Error(), "weir.yaml:2: fallbacks.") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)
 		}
@@ -118,7 +118,7 @@ func TestFlagReplacesTheFilesChains(t *testing.T) {
 }
 
 func TestMisspeltAPIIsReportedAlone(t *testing.T) {
-	_, err := Parse("weir.yaml", []byte(`upstreams:
+	_, err := parseText("weir.yaml", []byte(`upstreams:
   local: {url: 'http://localhost:8080', api: opnai, stream: whole}
   search: {api: mpc, command: [server]}
 fallbacks: {local/a: [similar], openai: [local/a]}`))

@@ -83,9 +83,6 @@ func DefaultFile() string {
 	return filepath.Join(dir, "weir", "weir.yaml")
 }
 
-// Parse reads data as the contents of the named file.
-func Parse(file string, data []byte) (*Config, error) { return new(Config).parse(file, data) }
-
 func (c *Config) parse(file string, data []byte) (*Config, error) {
 	c.File = file
 	if err := read(file, data, c.schema()); err != nil {

@@ -14,9 +14,12 @@ import (
 	"github.com/weir/weir/weirhttp"
 )
 
+// parseText reads data as the contents of the named file.
+func parseText(file string, data []byte) (*Config, error) { return new(Config).parse(file, data) }
+
 func parse(t *testing.T, yaml string) *Config {
 	t.Helper()
-	c, err := Parse("weir.yaml", []byte(yaml))
+	c, err := parseText("weir.yaml", []byte(yaml))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -38,7 +38,7 @@ func FuzzAcceptedFileIsUsableAndLoadsAgain(f *testing.F) {
 	}
 	f.Setenv("MY_KEY", "secret")
 	f.Fuzz(func(t *testing.T, file []byte) {
-		c, err := Parse("weir.yaml", file)
+		c, err := parseText("weir.yaml", file)
 		if err != nil {
 			return
 		}
@@ -54,7 +54,7 @@ func FuzzAcceptedFileIsUsableAndLoadsAgain(f *testing.F) {
 		if err := c.WriteYAML(&printed); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Parse("printed.yaml", printed.Bytes()); err != nil {
+		if _, err := parseText("printed.yaml", printed.Bytes()); err != nil {
 			t.Errorf("%v in:\n%s", err, &printed)
 		}
 	})

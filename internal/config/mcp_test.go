@@ -119,7 +119,7 @@ func TestMistakesInAnMCPServerAreNamed(t *testing.T) {
 		"api: mcp, command: a, tools: {b*: {}}":                "matched exactly",
 		"api: mcp, command: a, limits: {tokens: 1/s}":          "uses no tokens",
 	} {
-		_, err := Parse("weir.yaml", []byte("upstreams: {s: {"+keys+"}}"))
+		_, err := parseText("weir.yaml", []byte("upstreams: {s: {"+keys+"}}"))
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%s: got %q, want %q and no secret", keys, got, want)
 		}

@@ -7,7 +7,7 @@ import (
 
 func problems(t *testing.T, yaml string) string {
 	t.Helper()
-	_, err := Parse("weir.yaml", []byte(yaml))
+	_, err := parseText("weir.yaml", []byte(yaml))
 	if err == nil {
 		t.Fatalf("accepted: %s", yaml)
 	}

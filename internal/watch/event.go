@@ -132,7 +132,7 @@ func Follow(s state.Store, from policy.Instant) *Follower {
 	return f
 }
 
-// Next returns the events that it has not yet, oldest first.
+// Next returns the events that it has not returned before, oldest first.
 func (f *Follower) Next() []Event { return f.Latest(policy.Off, policy.Off) }
 
 // Latest is Next, but for all except the last so many fallbacks and other events.

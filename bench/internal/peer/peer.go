@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"time"
+
+	"github.com/weir/weir/internal/isolate"
 )
 
 // builtVariable gives the weir binary to the copy of a program that runs in the
@@ -46,8 +48,8 @@ func Isolate(ctx context.Context, weir string) error {
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), builtVariable + "=" + weir}
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	if err := startIsolated(cmd); err != nil {
-		return fmt.Errorf("making a network namespace for the peer: %w\n-peer=false does without", err)
+	if err := isolate.Start(cmd); err != nil {
+		return fmt.Errorf("%w\n-peer=false does without", err)
 	}
 	return cmd.Wait()
 }
@@ -58,10 +60,7 @@ func Enter() (weir string, err error) {
 	if weir = os.Getenv(builtVariable); weir == "" {
 		return "", nil
 	}
-	if err := raiseLoopback(); err != nil {
-		return "", fmt.Errorf("bringing loopback up: %w", err)
-	}
-	return weir, nil
+	return weir, isolate.Enter()
 }
 
 // Start starts a server, and returns once it listens at address.

@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-// PortkeyAddress is Portkey's default, and free in a namespace of our own.
+// PortkeyAddress is Portkey's default, and free in a new namespace.
 const PortkeyAddress = "127.0.0.1:8787"
 
 // Portkey returns the command of Portkey's gateway.

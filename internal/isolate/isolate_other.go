@@ -1,12 +1,12 @@
 //go:build !linux
 
-package peer
+package isolate
 
 import (
 	"errors"
 	"os/exec"
 )
 
-func startIsolated(*exec.Cmd) error { return errors.ErrUnsupported }
+func startInNamespace(*exec.Cmd) error { return errors.ErrUnsupported }
 
 func raiseLoopback() error { return errors.ErrUnsupported }
