@@ -134,9 +134,12 @@ func (s *service) announce(addr net.Addr) {
 	address := s.gateway.Address()
 	scheme, _, _ := strings.Cut(address.URL, "://")
 	s.log.Info("listening on " + scheme + "://" + addr.String())
-	if s.flags.tokenFile != "" {
+	switch {
+	case s.flags.tokenFile != "":
 		s.log.Info("callers must give the token in " + s.flags.tokenFile)
-	} else if address.Token != "" {
+	case userToken() != "":
+		s.log.Info("callers must give the token in $" + tokenVariable)
+	case address.Token != "":
 		s.log.Info("callers must give the token, which weir env prints")
 	}
 	if s.flags.logFormat == "text" {
