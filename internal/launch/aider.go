@@ -13,14 +13,13 @@ import (
 // routeAider routes aider. It copies its own settings into the variables that
 // LiteLLM reads, so weir sets only the variable that those would replace.
 func routeAider(p *Plan) {
-	families := sdkFamilies()
-	p.routeFamily(families[1], "ANTHROPIC_API_BASE")
+	p.routeFamily(anthropicSDKs, "ANTHROPIC_API_BASE")
 
 	const setting = "AIDER_OPENAI_API_BASE" // beats its files, and yields to its flag
 	flag, _ := p.args.last("--openai-api-base")
 	own := cmp.Or(flag.value, p.env.get(setting), p.aiderConfiguredURL())
 	if own == "" || p.env.get("OPENAI_BASE_URL") != "" { // LiteLLM puts that variable first
-		p.routeFamily(families[0], "OPENAI_API_BASE")
+		p.routeFamily(openAISDKs, "OPENAI_API_BASE")
 		return
 	}
 	if path, ok := p.route(openAI, own); ok {

@@ -29,11 +29,11 @@ func routeGemini(p *Plan) {
 		return
 	}
 
-	for _, f := range []family{{gemini, []string{"GOOGLE_GEMINI_BASE_URL"}}, {codeAssist, []string{"CODE_ASSIST_ENDPOINT"}}} {
+	for _, f := range []family{geminiSDKs, {codeAssist, []string{"CODE_ASSIST_ENDPOINT"}}} {
 		name := f.variables[0]
 		if own := lookup(name); fromProject && own != p.env.get(name) {
 			// Whether Gemini CLI obeys the file depends on its trust in the folder.
-			p.standAside(f.name, "%s sets %s; export that variable and weir will follow it", file, name)
+			p.standAsideForDotenv(f.service, file, name)
 		} else {
 			p.routeVariable(f.service, name, own)
 		}

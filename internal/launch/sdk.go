@@ -20,13 +20,13 @@ type family struct {
 	variables []string
 }
 
-func sdkFamilies() []family {
-	return []family{
-		{openAI, []string{"OPENAI_BASE_URL", "OPENAI_API_BASE"}},
-		{anthropic, []string{"ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"}},
-		{gemini, []string{"GOOGLE_GEMINI_BASE_URL"}},
-	}
-}
+var (
+	openAISDKs    = family{openAI, []string{"OPENAI_BASE_URL", "OPENAI_API_BASE"}}
+	anthropicSDKs = family{anthropic, []string{"ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"}}
+	geminiSDKs    = family{gemini, []string{"GOOGLE_GEMINI_BASE_URL"}}
+)
+
+func sdkFamilies() []family { return []family{openAISDKs, anthropicSDKs, geminiSDKs} }
 
 // Variable is an environment variable.
 type Variable struct{ Name, Value string }
@@ -62,7 +62,7 @@ func (p *Plan) routeFamily(f family, unset ...string) {
 		// A program that loads a .env file takes its key from there, but would
 		// keep weir's variable in place of the base URL that the key is for.
 		if file, name := p.dotenvSetting(f.variables); file != "" {
-			p.standAside(f.name, "%s sets %s; export that variable and weir will follow it", file, name)
+			p.standAsideForDotenv(f.service, file, name)
 			return
 		}
 		names = unset
@@ -70,6 +70,10 @@ func (p *Plan) routeFamily(f family, unset ...string) {
 	for _, name := range names {
 		p.routeVariable(f.service, name, p.env.get(name))
 	}
+}
+
+func (p *Plan) standAsideForDotenv(s service, file, variable string) {
+	p.standAside(s.name, "%s sets %s; export that variable and weir will follow it", file, variable)
 }
 
 // dotenvSetting returns the nearest .env file that sets one of these variables,

@@ -31,6 +31,22 @@ type Counts struct {
 	WaitedSeconds float64 `json:"waited_seconds"`
 }
 
+// Add adds d to c.
+func (c *Counts) Add(d *Counts) {
+	c.Calls += d.Calls
+	c.FailedCalls += d.FailedCalls
+	c.Attempts += d.Attempts
+	c.Errors += d.Errors
+	c.Throttles += d.Throttles
+	c.Retries += d.Retries
+	c.Trips += d.Trips
+	c.Fallbacks += d.Fallbacks
+	c.InputTokens += d.InputTokens
+	c.OutputTokens += d.OutputTokens
+	c.OpenSeconds += d.OpenSeconds
+	c.WaitedSeconds += d.WaitedSeconds
+}
+
 // Figures is all the figures of a dependency over some time.
 type Figures struct {
 	Counts

@@ -147,22 +147,6 @@ func (s *Stretch) point(t policy.Instant) *Point {
 	return &s.Points[len(s.Points)-1]
 }
 
-// Add adds d to c.
-func (c *Counts) Add(d *Counts) {
-	c.Calls += d.Calls
-	c.FailedCalls += d.FailedCalls
-	c.Attempts += d.Attempts
-	c.Errors += d.Errors
-	c.Throttles += d.Throttles
-	c.Retries += d.Retries
-	c.Trips += d.Trips
-	c.Fallbacks += d.Fallbacks
-	c.InputTokens += d.InputTokens
-	c.OutputTokens += d.OutputTokens
-	c.OpenSeconds += d.OpenSeconds
-	c.WaitedSeconds += d.WaitedSeconds
-}
-
 // Rates is how fast things happened to a dependency while it was in use.
 type Rates struct {
 	CallsPerMinute  float64 `json:"calls_per_minute"`
