@@ -1,43 +1,38 @@
 package metrics
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
-
-	dto "github.com/prometheus/client_model/go"
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/watch"
 )
 
-// collector is one scrape.
-type collector struct {
-	reporting, unusable bool
-	status              engine.Status
-}
-
-// Gather implements prometheus.Gatherer. A registry would check and sort every
-// series again, which takes most of a large scrape.
-func (c *collector) Gather() ([]*dto.MetricFamily, error) {
-	s := sheet{families: map[string]*family{}}
-	s.gauge("weir_reporting", "1 if this gateway gives the swarm's figures. Only one on a state does at a time, unless asked for /metrics?all.", flag(c.reporting))
-	s.gauge("weir_state_unusable", "1 if this gateway cannot use the shared state, and keeps its own.", flag(c.unusable))
-	byName := map[[2]string]labels{}
-	for i := range c.status.Dependencies {
-		d := &c.status.Dependencies[i]
-		s.about = labels{"upstream", d.Upstream, "model", d.Model}
-		byName[[2]string{d.Name, d.Account}] = s.about
+// status adds the series of every dependency.
+func (s *sheet) status(status engine.Status) {
+	alarms := map[[2]string][]string{}
+	for _, a := range status.Alarms {
+		of := [2]string{a.Dependency, a.Account}
+		alarms[of] = append(alarms[of], a.Name)
+	}
+	dependencies := make([]*engine.DependencyStatus, len(status.Dependencies))
+	for i := range dependencies {
+		dependencies[i] = &status.Dependencies[i]
+	}
+	slices.SortFunc(dependencies, func(a, b *engine.DependencyStatus) int {
+		return cmp.Or(cmp.Compare(a.Upstream, b.Upstream), cmp.Compare(a.Model, b.Model))
+	})
+	for _, d := range dependencies {
+		s.about("upstream", d.Upstream, "model", d.Model)
 		s.counters(d)
 		s.gauges(d)
-	}
-	for _, a := range c.status.Alarms {
-		if s.about = byName[[2]string{a.Dependency, a.Account}]; s.about != nil {
-			s.worst("weir_alarm", "1 for each alarm that stands.", 1, "alarm", a.Name)
+		for _, name := range alarms[[2]string{d.Name, d.Account}] {
+			s.worst("weir_alarm", "1 for each alarm that stands.", 1, "alarm", name)
 		}
 	}
-	return s.sorted(), nil
 }
 
 func (s *sheet) counters(d *engine.DependencyStatus) {

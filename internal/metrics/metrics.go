@@ -2,12 +2,16 @@
 package metrics
 
 import (
+	"compress/gzip"
 	"hash/crc32"
+	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/expfmt"
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/state"
@@ -45,12 +49,30 @@ func New(e *engine.Engine, name string) *Handler {
 // ServeHTTP gives the figures if this gateway is the reporter, or if the query
 // holds "all", which has no bearing on who is.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := collector{reporting: r.URL.Query().Has("all") || h.claim()}
-	if c.reporting {
-		c.status = h.engine.Status()
+	reporting := r.URL.Query().Has("all") || h.claim()
+	s := sheet{families: map[string]*family{}}
+	s.gauge("weir_reporting", "1 if this gateway gives the swarm's figures. Only one on a state does at a time, unless asked for /metrics?all.", flag(reporting))
+	if reporting {
+		s.status(h.engine.Status())
 	}
-	c.unusable = h.engine.Store().Problem() != nil
-	promhttp.HandlerFor(&c, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	s.about()
+	s.gauge("weir_state_unusable", "1 if this gateway cannot use the shared state, and keeps its own.", flag(h.engine.Store().Problem() != nil))
+
+	w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+	w.Header().Set("Vary", "Accept-Encoding")
+	out := io.Writer(w)
+	if acceptsGzip(r.Header) {
+		w.Header().Set("Content-Encoding", "gzip")
+		compressed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
+		defer compressed.Close()
+		out = compressed
+	}
+	_ = s.write(out) // it fails only if the scraper has gone
+}
+
+// acceptsGzip reports whether h asks for gzip outright, as scrapers do.
+func acceptsGzip(h http.Header) bool {
+	return slices.Contains(strings.Split(strings.ReplaceAll(h.Get("Accept-Encoding"), " ", ""), ","), "gzip")
 }
 
 func (h *Handler) duty() state.Ledger { return h.engine.Store().Ledger(state.Duties, "report metrics") }

@@ -1,8 +1,10 @@
 package metrics
 
 import (
+	"compress/gzip"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -126,4 +128,21 @@ func TestLimitKeepsAPeriodThatIsNotWholeSeconds(t *testing.T) {
 			t.Errorf("a period of %v s, %v, has the label %s, want %s", c.seconds, c.source, got, c.want)
 		}
 	}
+}
+
+func TestScraperThatAsksForGzipGetsTheSameFiguresCompressed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := open(t, t.TempDir())
+		call(e, "m", "sk-one")
+		h, w, r := New(e, "a"), httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil)
+		r.Header.Set("Accept-Encoding", "br, gzip")
+		h.ServeHTTP(w, r)
+		text, err := gzip.NewReader(w.Body)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := io.ReadAll(text); string(got) != scrape(t, h, "/metrics") || err != nil || w.Header().Get("Content-Encoding") != "gzip" {
+			t.Errorf("got %v and %s", err, got)
+		}
+	})
 }

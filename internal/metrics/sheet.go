@@ -1,9 +1,9 @@
 package metrics
 
 import (
+	"io"
 	"maps"
 	"slices"
-	"strings"
 
 	dto "github.com/prometheus/client_model/go"
 
@@ -13,85 +13,89 @@ import (
 // labels is names and values in turn.
 type labels []string
 
-// sheet gathers series. Dependencies that differ only in their account have the
-// same labels, and are merged.
+// sheet gathers series, one subject after another. Dependencies that differ only in
+// their account are one subject, and their series are merged.
 type sheet struct {
-	about    labels // of the dependency at hand
+	subject  labels
+	subjects int // how many there have been
 	families map[string]*family
 }
 
 type family struct {
-	*dto.MetricFamily
-	series map[string]*dto.Metric // by their labels
+	name, help string
+	kind       dto.MetricType
+	series     []series
+	// The series from first on are those of the sheet's subject with this number.
+	first, subject int
 }
 
-func (s *sheet) series(name, help string, kind dto.MetricType, more labels) *dto.Metric {
+type series struct {
+	subject, own labels
+	value        float64
+	histogram    *watch.Histogram
+}
+
+// about makes l the labels of the series that follow.
+func (s *sheet) about(l ...string) {
+	if !slices.Equal(l, s.subject) {
+		s.subject, s.subjects = slices.Clone(l), s.subjects+1
+	}
+}
+
+// series returns the subject's series with these labels. It lasts until the next call.
+func (s *sheet) series(name, help string, kind dto.MetricType, own labels) *series {
 	f := s.families[name]
 	if f == nil {
-		f = &family{&dto.MetricFamily{Name: new(name), Help: new(help), Type: new(kind)}, map[string]*dto.Metric{}}
+		f = &family{name: name, help: help, kind: kind}
 		s.families[name] = f
 	}
-	all := slices.Concat(s.about, more)
-	key := strings.Join(all, "\xff") // which no label holds, being UTF-8
-	if m := f.series[key]; m != nil {
-		return m
+	if f.subject != s.subjects {
+		f.first, f.subject = len(f.series), s.subjects
 	}
-	m := newMetric(kind, all)
-	f.series[key], f.Metric = m, append(f.Metric, m)
-	return m
-}
-
-// newMetric returns a series at zero.
-func newMetric(kind dto.MetricType, l labels) *dto.Metric {
-	m := &dto.Metric{Label: make([]*dto.LabelPair, len(l)/2)}
-	for i := range m.Label {
-		m.Label[i] = &dto.LabelPair{Name: &l[2*i], Value: &l[2*i+1]}
-	}
-	slices.SortFunc(m.Label, func(a, b *dto.LabelPair) int { return strings.Compare(a.GetName(), b.GetName()) })
-	switch kind {
-	case dto.MetricType_COUNTER:
-		m.Counter = &dto.Counter{Value: new(float64)}
-	case dto.MetricType_HISTOGRAM:
-		m.Histogram = &dto.Histogram{SampleCount: new(uint64), SampleSum: new(float64), Bucket: make([]*dto.Bucket, len(watch.Bounds))}
-		for i := range watch.Bounds {
-			m.Histogram.Bucket[i] = &dto.Bucket{UpperBound: &watch.Bounds[i], CumulativeCount: new(uint64)}
+	for i := f.first; i < len(f.series); i++ {
+		if slices.Equal(f.series[i].own, own) {
+			return &f.series[i]
 		}
-	default:
-		m.Gauge = &dto.Gauge{Value: new(float64)}
 	}
-	return m
+	if len(f.series) == cap(f.series) {
+		f.series = slices.Grow(f.series, len(f.series)) // append would add only a quarter
+	}
+	f.series = append(f.series, series{subject: s.subject, own: slices.Clone(own)})
+	return &f.series[len(f.series)-1]
 }
 
-func (s *sheet) counter(name, help string, value float64, more ...string) {
-	*s.series(name, help, dto.MetricType_COUNTER, more).Counter.Value += value
+func (s *sheet) counter(name, help string, value float64, own ...string) {
+	s.series(name, help, dto.MetricType_COUNTER, own).value += value
 }
 
-func (s *sheet) gauge(name, help string, value float64, more ...string) {
-	*s.series(name, help, dto.MetricType_GAUGE, more).Gauge.Value += value
+func (s *sheet) gauge(name, help string, value float64, own ...string) {
+	s.series(name, help, dto.MetricType_GAUGE, own).value += value
 }
 
 // worst is a gauge that is merged by taking the highest.
-func (s *sheet) worst(name, help string, value float64, more ...string) {
-	highest := s.series(name, help, dto.MetricType_GAUGE, more).Gauge.Value
-	*highest = max(*highest, value)
+func (s *sheet) worst(name, help string, value float64, own ...string) {
+	highest := s.series(name, help, dto.MetricType_GAUGE, own)
+	highest.value = max(highest.value, value)
 }
 
 func (s *sheet) histogram(name, help string, h *watch.Histogram) {
-	sum := s.series(name, help, dto.MetricType_HISTOGRAM, nil).Histogram
-	var upTo uint64
-	for i, n := range h.Buckets {
-		if upTo += n; i < len(sum.Bucket) {
-			*sum.Bucket[i].CumulativeCount += upTo
-		}
+	sum := s.series(name, help, dto.MetricType_HISTOGRAM, nil)
+	if sum.histogram == nil {
+		sum.histogram = new(watch.Histogram)
 	}
-	*sum.SampleSum += h.Seconds
-	*sum.SampleCount += upTo
+	for i, n := range h.Buckets {
+		sum.histogram.Buckets[i] += n
+	}
+	sum.histogram.Seconds += h.Seconds
 }
 
-// sorted returns the families by name.
-func (s *sheet) sorted() (all []*dto.MetricFamily) {
+// write writes the families, in the order of their names.
+func (s *sheet) write(w io.Writer) error {
+	var e encoder
 	for _, name := range slices.Sorted(maps.Keys(s.families)) {
-		all = append(all, s.families[name].MetricFamily)
+		if err := e.encode(w, s.families[name]); err != nil {
+			return err
+		}
 	}
-	return all
+	return nil
 }
