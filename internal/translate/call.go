@@ -18,6 +18,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
 	"github.com/weir/weir/internal/translate/rawjson"
@@ -56,12 +57,14 @@ func Read(r *http.Request, body []byte) (*Call, error) {
 	}
 	found := format.dialect().Inspect(r, body)
 	return &Call{format, r.URL, found.Model, found.Events, sync.OnceValue(func() parsed {
-		text := string(body)
-		if !rawjson.Valid(text) {
+		text := scan.Text(body)
+		if !scan.IsObject(text) {
 			return parsed{body: &rawjson.Object{}, request: &neutral.Request{Obstacle: "a body that is not a JSON object"}}
 		}
 		object := rawjson.Parse(text)
-		return parsed{text, object, format.codec().ReadRequest(object)}
+		request := format.codec().ReadRequest(object)
+		request.Size = len(text)
+		return parsed{text, object, request}
 	})}, nil
 }
 

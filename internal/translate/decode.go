@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/fault"
+	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/translate/neutral"
@@ -47,7 +48,7 @@ func parseWhole(f Format, model string, body []byte) (*rawjson.Object, policy.Us
 		return nil, found.Usage, errCut
 	case found.Failed:
 		return nil, found.Usage, newFailure(body)
-	case !rawjson.Valid(text):
+	case !scan.IsObject(text):
 		return nil, found.Usage, errGarbled
 	}
 	return rawjson.Parse(text), found.Usage, nil
@@ -134,7 +135,7 @@ func (s *source) step() (done bool, err error) {
 		return false, nil
 	}
 	// The last event may lack its blank line, as Google's errors do.
-	if last := sse.Parse(s.buffer.Rest()); json.Valid(last.Data) || string(last.Data) == endOfChat {
+	if last := sse.Parse(s.buffer.Rest()); scan.Valid(last.Data) || string(last.Data) == endOfChat {
 		if err := s.event(last); err != nil {
 			return false, err
 		}
@@ -152,7 +153,7 @@ func (s *source) event(e *sse.Event) error {
 		return nil
 	}
 	var data *rawjson.Object
-	if text := string(e.Data); rawjson.Valid(text) {
+	if text := string(e.Data); scan.IsObject(text) {
 		data = rawjson.Parse(text)
 	} else if text != endOfChat && string(e.Name) != "error" {
 		return errGarbled // to skip it would leave a hole in the answer

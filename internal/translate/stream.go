@@ -84,7 +84,7 @@ func (s *stream) filtering(f Format, keep func(*rawjson.Object) bool) handler {
 			if !keep(data) {
 				return nil
 			}
-			line = []byte(data.String())
+			line = data.Bytes()
 		}
 		if bytes.ContainsAny(line, "\r\n") {
 			line = []byte(gjson.GetBytes(line, "@ugly").Raw)

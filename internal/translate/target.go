@@ -70,7 +70,7 @@ func (c *Call) For(t Target) (*Translation, error) {
 	case tr.Same:
 		body := source.body.Clone()
 		err = tr.format.codec().EditRequest(body, r, p)
-		tr.Body = []byte(body.String())
+		tr.Body = body.Bytes()
 	default:
 		err = tr.rewrite(r, p)
 	}
@@ -161,7 +161,7 @@ func (t *Translation) Answer(body []byte) ([]byte, error) {
 			return nil, err
 		}
 		codec.Filter(to)(answer)
-		return t.call.whole([]byte(answer.String())), nil
+		return t.call.whole(answer.Bytes()), nil
 	}
 	var a Answer
 	if err := decodeWhole(t.format, t.relay(&a, to), body); err != nil {

@@ -1,8 +1,8 @@
 // Package scan finds a few facts in a large JSON object without parsing it.
 //
 // Nearly all of a request to a model is the inside of strings, which are
-// skipped at the speed of a search for one byte. Nothing is allocated, nesting
-// costs no stack, and nothing is validated: that is the provider's business.
+// skipped at the speed of a search for one byte. Nothing is allocated, and nesting
+// costs no stack. A request is not validated: that is the provider's business.
 package scan
 
 import "bytes"
@@ -31,7 +31,7 @@ func Object(body []byte, member func(key, value []byte)) Summary {
 	for i := 0; i < len(body); i++ {
 		switch c := body[i]; c {
 		case '"':
-			end := stringEnd(body, i+1)
+			end := stringEnd(Text(body), i+1)
 			if end < 0 {
 				return sum
 			}
@@ -65,27 +65,6 @@ func Object(body []byte, member func(key, value []byte)) Summary {
 		}
 	}
 	return sum
-}
-
-// stringEnd returns the index of the quote that ends the string whose text
-// begins at i, or -1.
-func stringEnd(b []byte, i int) int {
-	for {
-		n := bytes.IndexByte(b[i:], '"')
-		if n < 0 {
-			return -1
-		}
-		i += n
-		// The string's opening quote stops this loop at the latest.
-		run := i
-		for b[run-1] == '\\' {
-			run--
-		}
-		if (i-run)%2 == 0 {
-			return i
-		}
-		i++
-	}
 }
 
 // note counts value if it is an attachment.

@@ -12,3 +12,19 @@ func TestNestingIsBoundedAndCostsNoStack(t *testing.T) {
 		}
 	}
 }
+
+func TestBracketsInStringsAreNotNesting(t *testing.T) {
+	if !IsObject(` {"a":"\\","b":"\"` + strings.Repeat("[", 2*maxDepth) + `"}`) {
+		t.Error("it is taken for invalid")
+	}
+}
+
+func TestCutEndsAtTheValuesEnd(t *testing.T) {
+	for _, value := range []string{`1.5e3`, `null`, `"a\"}\\"`, `{"a":["]",{}]}`, `[]`} {
+		for _, rest := range []string{"", `,"b":1}`, " }", "]"} {
+			if v, r := Cut(value + rest); v != value || r != rest {
+				t.Errorf("%s%s is cut into %s and %s", value, rest, v, r)
+			}
+		}
+	}
+}

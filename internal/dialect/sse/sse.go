@@ -3,6 +3,7 @@ package sse
 
 import (
 	"bytes"
+	"encoding/json"
 	"io"
 	"slices"
 )
@@ -67,10 +68,22 @@ func (e *Event) parse(text []byte) {
 
 // Format returns a server-sent event. The name may be empty, and data is one line.
 func Format(name string, data []byte) []byte {
+	return slices.Concat(appendOpening(nil, name), data, []byte("\n\n"))
+}
+
+// Encode writes an event whose data is v, which is made only of strings, numbers and
+// structs.
+func Encode(w *bytes.Buffer, name string, v any) {
+	w.Write(appendOpening(w.AvailableBuffer(), name))
+	_ = json.NewEncoder(w).Encode(v) // such values always encode, and end the line
+	w.WriteByte('\n')
+}
+
+func appendOpening(text []byte, name string) []byte {
 	if name != "" {
-		name = "event: " + name + "\n"
+		text = append(append(append(text, "event: "...), name...), '\n')
 	}
-	return slices.Concat([]byte(name), []byte("data: "), data, []byte("\n\n"))
+	return append(text, "data: "...)
 }
 
 // Buffer holds the part of a stream that has been read and not yet passed on.

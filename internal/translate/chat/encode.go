@@ -95,7 +95,7 @@ type encoder struct {
 func (e *encoder) send(choices []choice, u *usage) {
 	chunk := e.head
 	chunk.Choices, chunk.Usage = choices, u
-	e.w.Write(sse.Format("", dialect.JSON(chunk)))
+	sse.Encode(e.w, "", &chunk)
 }
 
 func (e *encoder) add(d delta) { e.send([]choice{{Delta: &d}}, nil) }

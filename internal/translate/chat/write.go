@@ -8,6 +8,7 @@ import (
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
+	"github.com/weir/weir/internal/translate/rawjson"
 	"github.com/weir/weir/internal/translate/schema"
 )
 
@@ -120,7 +121,7 @@ func (Codec) WriteRequest(r *neutral.Request, p profile.Profile) ([]byte, error)
 			f.Type, f.Schema.Name, f.Schema.Schema, f.Schema.Strict = "json_schema", "answer", json.RawMessage(s), schema.IsStrict(s)
 		}
 	}
-	return json.Marshal(out)
+	return rawjson.Marshal(&out, "messages", &out.Messages, r.Size)
 }
 
 // admit refuses what p would refuse, or worse, ignore.

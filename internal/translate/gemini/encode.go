@@ -6,9 +6,9 @@ import (
 	"encoding/base64"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // response is a whole answer or a chunk.
@@ -45,7 +45,7 @@ func newResponse(id, model string, parts ...part) response {
 func finished(id string, a *neutral.Answer) response {
 	var parts []part
 	for _, c := range a.Calls {
-		if rawjson.Valid(c.Arguments) { // which one that the cap cut short is not
+		if scan.IsObject(c.Arguments) { // which one that the cap cut short is not
 			parts = append(parts, callPart(&c, answerSignature()))
 		}
 	}

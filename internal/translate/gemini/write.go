@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
+	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 type request struct {
@@ -98,7 +99,7 @@ func (Codec) WriteRequest(r *neutral.Request, p profile.Profile) ([]byte, error)
 	if r.Output != nil {
 		out.Config.MIMEType, out.Config.Schema = "application/json", json.RawMessage(r.Output.Schema)
 	}
-	return json.Marshal(out)
+	return rawjson.Marshal(&out, "contents", &out.Contents, r.Size)
 }
 
 func admit(r *neutral.Request, p profile.Profile) error {

@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 type answer struct {
@@ -87,7 +87,7 @@ func (Codec) WriteAnswer(a *neutral.Answer, _ profile.Caller) []byte {
 		out.Content = append(out.Content, textBlock(a.Content))
 	}
 	for _, c := range a.Calls {
-		if rawjson.Valid(c.Arguments) { // which one that the cap cut short is not
+		if scan.IsObject(c.Arguments) { // which one that the cap cut short is not
 			out.Content = append(out.Content, toolUse(&c, c.Arguments))
 		}
 	}
@@ -109,7 +109,7 @@ type encoder struct {
 	space string
 }
 
-func (e *encoder) send(v event) { e.w.Write(sse.Format(v.Type, dialect.JSON(v))) }
+func (e *encoder) send(v event) { sse.Encode(e.w, v.Type, v) }
 
 func (e *encoder) closeBlock() {
 	if e.open != "" {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
+	"github.com/weir/weir/internal/translate/rawjson"
 	"github.com/weir/weir/internal/translate/schema"
 )
 
@@ -101,7 +102,7 @@ func (Codec) WriteRequest(r *neutral.Request, p profile.Profile) ([]byte, error)
 		}
 		out.OutputConfig.Format.Type, out.OutputConfig.Format.Schema = "json_schema", json.RawMessage(closed)
 	}
-	return json.Marshal(out)
+	return rawjson.Marshal(&out, "messages", &out.Messages, r.Size)
 }
 
 func (out *request) offer(r *neutral.Request) {

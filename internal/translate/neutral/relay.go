@@ -3,10 +3,11 @@ package neutral
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/weir/weir/internal/dialect/scan"
 )
 
 // Relay takes an answer as a provider gives it, where fragments of several
@@ -35,7 +36,7 @@ type draft struct {
 }
 
 func (d *draft) whole() bool {
-	return bytes.HasSuffix(bytes.TrimSpace(d.arguments), []byte("}")) && json.Valid(d.arguments)
+	return bytes.HasSuffix(bytes.TrimSpace(d.arguments), []byte("}")) && scan.Valid(d.arguments)
 }
 
 // NewRelay returns a Relay to sink. The model is the one to name if the answer

@@ -31,6 +31,8 @@ type Request struct {
 	Stop              []string
 	Stream            bool
 
+	// Size is the length of the JSON that it was read from.
+	Size int
 	// Stored names something that the request needs and the provider keeps.
 	Stored string
 	// Obstacle names the first thing in the request that has no neutral form.

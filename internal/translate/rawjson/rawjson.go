@@ -3,14 +3,13 @@
 package rawjson
 
 import (
-	"encoding/json"
-	"iter"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/scan"
 )
 
 // Object is a JSON object, taken apart one level deep. The zero value is {}.
@@ -20,22 +19,16 @@ type Object struct {
 	before  string // an element to put before it, in its array
 }
 
-type member struct {
-	key   string
-	value gjson.Result
-}
+// member is a key, the JSON of its value, and the text of that if it is a string.
+type member struct{ key, raw, str string }
 
-// Parse takes apart text, which is valid JSON. Any other value than an object
-// has no members, and keeps its text until one is set.
-func Parse(text string) *Object {
-	o := &Object{text: text}
-	if v := gjson.Parse(text); v.IsObject() {
-		v.ForEach(func(key, value gjson.Result) bool {
-			o.members = append(o.members, member{key.Str, value})
-			return true
-		})
+func newMember(key, raw string) member { return member{key, raw, unquote(raw)} }
+
+func (m member) value() gjson.Result {
+	if strings.HasPrefix(m.raw, `"`) {
+		return gjson.Result{Type: gjson.String, Raw: m.raw, Str: m.str}
 	}
-	return o
+	return gjson.Parse(m.raw)
 }
 
 // Clone returns a copy that can be changed apart from o.
@@ -48,7 +41,7 @@ func (o *Object) index(key string) int {
 // Get returns a member's value.
 func (o *Object) Get(key string) gjson.Result {
 	if i := o.index(key); i >= 0 {
-		return o.members[i].value
+		return o.members[i].value()
 	}
 	return gjson.Result{}
 }
@@ -69,9 +62,9 @@ func (o *Object) Set(key string, value any) { o.SetRaw(key, string(dialect.JSON(
 func (o *Object) SetRaw(key, value string) {
 	switch i := o.index(key); {
 	case i < 0:
-		o.members, o.text = append(o.members, member{key, gjson.Parse(value)}), ""
-	case o.members[i].value.Raw != value:
-		o.members[i].value, o.text = gjson.Parse(value), ""
+		o.members, o.text = append(o.members, newMember(key, value)), ""
+	case o.members[i].raw != value:
+		o.members[i], o.text = newMember(key, value), ""
 	}
 }
 
@@ -103,12 +96,12 @@ func (o *Object) Edit(key string, edit func(*Object)) {
 // EditAll lets edit change every member that is an object.
 func (o *Object) EditAll(edit func(*Object)) {
 	for i, m := range o.members {
-		if !m.value.IsObject() {
+		if !m.value().IsObject() {
 			continue
 		}
-		inner := Parse(m.value.Raw)
+		inner := Parse(m.raw)
 		if edit(inner); inner.text == "" {
-			o.members[i].value, o.text = gjson.Parse(inner.String()), ""
+			o.members[i].raw, o.text = inner.String(), ""
 		}
 	}
 }
@@ -162,38 +155,24 @@ func (o *Object) String() string {
 	if o.text != "" {
 		return o.text
 	}
+	return scan.Text(o.Bytes())
+}
+
+// Bytes is String for a caller that needs a slice of its own.
+func (o *Object) Bytes() []byte {
+	if o.text != "" {
+		return []byte(o.text)
+	}
 	size := 2
 	for _, m := range o.members {
-		size += len(m.key) + len(m.value.Raw) + len(`"":,`)
+		size += len(m.key) + len(m.raw) + len(`"":,`)
 	}
 	b := append(make([]byte, 0, size), '{')
 	for i, m := range o.members {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = append(append(gjson.AppendJSONString(b, m.key), ':'), m.value.Raw...)
+		b = append(append(gjson.AppendJSONString(b, m.key), ':'), m.raw...)
 	}
-	return string(append(b, '}'))
-}
-
-// Elements yields the elements of v, if it is an array.
-func Elements(v gjson.Result) iter.Seq[*Object] {
-	return func(yield func(*Object) bool) {
-		if v.IsArray() {
-			v.ForEach(func(_, element gjson.Result) bool { return yield(Parse(element.Raw)) })
-		}
-	}
-}
-
-// Valid reports whether text is one JSON object.
-func Valid(text string) bool {
-	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
-		return false
-	}
-	// gjson's check is several times faster, but recurses without a bound.
-	const safeDepth = 100_000
-	if strings.Count(text, "{")+strings.Count(text, "[") > safeDepth {
-		return json.Valid([]byte(text))
-	}
-	return gjson.Valid(text)
+	return append(b, '}')
 }

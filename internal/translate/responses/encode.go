@@ -86,7 +86,7 @@ func (e *encoder) send(name string, v event) {
 	if e.w != nil {
 		v.Type, v.Sequence = "response."+name, e.sequence
 		e.sequence++
-		e.w.Write(sse.Format(v.Type, dialect.JSON(v)))
+		sse.Encode(e.w, v.Type, v)
 	}
 }
 
