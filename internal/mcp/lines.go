@@ -48,6 +48,7 @@ func (s *stream) readLines(r io.Reader, stray func([]byte)) {
 	defer close(s.incoming)
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), maxMessage)
+	lines.Split(splitLines())
 	for lines.Scan() {
 		for _, msg := range s.messagesIn(bytes.TrimSpace(lines.Bytes()), stray) {
 			s.excuse(msg)
@@ -60,6 +61,20 @@ func (s *stream) readLines(r io.Reader, stray func([]byte)) {
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		s.ended = errTooLarge
+	}
+}
+
+// splitLines is bufio.ScanLines, but does not search a long line again from its start
+// each time that more of it arrives.
+func splitLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect/scan"
 )
@@ -27,13 +28,41 @@ func decode(text []byte) (jsonrpc.Message, error) {
 			rest = fmt.Appendf(rest, `"%s":%s,`, key, value)
 		}
 	})
-	msg, err := jsonrpc.DecodeMessage(append(bytes.TrimSuffix(rest, []byte(",")), '}'))
+	msg, err := decodeEnvelope(append(bytes.TrimSuffix(rest, []byte(",")), '}'))
 	if req, ok := msg.(*jsonrpc.Request); ok && params != nil {
 		req.Params = params
 	} else if resp, ok := msg.(*jsonrpc.Response); ok && result != nil {
 		resp.Result = result
 	}
 	return msg, err
+}
+
+// decodeEnvelope reads the usual request or response itself, since the SDK allocates
+// 32 KB or more for each message. All else, and every fault, is for the SDK to judge.
+func decodeEnvelope(text []byte) (jsonrpc.Message, error) {
+	var version, method gjson.Result
+	var id jsonrpc.ID
+	usual := true
+	for key, value := range gjson.ParseBytes(text).ForEach {
+		switch {
+		case key.Str == "jsonrpc":
+			version = value
+		case key.Str == "method" && value.Type == gjson.String:
+			method = value
+		case key.Str == "id" && (value.Type == gjson.String || value.Type == gjson.Number):
+			id, _ = jsonrpc.MakeID(value.Value()) // either is an id
+		default:
+			usual = false
+		}
+	}
+	switch {
+	case !usual || version.Str != "2.0":
+	case method.Exists():
+		return &jsonrpc.Request{ID: id, Method: method.Str}, nil
+	case id.IsValid():
+		return &jsonrpc.Response{ID: id}, nil
+	}
+	return jsonrpc.DecodeMessage(text)
 }
 
 // encode returns msg as one line, without its end.

@@ -22,6 +22,8 @@ func TestMessagesAreReadAndWrittenAsTheSDKDoes(t *testing.T) {
 		`{"result":null,"jsonrpc":"2.0","id":7}`,
 		"{\"jsonrpc\":\"2.0\",\"id\":7,\"result\":{\r\n\"a\":1\n}}",
 		`{"jsonrpc":"2.0","id":7,"error":{"code":-1,"message":"no","data":[1]}}`,
+		`{"jsonrpc":"2.0","id":"\u00e9\"","method":""}`, `{"jsonrpc":"2.0","id":-1.5e3,"method":null}`, `{"jsonrpc":"2.0","id":null,"method":"m"}`,
+		`{"jsonrpc":"1.0","id":1,"method":"m"}`, `{"jsonrpc":"2.0","id":[1],"method":"m"}`, `{"jsonrpc":"2.0","id":1,"method":7}`,
 		`{"jsonrpc":"2.0","result":{}}`, `{"id":1,"result":{}}`, `{}`, `7`,
 	} {
 		want, refused := jsonrpc.DecodeMessage([]byte(text))
