@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -296,5 +297,28 @@ func TestRecordedStreamsNeverLookCompleteWhenCut(t *testing.T) {
 				r.Fatalf("cut at %d, it ends in %q", cut, got.body[max(len(got.body)-400, 0):])
 			}
 		}
+	})
+}
+
+func TestSilentStreamsOpenTheCircuitAndKeepRunning(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pause := func(http.ResponseWriter, *http.Request) { time.Sleep(2 * time.Minute) }
+		r := newRig(t, play(then(events(chatText), pause, func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, chatEnd)
+		})), weirhttp.Options{})
+		var streams sync.WaitGroup
+		for range 8 {
+			time.Sleep(130 * time.Millisecond) // between the engine's heartbeats
+			streams.Go(func() {
+				if got := r.post(chatURL, "", askStreamed); !strings.HasSuffix(got.body, chatEnd) {
+					t.Errorf("got %q", got.body)
+				}
+			})
+		}
+		time.Sleep(90 * time.Second)
+		if d := r.weir.Status().Dependencies[0]; d.Trips == 0 {
+			t.Errorf("the circuit is %s", d.Circuit)
+		}
+		streams.Wait()
 	})
 }

@@ -11,6 +11,10 @@ import (
 	"github.com/weir/weir/internal/policy"
 )
 
+// stallRepeat is how often the engine is told again of a stall. It counts one only
+// when every attempt has been silent for as long, which may be later.
+const stallRepeat = 5 * time.Second
+
 // silenceError is why a watchdog ended an attempt.
 type silenceError struct{ limit time.Duration }
 
@@ -21,7 +25,7 @@ func (e silenceError) Error() string { return fmt.Sprintf("it sent nothing for %
 // it off.
 type watchdog struct {
 	cancel  context.CancelCauseFunc
-	stalled func() // called after policy.StallAfter; nil if silence is no sign of trouble
+	stalled func() // called from policy.StallAfter on; nil if silence is no sign of trouble
 
 	mu    sync.Mutex
 	since time.Time
@@ -85,10 +89,10 @@ func (w *watchdog) check() {
 
 // nextCheck returns when a silence that has lasted so long will next mean something.
 func (w *watchdog) nextCheck(silent time.Duration) time.Time {
-	if w.stalled != nil && silent < policy.StallAfter {
-		return w.since.Add(min(w.limit, policy.StallAfter))
+	if w.stalled == nil {
+		return w.since.Add(w.limit)
 	}
-	return w.since.Add(w.limit)
+	return w.since.Add(min(w.limit, max(policy.StallAfter, silent+stallRepeat)))
 }
 
 func (w *watchdog) checkAt(due time.Time) {
