@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/weir/weir/internal/reserved"
 )
 
 // Address is all that a caller needs to use a gateway.
@@ -57,7 +59,7 @@ func (o *Options) URL(addr net.Addr) string {
 func Answers(ctx context.Context, gatewayURL string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, gatewayURL+"/healthz", nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, gatewayURL+"/"+reserved.Health, nil)
 	if err != nil {
 		return false
 	}

@@ -50,6 +50,8 @@ func Parse(value string, clock time.Time) time.Duration {
 	switch {
 	case value == "":
 		return 0
+	case strings.Contains(value, ", "): // a date, or a header that a proxy has repeated
+		return longestListed(value, clock)
 	case strings.Contains(value, ":"):
 		return untilDate(value, clock)
 	case value[len(value)-1] > '9':
@@ -64,6 +66,16 @@ func Parse(value string, clock time.Time) time.Duration {
 		n = n - float64(clock.Unix()) - float64(clock.Nanosecond())/1e9
 	}
 	return seconds(n)
+}
+
+// longestListed reads a list of waits. The comma after a date's weekday parts nothing.
+func longestListed(list string, clock time.Time) (wait time.Duration) {
+	weekday := ""
+	for item := range strings.SplitSeq(list, ", ") {
+		wait = max(wait, Parse(item, clock), untilDate(weekday+", "+item, clock))
+		weekday = item
+	}
+	return wait
 }
 
 func untilDate(value string, clock time.Time) time.Duration {

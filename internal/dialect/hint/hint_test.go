@@ -11,6 +11,7 @@ var clock = time.Date(2026, 8, 19, 14, 0, 0, 0, time.UTC) // 1787148000
 func TestEveryFormOfWait(t *testing.T) {
 	for value, want := range map[string]time.Duration{
 		"7": 7 * time.Second, " 0.25 ": 250 * time.Millisecond, "2m59.56s": 179560 * time.Millisecond,
+		"3, 3": 3 * time.Second, "3, Wed, 19 Aug 2026 14:00:09 GMT, 5": 9 * time.Second,
 		"1787148030": 30 * time.Second, "1787148001500": 1500 * time.Millisecond,
 		"Wed, 19 Aug 2026 14:02:51 GMT": 171 * time.Second, "2026-08-19T16:00:05+02:00": 5 * time.Second,
 	} {
