@@ -226,3 +226,32 @@ func TestGitHubsLimitsGoByResource(t *testing.T) {
 		r.expect(r.get("http://gh.test/user", ""), 200, "weir-source: github | weir-waited: 0")
 	})
 }
+
+func TestGenerationThatChangesStateIsSentAgainOnlyAfterAThrottle(t *testing.T) {
+	for _, c := range []struct {
+		url, member string
+		attempts    string
+	}{
+		{responsesURL, `"conversation":"conv_1"`, "2"},
+		{responsesURL, `"conversation":{"id":"conv_1"},"background":false`, "2"},
+		{responsesURL, `"tools":[{"type":"function"},{"type":"mcp"}]`, "2"},
+		{responsesURL, `"tools":[{"type":"code_interpreter","container":"cntr_1"}]`, "2"},
+		{responsesURL, `"tools":[{"type":"shell","environment":{"container_id":"cntr_1"}}]`, "2"},
+		{messagesURL, `"mcp_servers":[{"name":"a"}]`, "2"},
+		{messagesURL, `"container":"c"`, "2"},
+		{messagesURL, `"container":{"id":"c"}`, "2"},
+		{geminiURL, `"tools":[{"mcpServers":[{"name":"a"}]}]`, "2"},
+
+		{responsesURL, `"conversation":null,"previous_response_id":"resp_1"`, "3"},
+		{responsesURL, `"tools":[{"type":"function","name":"mcp"},{"type":"code_interpreter","container":{"type":"auto"}}]`, "3"},
+		{messagesURL, `"mcp_servers":[],"container":{"skills":[]}`, "3"},
+		{geminiURL, `"tools":[{"functionDeclarations":[{"name":"mcpServers"}]}]`, "3"},
+	} {
+		simulate(t, c.member, func(t *testing.T) {
+			r := newRig(t, play(respond(429, ""), respond(500, ""), ok), weirhttp.Options{})
+			if got := r.post(c.url, "", `{"model":"m",`+c.member+`}`).header.Get("Weir-Attempts"); got != c.attempts {
+				t.Errorf("it was sent %s times, want %s", got, c.attempts)
+			}
+		})
+	}
+}

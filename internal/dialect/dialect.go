@@ -51,8 +51,8 @@ type Request struct {
 	Account string
 	Size    policy.Size
 
-	// Stateful marks a generation that leaves something running, and so is not
-	// safe to repeat.
+	// Stateful marks a generation that has the provider run or change something
+	// besides, and so is not safe to repeat.
 	Stateful bool
 	// Read marks a request to a tool that changes nothing, whatever its method.
 	Read bool

@@ -44,6 +44,11 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 			streamed = string(value) == "true"
 		case "max_tokens":
 			req.Size.MaxOutput = dialect.Number(gjson.ParseBytes(value))
+		case "mcp_servers": // the provider calls their tools
+			req.Stateful = req.Stateful || dialect.Filled(gjson.ParseBytes(value))
+		case "container": // code runs in it, and one with an id keeps its files
+			container := gjson.ParseBytes(value)
+			req.Stateful = req.Stateful || container.Str != "" || container.Get("id").Str != ""
 		case "metadata":
 			req.Account = subscriber(r.Header, value)
 		}

@@ -3,8 +3,10 @@
 package gemini
 
 import (
+	"bytes"
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -59,6 +61,8 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 			req.Model = strings.TrimPrefix(gjson.ParseBytes(value).Str, "models/")
 		case "project": // Code Assist's, which outlasts a login's token
 			req.Account = gjson.ParseBytes(value).Str
+		case "tools":
+			req.Stateful = hasMCPServers(value)
 		case "generationConfig", "generation_config":
 			config := gjson.ParseBytes(value)
 			req.Size.MaxOutput = dialect.Number(config.Get("maxOutputTokens")) + dialect.Number(config.Get("max_output_tokens"))
@@ -75,6 +79,16 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 		req.Events = chunks
 	}
 	return req
+}
+
+// hasMCPServers reports whether the provider is to call tools that may write.
+func hasMCPServers(tools []byte) bool {
+	if !bytes.Contains(tools, []byte("Servers")) && !bytes.Contains(tools, []byte("_servers")) {
+		return false // as for most agents, whose tools are long
+	}
+	return slices.ContainsFunc(gjson.ParseBytes(tools).Array(), func(tool gjson.Result) bool {
+		return dialect.Filled(tool.Get("mcpServers")) || dialect.Filled(tool.Get("mcp_servers"))
+	})
 }
 
 // Answer implements dialect.Dialect.

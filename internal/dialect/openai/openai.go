@@ -60,8 +60,8 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 			chunks.choices = dialect.Number(gjson.ParseBytes(value))
 		case "stream_options":
 			chunks.takesEmptyChunk = gjson.GetBytes(value, "include_usage").Bool() && sdk != "go"
-		case "background":
-			req.Stateful = string(value) == "true"
+		default:
+			req.Stateful = req.Stateful || changesState(key, value)
 		}
 	})
 	req.Model = cmp.Or(deployment(path), req.Model)
