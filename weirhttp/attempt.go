@@ -126,22 +126,24 @@ func (a *attempt) blame(err error) (policy.Result, error) {
 }
 
 // fail notes that err left nothing to pass on.
-func (a *attempt) fail(err error) {
-	a.Result, a.err = a.blame(err)
-	a.Message = a.target.redact(a.err.Error())
+func (a *attempt) fail(err error) { a.discard(a.blame(err)) }
+
+func (a *attempt) discard(result policy.Result, why error) {
+	a.Result, a.err, a.Message = result, why, a.target.redact(why.Error())
 	a.close()
 	a.resp = nil
 }
 
-// adapt makes a fallback's success fit for the caller, or else a failure.
+// adapt makes a fallback's success fit for the caller, or else discards it. That is
+// not held against the tier, whose own callers could have used the reply.
 func (a *attempt) adapt() {
 	adapt := a.mirrorReply
 	if a.target.translation != nil {
 		adapt = a.translateReply
 	}
 	if err := adapt(); err != nil {
-		a.fail(err)
-		a.Open, a.Final = false, true
+		a.discard(policy.Result{Outcome: policy.CallersFault}, err)
+		a.Open = false
 	}
 }
 

@@ -41,7 +41,7 @@ func (t *target) findTiers() (tiers []tier) {
 }
 
 // mayDegrade reports whether something else can stand in for t: whether it is a
-// generation that leaves nothing running, or a tool's read.
+// generation that changes nothing, or a tool's read.
 func (t *target) mayDegrade() bool {
 	if t.route.upstream.API.IsModel() {
 		return t.kind == dialect.Generation && !t.Stateful
@@ -101,7 +101,7 @@ func (r *Route) fallbackCap() *engine.Dependency {
 	if r.cap == nil {
 		return nil
 	}
-	return r.transport.engine.Dependency(engine.ID{Upstream: r.name, Model: "(as a fallback)", URL: r.address.shared}, r.cap)
+	return r.transport.engine.Dependency(engine.ID{Upstream: r.name, Model: fallback.Cap, URL: r.address.shared}, r.cap)
 }
 
 // authorizeTier gives req, which has no credential, the one that r may have: its

@@ -1,15 +1,9 @@
 package weirhttp
 
 import (
-	"errors"
-	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
-
-	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/policy"
 )
 
 const headerDegraded = "Weir-Degraded"
@@ -39,18 +33,6 @@ func (c *call) degrade(t *tier) {
 	if tell := c.target.route.transport.onDegraded; tell != nil {
 		tell(d)
 	}
-}
-
-// reasons says why each tier that was passed over did not answer.
-func (c *call) reasons() (reasons []string) {
-	for _, s := range c.setbacks {
-		why := strings.TrimPrefix(fmt.Sprint(s.Err), "weir: "+s.Tier+" ")
-		if r, ok := errors.AsType[*engine.Refusal](s.Err); ok && r.Reason == policy.Backoff && r.Message != "" {
-			why = r.Message // that it was not retried further is plain
-		}
-		reasons = append(reasons, printable(s.Tier, 2*maxName)+": "+c.target.redact(why))
-	}
-	return reasons
 }
 
 // disclose says in h how the answer is degraded, and what was tried before it.

@@ -104,9 +104,7 @@ func (a *attempt) receiveEvents() {
 		}
 	}
 	if a.conclude(); a.err != nil {
-		result := a.Result
-		a.fail(a.err)
-		a.Result = result
+		a.discard(a.Result, a.err)
 	}
 }
 

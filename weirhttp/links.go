@@ -12,9 +12,33 @@ import (
 	"github.com/weir/weir/internal/policy"
 )
 
-// linkTarget matches each target of a Link header, and each quoted parameter so
-// that nothing inside one is taken for a target.
-var linkTarget = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<[^>]*>|"(?:\\.|[^"\\])*"`) })
+// linkValue matches each link in a Link header: its target, and its parameters, in
+// whose quotes nothing begins or ends a link.
+var linkValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<([^>]*)>((?:"(?:\\.|[^"\\])*"|[^,"])*)`) })
+
+// editLinks gives each link in h the target that edit returns, or removes it if that
+// is empty.
+func editLinks(h http.Header, edit func(target, parameters string) string) {
+	var lines []string
+	for _, line := range h["Link"] {
+		var kept []string
+		changed := false
+		for _, link := range linkValue().FindAllStringSubmatch(line, -1) {
+			target := edit(link[1], link[2])
+			if changed = changed || target != link[1]; target != "" {
+				kept = append(kept, "<"+target+">"+link[2])
+			}
+		}
+		if !changed {
+			lines = append(lines, line)
+		} else if kept != nil {
+			lines = append(lines, strings.Join(kept, ", "))
+		}
+	}
+	if h["Link"] = lines; lines == nil {
+		delete(h, "Link")
+	}
+}
 
 // keepLinks points the next pages and redirects in an HTTP tool's reply back at
 // the server that req came to. A client that followed them as they are would
@@ -27,14 +51,7 @@ func (r *Route) keepLinks(h http.Header, req *http.Request) {
 	for i, value := range h["Location"] {
 		h["Location"][i] = r.address.relink(value, asked, front)
 	}
-	for i, value := range h["Link"] {
-		h["Link"][i] = linkTarget().ReplaceAllStringFunc(value, func(match string) string {
-			if match[0] != '<' {
-				return match
-			}
-			return "<" + r.address.relink(match[1:len(match)-1], asked, front) + ">"
-		})
-	}
+	editLinks(h, func(target, _ string) string { return r.address.relink(target, asked, front) })
 }
 
 // frontOf returns the URL that stands for the upstream's to req's caller: all

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
@@ -69,31 +71,46 @@ func (t *target) hasSecretIn(u *url.URL, body []byte) bool {
 	})
 }
 
+// nextRelation matches the parameters of a link to the next page.
+var nextRelation = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i);\s*rel\s*=\s*(?:"(?:[^"]*\s)?)?next\b`) })
+
 // mirrorReply makes a tool tier's success fit for a caller that believes it is
 // talking to the primary, and would send its credential wherever the reply points.
-func (a *attempt) mirrorReply() error {
+// So it points only at the primary.
+func (a *attempt) mirrorReply() (err error) {
 	h := a.resp.Header
 	if a.Status >= http.StatusMultipleChoices && a.Status != http.StatusNotModified {
 		return fmt.Errorf("it answered with a redirect (status %d)", a.Status)
 	}
 	h.Del("Set-Cookie")
-	for i, link := range h["Link"] {
-		h["Link"][i] = a.target.linksHome(link)
-	}
-	return nil
-}
-
-// linksHome points the links to a mirror at its primary, without the mirror's key.
-func (t *target) linksHome(header string) string {
-	parts := strings.Split(header, "<")
-	for i, part := range parts[1:] {
-		link, rest, _ := strings.Cut(part, ">")
-		u, err := t.req.URL.Parse(link)
-		if err != nil || !t.route.address.covers(originOf(u), u.Path) {
+	h.Del("Refresh")
+	for _, name := range [...]string{"Location", "Content-Location"} {
+		if h[name] == nil {
 			continue
 		}
-		home := t.primary.route.address.shared + strings.TrimPrefix(u.EscapedPath(), t.route.address.root)
-		parts[i+1] = strings.TrimSuffix(home+"?"+t.route.publicQuery(u), "?") + ">" + rest
+		home := a.target.atHome(h.Get(name))
+		if h.Del(name); home != "" {
+			h.Set(name, home)
+		}
 	}
-	return strings.Join(parts, "<")
+	editLinks(h, func(target, parameters string) string {
+		home := a.target.atHome(target)
+		if home == "" && nextRelation().MatchString(parameters) {
+			// Without the link, the caller would take one page for the whole.
+			err = errors.New("its next page is outside its URL")
+		}
+		return home
+	})
+	return err
+}
+
+// atHome returns the primary's URL for a reference in a mirror's reply, without the
+// mirror's key, or "" if it leads outside the mirror.
+func (t *target) atHome(reference string) string {
+	u, err := t.req.URL.Parse(reference)
+	if err != nil || !t.route.address.covers(originOf(u), u.Path) {
+		return ""
+	}
+	home := t.primary.route.address.shared + strings.TrimPrefix(u.EscapedPath(), t.route.address.root)
+	return strings.TrimSuffix(home+"?"+t.route.publicQuery(u), "?")
 }

@@ -137,3 +137,26 @@ func TestFailureNeverReplacesAGoodEntry(t *testing.T) {
 		}
 	})
 }
+
+func TestMirrorsReplyPointsOnlyAtThePrimary(t *testing.T) {
+	simulate(t, "", func(t *testing.T) {
+		r := newRates(t, "mirror", respond(503, ""), respond(200, `link: <http://mirror.test/docs?own=MIRRORS>; rel="help"; title="a, <b>; next",`+
+			`<?page=2>; rel=next, <//cdn.test/x>; rel=preload`+"\ncontent-location: /v2/a?own=MIRRORS\nlocation: http://cdn.test/\nrefresh: 0; url=/x"))
+		got := r.get(ratesURL, "")
+		r.expect(got, 200, "link: <http://rates.test/api/latest?page=2>; rel=next\ncontent-location: http://rates.test/api/a")
+		if got.header.Get("Location")+got.header.Get("Refresh") != "" {
+			t.Errorf("got %v", got.header)
+		}
+	})
+}
+
+func TestMirrorWhoseNextPageIsElsewhereIsPassedOver(t *testing.T) {
+	for _, relation := range []string{`rel=next`, `rel="next"`, `REL = "last next"`} {
+		simulate(t, "", func(t *testing.T) {
+			r := newRates(t, "mirror", respond(500, ""), respond(200, "link: <http://mirror.test/v3/a?page=2>; "+relation))
+			got := r.get(ratesURL, "")
+			r.expect(got, 500, "weir-source: rates")
+			r.contains("the reason", reasons(got), "mirror: its next page")
+		})
+	}
+}

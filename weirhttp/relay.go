@@ -13,7 +13,7 @@ func (a *attempt) relay(out *outlet) (err error) {
 	if tr := a.target.translation; tr != nil {
 		space := bufferPool{}.Get()
 		defer bufferPool{}.Put(space)
-		_, err = io.CopyBuffer(out, tr.Stream(&eventReader{attempt: a}), space)
+		_, err = io.CopyBuffer(out, tr.Stream(&eventReader{attempt: a}, a.target.redact), space)
 	} else {
 		err = a.relayUnchanged(out)
 	}

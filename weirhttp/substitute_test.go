@@ -88,6 +88,7 @@ func TestFallbackLimitCapsOnlyWhatFallsBack(t *testing.T) {
 		for _, status := range []int{200, 200, 503} {
 			r.expect(r.post(chatURL, "", ask), status, "")
 		}
+		r.contains("the reason", reasons(r.post(chatURL, "", ask)), "backup/spare: it has reached its fallback_limit")
 		r.expect(r.post("http://backup.test/v1/messages", "", ask), 200, "weir-source: backup/m")
 	})
 }
@@ -138,4 +139,38 @@ func TestSiblingModelGetsTheCallersKeyAndCodexNoModelHeader(t *testing.T) {
 			t.Errorf("%d calls, the last with key %q; the answer has %v", len(log), last.Key, got.header)
 		}
 	})
+}
+
+func TestReasonIsAClauseOfItsOwn(t *testing.T) {
+	simulate(t, "", func(t *testing.T) {
+		r := newTiered(t, "backup/spare")
+		r.down()
+		for range 3 {
+			r.post(chatURL, "", ask)
+		}
+		r.contains("the reason", reasons(r.post(chatURL, "", ask)), "api/m: it is failing")
+	})
+}
+
+func TestErrorInATiersStreamNeverQuotesItsKey(t *testing.T) {
+	const words = `"message":"backups-key has no access to this model"`
+	for name, failure := range map[string]string{
+		"an error":         `data: {"error":{"code":500,` + words + `}}`,
+		"a caller's fault": `data: {"error":{"code":400,` + words + `}}`,
+		"a flat error":     `data: {"object":"error",` + words + `}`,
+		"a named event":    "event: error\ndata: {" + words + "}",
+	} {
+		for _, url := range []string{chatURL, messagesURL} {
+			simulate(t, name, func(t *testing.T) {
+				r := newTiered(t, "backup/spare", func(_, backup *weirhttp.Upstream, h hosts) {
+					backup.API, h["backup.test"] = weirhttp.OpenAI, events(chatText, failure+"\n\n")
+				})
+				r.down()
+				got := r.post(url, "", askStreamed)
+				if r.contains("the stream", got.body, "[redacted] has no access"); strings.Contains(got.body, "backups-key") {
+					t.Error(got.body)
+				}
+			})
+		}
+	}
 }

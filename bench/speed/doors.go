@@ -113,7 +113,7 @@ func (b *bench) translateStream(chunks int) contender {
 	var out bytes.Buffer
 	return local("translating a stream", func() error {
 		out.Reset()
-		_, err := io.Copy(&out, t.Stream(strings.NewReader(stream)))
+		_, err := io.Copy(&out, t.Stream(strings.NewReader(stream), strings.Clone))
 		if err == nil && !bytes.HasSuffix(out.Bytes(), []byte(`"message_stop"}`+"\n\n")) {
 			err = errors.New("the stream has no proper end")
 		}

@@ -13,6 +13,10 @@ const (
 	Similar = "similar"
 )
 
+// Cap stands for a model or a tool in the name of the dependency that limits what an
+// upstream is sent as a fallback.
+const Cap = "(as a fallback)"
+
 // Tier is one place that a call may go when those before it fail.
 type Tier struct {
 	// Upstream is an upstream's name, Cache or Similar.

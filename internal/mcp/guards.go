@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -46,6 +47,6 @@ func (g *guards) fallbackCap(s *Server) *engine.Dependency {
 		return nil
 	}
 	id := g.id
-	id.Model = "(as a fallback)"
+	id.Model = fallback.Cap
 	return g.engine.Dependency(id, limited(s, s.FallbackLimit))
 }

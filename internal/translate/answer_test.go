@@ -81,7 +81,7 @@ func TestTextIsPassedOnBeforeMoreIsRead(t *testing.T) {
 		tr := must(hello(from, true).For(speaking(to)))
 		whole := send(t, saying(weirtest.Answer{Text: "FIRST SECOND"}), tr)
 		source := strings.NewReader(whole)
-		stream, p := tr.Stream(iotest.OneByteReader(source)), make([]byte, 1<<16)
+		stream, p := tr.Stream(iotest.OneByteReader(source), strings.Clone), make([]byte, 1<<16)
 		for !bytes.Contains(p[:must(stream.Read(p))], []byte("FIRST")) {
 			continue
 		}
@@ -102,7 +102,7 @@ func TestCallerIsPingedWhileTheModelOnlyThinks(t *testing.T) {
 			}
 			w.Close()
 		}()
-		if got := must(io.ReadAll(must(hello(messages, true).For(speaking(chat))).Stream(r))); bytes.Count(got, []byte("event: ping")) != 1 {
+		if got := must(io.ReadAll(must(hello(messages, true).For(speaking(chat))).Stream(r, strings.Clone))); bytes.Count(got, []byte("event: ping")) != 1 {
 			t.Errorf("got %s", got)
 		}
 	})

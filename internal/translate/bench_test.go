@@ -46,7 +46,7 @@ func BenchmarkStreamOf1000Events(b *testing.B) {
 		tr := must(hello(f, true).For(speaking(chat)))
 		b.Run(string(f), func(b *testing.B) {
 			for b.Loop() {
-				must(io.Copy(io.Discard, tr.Stream(strings.NewReader(source))))
+				must(io.Copy(io.Discard, tr.Stream(strings.NewReader(source), strings.Clone)))
 			}
 		})
 	}

@@ -35,7 +35,7 @@ func newFailure(body []byte) failure {
 
 func (f failure) Error() string {
 	if f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden {
-		return "the provider refused its key" // in words that may quote the key
+		return "the provider refused its key" // in words that may quote too little of the key to be recognised
 	}
 	return cmp.Or(f.Message, "the provider sent an error")
 }

@@ -100,7 +100,7 @@ func send(t *testing.T, p *weirtest.Provider, tr *translate.Translation) string 
 // back returns a target's answer as the caller gets it.
 func back(c *translate.Call, tr *translate.Translation, body string) ([]byte, error) {
 	if c.Streamed() {
-		return io.ReadAll(tr.Stream(strings.NewReader(body)))
+		return io.ReadAll(tr.Stream(strings.NewReader(body), strings.Clone))
 	}
 	return tr.Answer([]byte(body))
 }

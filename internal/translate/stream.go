@@ -21,9 +21,10 @@ const pingAfter = 5 * time.Second
 
 // Stream returns the target's stream in the caller's format. Each event is
 // passed on as it arrives. A stream that breaks off, or that cannot be
-// translated, ends in the caller's error event.
-func (t *Translation) Stream(body io.Reader) io.Reader {
-	s := &stream{caller: t.call.events, model: t.target.Model, spoke: time.Now()}
+// translated, ends in the caller's error event. The reason that it gives passes
+// through redact, since the target's words may quote its key.
+func (t *Translation) Stream(body io.Reader, redact func(string) string) io.Reader {
+	s := &stream{caller: t.call.events, model: t.target.Model, redact: redact, spoke: time.Now()}
 	to, codec := t.caller(), t.call.format.codec()
 	if t.Same {
 		s.source = newSource(t.format, body, s.filtering(t.format, codec.Filter(to)))
@@ -42,6 +43,7 @@ type stream struct {
 	finish func() error
 	caller dialect.Events
 	model  string
+	redact func(string) string
 
 	out   bytes.Buffer
 	spoke time.Time
@@ -68,7 +70,7 @@ func (s *stream) Read(p []byte) (int, error) {
 // problem keeps the kind of a provider's error, but not its code: a fallback's
 // context overflow must not make an agent discard its history.
 func (s *stream) problem(err error) dialect.Problem {
-	p := dialect.Problem{Status: http.StatusBadGateway, Code: "fallback_failed", Message: "weir: the fallback " + s.model + " failed: " + err.Error()}
+	p := dialect.Problem{Status: http.StatusBadGateway, Code: "fallback_failed", Message: "weir: the fallback " + s.model + " failed: " + s.redact(err.Error())}
 	if f, ok := errors.AsType[failure](err); ok && (f.Status == http.StatusTooManyRequests || f.Status >= http.StatusInternalServerError) {
 		p.Status = f.Status
 	}

@@ -50,8 +50,9 @@ func heading(data []byte) []byte {
 	return bytes.Clone(data[:end+len(delta)]) // so that it cannot end inside another key
 }
 
-// isNotable reports whether part of a chunk may hold an ending, usage or an error.
-func isNotable(data []byte) bool { return scan.Mentions(data, "_reason", "usage", "error") }
+// isNotable reports whether part of a chunk may hold an ending, usage or an error,
+// of which some have only a message to show for it.
+func isNotable(data []byte) bool { return scan.Mentions(data, "_reason", "usage", "error", "message") }
 
 func (c chat) readChunk(p *dialect.Progress, data []byte) {
 	var choices, counts, groq gjson.Result
