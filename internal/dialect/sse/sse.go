@@ -170,11 +170,8 @@ func (e *Event) cutUsual(text []byte) (rest []byte, ok bool) {
 
 // cutLine returns the first line of text, trimmed, and the rest.
 func cutLine(text []byte) (line, rest []byte) {
-	end := bytes.IndexByte(text, '\n')
-	if end < 0 {
-		return nil, nil
-	}
-	return bytes.TrimSpace(text[:end]), text[end+1:]
+	line, rest, _ = bytes.Cut(text, []byte("\n"))
+	return bytes.TrimSpace(line), rest
 }
 
 // Take returns the text of the events that Next has returned since the last
