@@ -2,7 +2,6 @@ package weirredis
 
 import (
 	"context"
-	"encoding/binary"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -11,8 +10,7 @@ import (
 	"github.com/weir/weir/internal/policy"
 )
 
-// answers is the [cache.Store]. An entry is a string: the time at which it was
-// stored, and then its value.
+// answers is the [cache.Store]. An entry is a dated string.
 type answers struct{ *member }
 
 func (a answers) Get(k cache.Key, maxAge time.Duration) (cache.Entry, bool) {
@@ -20,14 +18,11 @@ func (a answers) Get(k cache.Key, maxAge time.Duration) (cache.Entry, bool) {
 	stored, _ := ask(a.link, key, a.timeout, func(ctx context.Context) ([]byte, error) {
 		return a.client.Get(ctx, key).Bytes()
 	})
-	if len(stored) < 8 {
+	value, age, ok := a.undated(stored)
+	if !ok || age > maxAge {
 		return cache.Entry{}, false
 	}
-	age := a.now().Sub(policy.Instant(binary.BigEndian.Uint64(stored)))
-	if age > maxAge {
-		return cache.Entry{}, false
-	}
-	return cache.Entry{Value: stored[8:], Stored: time.Now().Add(-age)}, true
+	return cache.Entry{Value: value, Stored: time.Now().Add(-age)}, true
 }
 
 func (a answers) Put(k cache.Key, value []byte, keep time.Duration) error {
@@ -45,7 +40,7 @@ func (a answers) Put(k cache.Key, value []byte, keep time.Duration) error {
 
 	var trim *redis.Cmd
 	err := a.pipeline(key, func(ctx context.Context, p redis.Pipeliner) {
-		p.Set(ctx, key, append(binary.BigEndian.AppendUint64(nil, uint64(a.now())), value...), min(max(keep, time.Millisecond), policy.Forever))
+		p.Set(ctx, key, a.dated(value), min(max(keep, time.Millisecond), policy.Forever))
 		p.ZAdd(ctx, index, redis.Z{Score: time.Duration(a.now()).Seconds(), Member: key})
 		p.Expire(ctx, index, min(max(keep, idleLife), policy.Forever))
 		trim = p.Eval(ctx, trimScript, []string{index}, room)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/timer"
 )
 
 const (
@@ -35,19 +36,17 @@ type cell struct {
 	lost     bool // Redis has no record, and is to be given this one
 	peers    map[uint64]time.Time
 
-	// One swap is on its way at a time, and what is heard meanwhile waits for it.
-	swapping bool
-	swapped  sync.Cond
-	heard    edition
+	// One write is on its way at a time, and what is heard meanwhile waits for it.
+	writing bool
+	written sync.Cond
+	heard   edition
 
-	timer  *time.Timer // runs send
-	due    bool        // whether it is set
-	prompt bool        // to run at once
+	soon, later timer.Earliest
 }
 
 func newCell(l *ledger) *cell {
 	c := &cell{ledger: l}
-	c.swapped.L = &c.mu
+	c.written.L, c.soon.Run, c.later.Run = &c.mu, c.sendSoon, c.sendBatch
 	c.version.Store(rand.Uint64()>>1 | 1)
 	return c
 }
@@ -59,8 +58,6 @@ func (c *cell) set(record []byte) {
 	c.local = append(c.local[:0], record...)
 	c.version.Add(1)
 }
-
-func (c *cell) dirty() bool { return !bytes.Equal(c.local, c.base.record()) }
 
 func (c *cell) Load(r *policy.Record, have state.Version) state.Version {
 	if !c.loaded.Load() {
@@ -92,10 +89,10 @@ func (c *cell) Swap(r *policy.Record, from state.Version) (state.Version, bool) 
 		urgency = r.Urgency(&d.mine, &d.base, len(c.peers)+1)
 		d.clear()
 	}
+	defer c.schedule()
 	// A listed cell is swapped at once, but not tried for ever while Redis is down.
-	if urgency < policy.Agreed && (!c.listed || !c.member.up()) {
+	if urgency == policy.Lazy && (!c.listed || !c.member.up()) {
 		c.set(r.Bytes())
-		c.sendWithin(c.delay(urgency))
 		return c.Version(), true
 	}
 
@@ -110,7 +107,7 @@ func (c *cell) Swap(r *policy.Record, from state.Version) (state.Version, bool) 
 func (c *cell) adopt(e edition, from []byte) {
 	switch {
 	case !e.whole(): // What this process knows will replace it.
-		c.base, c.lost = e.tag(), true
+		c.base, c.lost = e.header(), true
 		return
 	case c.isolated && !c.member.up():
 		return
@@ -140,7 +137,7 @@ func (c *cell) hear(e edition, asked bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.swapping:
+	case c.writing:
 		if e.number() > c.heard.number() {
 			c.heard = e
 		}
@@ -148,12 +145,10 @@ func (c *cell) hear(e edition, asked bool) {
 		c.reseed()
 	case e.number() > c.base.number(), asked && c.isolated:
 		c.adopt(e, c.base.record())
-	case asked && !bytes.Equal(e.tag(), c.base.tag()) && time.Since(c.adopted) > checkEvery:
+	case asked && !bytes.Equal(e.header(), c.base.header()) && time.Since(c.adopted) > checkEvery:
 		c.adopt(e, c.base.record()) // No late reply is this late: Redis has gone back, as in a failover.
 	}
-	if c.dirty() {
-		c.sendWithin(c.delay(policy.Lazy))
-	}
+	c.schedule()
 }
 
 // reseed deals with a Redis that has no record, or only the remains of one.
@@ -165,10 +160,7 @@ func (c *cell) reseed() {
 		c.set(d.base.Bytes())
 		c.isolated = false
 	}
-	if len(c.local) > 0 {
-		c.lost = true
-		c.sendWithin(0)
-	}
+	c.lost = len(c.local) > 0
 }
 
 // isolate has local keep to its share of the limits until Redis is back.

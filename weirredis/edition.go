@@ -1,59 +1,75 @@
 package weirredis
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
-	"sync"
+	"math/rand/v2"
+	"slices"
 
 	"github.com/weir/weir/internal/policy"
 )
 
-// edition is a record as Redis holds and publishes it: a number, the process that
-// wrote it, a checksum and the record's bytes. The number and the writer are the
-// tag that a swap compares. Empty is no record.
+// edition is a record as Redis holds and publishes it. Empty is no record.
+//
+//	number   8 bytes, greater with each edition
+//	writer   8, the process that made the change
+//	stamp    8, new whenever the facts are written: what a swap compares
+//	checksum 4, of the facts
+//	record   the facts, and then the seats
 type edition []byte
 
 const (
-	tagSize    = 16
-	headerSize = tagSize + 4
+	writerAt   = 8
+	stampAt    = 16
+	checksumAt = 24
+	recordAt   = 28
+	seatsAt    = recordAt + policy.SeatsAt
 )
 
-func (e edition) tag() []byte { return e[:min(len(e), tagSize)] }
+func (e edition) header() edition { return e[:min(len(e), recordAt)] }
 
 func (e edition) whole() bool {
-	return len(e) > headerSize && binary.BigEndian.Uint32(e[tagSize:]) == crc32.ChecksumIEEE(e[headerSize:])
+	facts, _ := policy.Split(e.record())
+	return facts != nil && binary.BigEndian.Uint32(e[checksumAt:]) == crc32.ChecksumIEEE(facts)
 }
 
-func (e edition) number() uint64 {
-	if len(e) < tagSize {
+func (e edition) field(at int) uint64 {
+	if len(e) < recordAt {
 		return 0
 	}
-	return binary.BigEndian.Uint64(e)
+	return binary.BigEndian.Uint64(e[at:])
 }
 
-func (e edition) writer() uint64 { return binary.BigEndian.Uint64(e[8:]) }
+func (e edition) number() uint64 { return e.field(0) }
+func (e edition) writer() uint64 { return e.field(writerAt) }
+func (e edition) stamp() []byte  { return binary.BigEndian.AppendUint64(nil, e.field(stampAt)) }
+func (e edition) record() []byte { return e[len(e.header()):] }
 
-// record returns the record's bytes. e must be whole or empty.
-func (e edition) record() []byte { return e[min(len(e), headerSize):] }
-
-// next returns the edition that follows e.
+// next returns an edition of record to follow e.
 func (e edition) next(writer uint64, record []byte) edition {
-	n := make([]byte, 0, headerSize+len(record))
-	n = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(n, e.number()+1), writer)
-	return append(binary.BigEndian.AppendUint32(n, crc32.ChecksumIEEE(record)), record...)
+	n := make([]byte, 0, recordAt+len(record))
+	for _, field := range [...]uint64{e.number() + 1, writer, rand.Uint64()} {
+		n = binary.BigEndian.AppendUint64(n, field)
+	}
+	facts, _ := policy.Split(record)
+	return append(binary.BigEndian.AppendUint32(n, crc32.ChecksumIEEE(facts)), record...)
 }
 
-// desk is room to work on records, which are large.
-type desk struct{ base, mine, theirs policy.Record }
-
-var desks = sync.Pool{New: func() any { return new(desk) }}
-
-// newDesk returns a desk with base and mine laid out. The caller must clear it.
-func newDesk(base, mine []byte) *desk {
-	d := desks.Get().(*desk)
-	d.base.SetBytes(base)
-	d.mine.SetBytes(mine)
-	return d
+// differences compares two records. It reports whether their facts differ, and
+// strings together the ids of the seats that do.
+func differences(a, b []byte) (facts bool, seats []byte) {
+	factsA, seatsA := policy.Split(a)
+	factsB, seatsB := policy.Split(b)
+	return !bytes.Equal(factsA, factsB), append(missing(seatsA, seatsB), missing(seatsB, seatsA)...)
 }
 
-func (d *desk) clear() { desks.Put(d) }
+// missing returns the ids of the seats that are not among others as they are.
+func missing(seats, others []byte) (ids []byte) {
+	for seat := range slices.Chunk(seats, policy.SeatSize) {
+		if !bytes.Contains(others, seat) {
+			ids = append(ids, seat[:min(len(seat), policy.SeatID)]...)
+		}
+	}
+	return ids
+}

@@ -2,6 +2,7 @@ package weirredis
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -60,6 +61,19 @@ func newLink(client redis.UniversalClient, timeout time.Duration, log *slog.Logg
 
 func (l *link) now() policy.Instant {
 	return policy.Instant(l.origin.Load()).Add(time.Since(l.began))
+}
+
+// dated returns value as it is stored: after the time at which it was.
+func (l *link) dated(value []byte) []byte {
+	return append(binary.BigEndian.AppendUint64(nil, uint64(l.now())), value...)
+}
+
+// undated takes apart what dated returned.
+func (l *link) undated(stored []byte) (value []byte, age time.Duration, ok bool) {
+	if len(stored) < 8 {
+		return nil, 0, false
+	}
+	return stored[8:], l.now().Sub(policy.Instant(binary.BigEndian.Uint64(stored))), true
 }
 
 func (l *link) rtt() time.Duration { return time.Duration(l.roundTrip.Load()) }

@@ -2,7 +2,6 @@ package weirredis
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -132,6 +131,8 @@ func (m *member) Cell(id state.ID) state.Cell {
 	l, isNew := m.ledger(cells, key, label)
 	if isNew {
 		m.news.follow()
+	} else {
+		l.touch()
 	}
 	l.cell.opened.Do(l.fetch)
 	return l.cell
@@ -184,49 +185,6 @@ func (m *member) list(s shelf) (all []*ledger) {
 		}
 	}
 	return all
-}
-
-// A note is stored after the time at which it was posted.
-
-func (m *member) Post(note []byte) {
-	key, field := m.key("notes"), strconv.FormatUint(m.process, 16)
-	stored := append(binary.BigEndian.AppendUint64(nil, uint64(m.now())), note[:min(len(note), state.MaxNote)]...)
-	m.mu.Lock()
-	m.note = stored
-	m.mu.Unlock()
-	_ = m.pipeline(key, func(ctx context.Context, p redis.Pipeliner) { // It is posted again soon.
-		if len(note) == 0 {
-			p.HDel(ctx, key, field)
-		} else {
-			p.HSet(ctx, key, field, stored)
-			p.PExpire(ctx, key, state.NoteLife)
-		}
-	})
-}
-
-func (m *member) Notes() (notes [][]byte) {
-	key := m.key("notes")
-	all, err := ask(m.link, key, m.bulk(), func(ctx context.Context) (map[string]string, error) {
-		return m.client.HGetAll(ctx, key).Result()
-	})
-	if err != nil {
-		m.mu.Lock()
-		all = map[string]string{"": string(m.note)}
-		m.mu.Unlock()
-	}
-	var lapsed []string
-	for process, stored := range all {
-		note := []byte(stored)
-		if len(note) > 8 && m.now().Sub(policy.Instant(binary.BigEndian.Uint64(note))) <= state.NoteLife {
-			notes = append(notes, note[8:])
-		} else {
-			lapsed = append(lapsed, process)
-		}
-	}
-	if len(lapsed) > 0 {
-		_ = m.pipeline(key, func(ctx context.Context, p redis.Pipeliner) { p.HDel(ctx, key, lapsed...) }) // Or next time.
-	}
-	return notes
 }
 
 func (m *member) Now() policy.Instant { return m.now() }

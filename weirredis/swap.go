@@ -3,7 +3,6 @@ package weirredis
 import (
 	"bytes"
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -11,65 +10,98 @@ import (
 	"github.com/weir/weir/internal/policy"
 )
 
-const (
-	// A lazy change is sent within these bounds: later where more processes and
-	// longer round trips would make swaps collide.
-	soonestSend = 50 * time.Millisecond
-	latestSend  = policy.Heartbeat * 3 / 2
-	// longestKept bounds how long a swap is kept for a writer, who may never come.
-	longestKept = 50 * time.Millisecond
-)
+// longestKept bounds how long a swap is kept for a writer, who may never come.
+const longestKept = 50 * time.Millisecond
 
-// swapScript stores and publishes an edition if the last has the expected tag, or
-// is gone. Otherwise it returns the last. A pressing change that has lost keeps
-// the next swap for its writer, for about one round trip.
-var swapScript = redis.NewScript(`
-local last = redis.call('HGET', KEYS[1], ARGV[1])
-local writer, kept = string.sub(ARGV[3], 9, 16), redis.call('GET', KEYS[2])
-if last and (string.sub(last, 1, 16) ~= ARGV[2] or kept and kept ~= writer) then
-	if ARGV[5] ~= '0' and not kept then
-		redis.call('SET', KEYS[2], writer, 'PX', ARGV[5])
+// writeScript stores and publishes the edition that follows from an offer, and
+// returns it. A swap writes the offer's facts, unless the last edition lacks the
+// expected stamp: then it writes nothing, and returns that. With no stamp expected
+// the last facts stay. Either way only the seats named are taken from the offer,
+// so that no process loses a swap to another's comings and goings.
+//
+// A pressing change that has lost keeps the next swap for its writer, for about
+// one round trip.
+var writeScript = redis.NewScript(`
+local field, offer, expected, named, life, keep, mends = unpack(ARGV, 1, 7)
+local seatsAt, seatSize, idSize = tonumber(ARGV[8]), tonumber(ARGV[9]), tonumber(ARGV[10])
+local last, writer = redis.call('HGET', KEYS[1], field) or '', offer:sub(9, 16)
+
+if #last >= seatsAt and expected ~= '' then
+	local kept = redis.call('GET', KEYS[2])
+	if last:sub(17, 24) ~= expected or kept and kept ~= writer then
+		if keep ~= '0' and not kept then
+			redis.call('SET', KEYS[2], writer, 'PX', keep)
+		end
+		return {0, last}
+	elseif kept then
+		redis.call('DEL', KEYS[2])
 	end
-	return last
 end
-if kept then
-	redis.call('DEL', KEYS[2])
+
+if #last >= seatsAt and mends == '0' then
+	local number = math.max(struct.unpack('>I8', last) + 1, (struct.unpack('>I8', offer)))
+	local parts, isNamed = {struct.pack('>I8', number), writer, (expected == '' and last or offer):sub(17, seatsAt)}, {}
+	for at = 1, #named, idSize do
+		isNamed[named:sub(at, at + idSize - 1)] = true
+	end
+	local function takeSeats(from, which)
+		for at = seatsAt + 1, #from - seatSize + 1, seatSize do
+			if isNamed[from:sub(at, at + idSize - 1)] == which then
+				parts[#parts + 1] = from:sub(at, at + seatSize - 1)
+			end
+		end
+	end
+	takeSeats(last, nil)
+	takeSeats(offer, true)
+	offer = table.concat(parts)
 end
-redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
-redis.call('EXPIRE', KEYS[1], ARGV[4])
-redis.call('PUBLISH', KEYS[1], ARGV[3])
-return false`)
+redis.call('HSET', KEYS[1], field, offer)
+redis.call('EXPIRE', KEYS[1], life)
+redis.call('PUBLISH', KEYS[1], offer)
+return {1, offer}`)
 
 // swap offers Redis record, which is local or follows from it, and reports
-// whether Redis took it. c.mu must be held and no swap on its way. It is
-// released meanwhile, so local may gain further changes.
+// whether Redis took it.
 func (c *cell) swap(record []byte, u policy.Urgency) bool {
-	m, before, tag := c.member, bytes.Clone(c.local), c.base.tag()
-	offer := c.base.next(m.process, record)
 	var keep time.Duration
 	if u == policy.Pressing {
-		keep = min(2*m.rtt()+5*time.Millisecond, longestKept)
+		keep = min(2*c.member.rtt()+5*time.Millisecond, longestKept)
 	}
-	c.swapping = true
+	return c.write(record, bytes.Clone(c.local), c.base.stamp(), keep)
+}
+
+// post gives Redis the changes to local's seats, which it always takes. The base
+// must be whole.
+func (c *cell) post() {
+	_, seats := policy.Split(c.local)
+	record := append(bytes.Clone(c.base.record()[:policy.SeatsAt]), seats...)
+	c.write(record, record, nil, 0)
+}
+
+// write runs writeScript on record, which accounts for all of local up to sent.
+// c.mu must be held and no write on its way. It is released meanwhile, so local
+// may gain further changes.
+func (c *cell) write(record, sent, expected []byte, keep time.Duration) (taken bool) {
+	m, offer := c.member, c.base.next(c.member.process, record)
+	_, named := differences(c.base.record(), record)
+	mends := !c.base.whole()
+	c.writing = true
 	c.mu.Unlock()
-	last, err := ask(m.link, c.name, m.timeout, func(ctx context.Context) (string, error) {
-		return swapScript.Run(ctx, m.client, []string{c.name, sibling(c.name, "kept")},
-			recordField, tag, []byte(offer), idleLife.Seconds(), keep.Milliseconds()).Text()
+	reply, err := ask(m.link, c.name, m.timeout, func(ctx context.Context) ([]any, error) {
+		return writeScript.Run(ctx, m.client, []string{c.name, sibling(c.name, "kept")},
+			recordField, []byte(offer), expected, named, idleLife.Seconds(), keep.Milliseconds(), mends,
+			seatsAt, policy.SeatSize, policy.SeatID).Slice()
 	})
 	c.mu.Lock()
-	c.swapping = false
-	c.swapped.Broadcast()
+	c.writing = false
+	c.written.Broadcast()
 
-	taken := err == nil && last == ""
-	switch {
-	case err != nil:
+	if err != nil {
 		c.isolate()
-	case taken:
-		if c.adopt(offer, before); c.due && !c.dirty() && c.timer.Stop() {
-			c.due = false // What it was set for has gone along.
-		}
-	default:
-		c.adopt(edition(last), c.base.record())
+	} else if taken = reply[0] == int64(1); taken {
+		c.adopt(edition(reply[1].(string)), sent)
+	} else {
+		c.adopt(edition(reply[1].(string)), c.base.record())
 	}
 	if c.heard.number() > c.base.number() {
 		c.adopt(c.heard, c.base.record())
@@ -78,63 +110,9 @@ func (c *cell) swap(record []byte, u policy.Urgency) bool {
 	return taken
 }
 
-// await returns once no swap is on its way.
+// await returns once no write is on its way.
 func (c *cell) await() {
-	for c.swapping {
-		c.swapped.Wait()
+	for c.writing {
+		c.written.Wait()
 	}
-}
-
-func (c *cell) delay(u policy.Urgency) time.Duration {
-	if u == policy.Prompt {
-		return 0
-	}
-	return min(max(4*time.Duration(len(c.peers))*c.member.rtt(), soonestSend), latestSend)
-}
-
-// sendWithin makes sure that send runs within wait.
-func (c *cell) sendWithin(wait time.Duration) {
-	if c.isolated || c.due && wait > 0 {
-		return
-	}
-	c.due, c.prompt = true, wait == 0
-	if c.timer == nil {
-		c.timer = time.AfterFunc(wait, c.send)
-	} else {
-		c.timer.Reset(wait)
-	}
-}
-
-// send swaps in the changes that could wait. If it loses and nobody is waiting to
-// hear of them, it leaves room for those that cannot before it tries again.
-func (c *cell) send() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	prompt := c.prompt
-	if c.due, c.prompt = false, false; c.offer() {
-		return
-	}
-	if c.due = false; prompt || c.prompt {
-		c.sendWithin(0)
-	} else {
-		c.sendWithin(1 + rand.N(4*c.member.rtt()+time.Millisecond))
-	}
-}
-
-// drain is send for a process that is leaving.
-func (c *cell) drain() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for sent := false; !sent; {
-		sent = c.offer()
-	}
-}
-
-// offer tries once to swap local in, and reports whether that is done with.
-func (c *cell) offer() bool {
-	if c.await(); c.isolated || !c.dirty() && !c.lost {
-		return true
-	}
-	c.lost = false
-	return c.swap(bytes.Clone(c.local), policy.Lazy)
 }

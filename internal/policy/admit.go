@@ -125,11 +125,12 @@ func (r *Record) Admit(p *Policy, c *Call, me *Presence, clock Instant) (Ticket,
 	r.tokens.draw(&t, &drawn, now.Sub(r.lastSent))
 	r.freeSlots = uint32(max(r.slots(p, now)-crowd.inFlight-1, 0))
 	r.lastSent = now
+	r.trail.add(int(r.share()), now)
 	if t.canary {
 		r.circuit.lease(me.Process, t.seq, &r.line, now)
 	}
 	r.meters.take(&p.Limits, &drawn, now)
-	r.silent.take(&crowd, !c.Fresh(), now)
+	r.silent.take(&r.trail, &crowd, !c.Fresh(), now)
 	r.ramp.take(now)
 	return t, Verdict{}
 }
@@ -158,7 +159,7 @@ func (r *Record) pace(p *Policy, t *Ticket, crowd *crowd, now Instant) Verdict {
 			v.AtLeast = max(v.AtLeast, alone)
 		}
 	}
-	v.Wait = max(v.Wait, r.silent.wait(crowd.ahead, now), r.ramp.wait(crowd.ahead, now))
+	v.Wait = max(v.Wait, r.silent.wait(&r.trail, crowd.ahead, now), r.ramp.wait(crowd.ahead, now))
 	v.Gap = max(v.Gap, r.silent.gap())
 
 	if slots := r.slots(p, now); crowd.inFlight+crowd.ahead >= slots {
@@ -166,7 +167,7 @@ func (r *Record) pace(p *Policy, t *Ticket, crowd *crowd, now Instant) Verdict {
 		// the time that calls take or that the slots have been full, and less often
 		// from further back.
 		poll := clamp(max(r.latency, now.Sub(r.lastSent))/200, time.Millisecond, 20*time.Millisecond)
-		v.Wait = max(v.Wait, poll*time.Duration(1+crowd.ahead))
+		v.Wait = max(v.Wait, poll*time.Duration(max(crowd.ahead, 1)))
 		v.Gap = max(v.Gap, r.latency/time.Duration(slots))
 	}
 	if v.Wait <= 0 {

@@ -31,7 +31,7 @@ func (r *Record) Lease(p *Policy, unused, want int, clock Instant) int {
 	now := r.touch(clock)
 	r.meters.prepare(&p.Limits, now)
 	n := min(want, int(r.meters.all[0].levelAt(now)/leaseShare/r.share()))
-	if n < 0 || r.line.total().Waiting > 0 {
+	if n < 0 || r.line.total().waiting > 0 {
 		n = 0
 	}
 	drawn := cost{Requests: float64(n-unused) * r.share()}

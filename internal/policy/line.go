@@ -50,8 +50,8 @@ type seat struct {
 
 // line holds a seat for each process with calls waiting or in flight.
 type line struct {
-	n     uint64
 	seats [maxSeats]seat
+	n     int // not stored, since the length of what is tells it
 }
 
 // ByAge reports whether the next turn goes by Oldest alone.
@@ -78,7 +78,7 @@ func (r *Record) Attend(me *Presence, clock Instant) {
 	if !idle && len(seats) < maxSeats {
 		seats = append(seats, seat{*me, now})
 	}
-	l.n = uint64(len(seats))
+	l.n = len(seats)
 }
 
 // unseat makes room for me by dropping the last in line of those with nothing
@@ -143,4 +143,23 @@ func (l *line) crowd(me *Presence, sent uint64, now Instant) crowd {
 		}
 	}
 	return c
+}
+
+// totals sums up the seats.
+type totals struct {
+	inFlight, waiting uint32
+	order             Instant  // changes with any process's place in line
+	priority          Priority // the highest that waits
+}
+
+func (l *line) total() totals {
+	sum := totals{priority: Low - 1}
+	for i := range l.n {
+		s := &l.seats[i]
+		sum.inFlight, sum.waiting = sum.inFlight+s.InFlight, sum.waiting+s.Waiting
+		if s.Waiting > 0 {
+			sum.order, sum.priority = sum.order+s.Since+1, max(sum.priority, s.Priority)
+		}
+	}
+	return sum
 }

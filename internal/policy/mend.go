@@ -9,7 +9,6 @@ import (
 // shows only that the bytes are the ones stored, and an impossible count or
 // number would otherwise bring down every process that shares the record.
 func (r *Record) mend() {
-	r.line.n = min(r.line.n, maxSeats)
 	if !r.circuit.sound() {
 		r.circuit = circuit{}
 	}
@@ -43,7 +42,7 @@ func (ms *meters) sound() bool {
 
 func (s *silent) sound() bool {
 	r, c := &s.rate, &s.cap
-	return s.guess <= aRate && c.confirmed >= 0 && c.confirmed < Off && (s.guess != aCap || c.allowed > 0 && c.allowed <= Off) &&
+	return s.guess <= aMinute && (s.guess != aMinute || s.minute.most > 0) && c.confirmed >= 0 && c.confirmed < Off && (s.guess != aCap || c.allowed > 0 && c.allowed <= Off) &&
 		finite(r.perSecond, r.trust, r.taken, r.push, r.burst, r.safe, r.unsafe, r.proposed)
 }
 

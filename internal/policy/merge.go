@@ -5,85 +5,6 @@ import (
 	"time"
 )
 
-// A record that is kept across a network cannot be swapped for every change. A
-// process changes its own copy, and asks [Record.Urgency] how soon the others
-// must know. What could wait is later carried over with [Record.Merge].
-
-// Urgency is how soon a change to a copy of a record must reach the original.
-type Urgency uint8
-
-// The urgencies.
-const (
-	// Lazy changes can wait for a good part of a heartbeat.
-	Lazy Urgency = iota
-	// Prompt changes hold no call up, but others are waiting to hear of them.
-	Prompt
-	// Agreed changes are void unless the original takes them first.
-	Agreed
-	// Pressing changes are Agreed, and go ahead of any others: while a failure
-	// or a trip waits, every process goes on calling.
-	Pressing
-)
-
-const (
-	// leastPeers is how many processes are assumed to be drawing on a limit unseen.
-	leastPeers = 16
-	// Past its first fewCalls, a lease is leaseThinning times smaller still. A
-	// swarm that empties a bucket before its leases are merged overdraws it by
-	// them, a sixteenth at most, and then waits that out.
-	fewCalls      = 2
-	leaseThinning = 8
-)
-
-// consensus is the part of a record on which all processes must agree at once.
-type consensus struct {
-	circuit circuit
-	refused uint64
-	guess   guess
-	epoch   uint64
-}
-
-func (r *Record) consensus() consensus {
-	c := consensus{r.circuit, r.refused, r.silent.guess, r.silent.epoch}
-	c.circuit.breaker.results = tally{}
-	return c
-}
-
-// Urgency judges the change from was to r, which are copies that descend from
-// the original as it was at base. peers is how many processes use it.
-func (r *Record) Urgency(was, base *Record, peers int) Urgency {
-	if r.consensus() != was.consensus() {
-		return Pressing
-	}
-	if r.meters.n < was.meters.n || r.sent != was.sent && !r.spare(base, max(2*peers, leastPeers)) {
-		return Agreed
-	}
-	before, after := was.line.total(), r.line.total()
-	// Each swap makes others lose theirs, so only what would let another call
-	// leave, or stop one from overtaking, is worth one of its own.
-	freed := after.InFlight < before.InFlight && after.Waiting > 0 && (r.freeSlots < Off/2 || r.silent.guess != noLimit)
-	if freed || after.Waiting < before.Waiting || after.Priority > before.Priority || r.meters.n > was.meters.n || r.answered != was.answered {
-		return Prompt
-	}
-	return Lazy
-}
-
-// spare reports whether there would be allowance left if each of peers had
-// drawn as much since base as r has. That is the lease on which calls leave
-// without a round trip. It runs out as it is used, and each merge renews it.
-func (r *Record) spare(base *Record, peers int) bool {
-	if !r.circuit.quiet(r.touched) || r.silent.guess != noLimit || !r.ramp.over(r.touched) ||
-		r.line.total().Waiting > 0 || int(r.sent-base.sent)*peers > int(r.freeSlots) {
-		return false
-	}
-	if r.sent-base.sent > fewCalls {
-		peers *= leaseThinning
-	}
-	return !slices.ContainsFunc(r.meters.all[:r.meters.n], func(m meter) bool {
-		return m.unit < InFlight && m.drawnSince(&r.tokens, &base.tokens)*float64(peers) > m.level
-	})
-}
-
 func (m *meter) drawnSince(now, then *tokens) float64 {
 	if m.unit >= InFlight {
 		return 0
@@ -121,6 +42,7 @@ func (r *Record) Merge(base, mine *Record, clock Instant) {
 			}
 		}
 		r.sent += mine.sent - base.sent
+		r.trail.add(int(min(mine.sent-base.sent, Off)), mine.lastSent.Add(shift))
 		r.lastSent, r.recent = max(r.lastSent, mine.lastSent.Add(shift)), max(mine.recent, min(r.recent+float64(mine.sent-base.sent), r.recent+mine.recent))
 	}
 	r.answered, r.absorbed = r.answered || mine.answered, max(r.absorbed, mine.absorbed)
@@ -183,18 +105,6 @@ func (t *tally) goodSince(base *tally) (good uint32) {
 	return good
 }
 
-// total sums the seats' counts, and finds the highest priority that waits.
-func (l *line) total() (sum Presence) {
-	sum.Priority = Low - 1
-	for i := range l.seats[:l.n] {
-		if l.seats[i].Waiting > 0 {
-			sum.Priority = max(sum.Priority, l.seats[i].Priority)
-		}
-		sum.InFlight, sum.Waiting = sum.InFlight+l.seats[i].InFlight, sum.Waiting+l.seats[i].Waiting
-	}
-	return sum
-}
-
 func (l *line) merge(base, mine *line, shift time.Duration) {
 	had, has := base.seats[:base.n], mine.seats[:mine.n]
 	seats := slices.DeleteFunc(l.seats[:l.n], func(s seat) bool { return slices.Contains(had, s) && !slices.Contains(has, s) })
@@ -207,7 +117,7 @@ func (l *line) merge(base, mine *line, shift time.Duration) {
 			seats = append(seats, s)
 		}
 	}
-	l.n = uint64(len(seats))
+	l.n = len(seats)
 }
 
 // Isolate makes r a copy that is cut off from the original, and that keeps to

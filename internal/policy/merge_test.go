@@ -36,13 +36,45 @@ func TestWhatMustBeAgreedFirst(t *testing.T) {
 		{"a throttle", roomy, call(Result{Outcome: Throttled}), Pressing},
 		{"a trip by hand", roomy, func(b *bench) { b.Hold(time.Hour, b.now) }, Pressing},
 		{"a reset", roomy, func(b *bench) { b.Reset(b.now) }, Pressing},
-		{"a new waiter", tight, func(b *bench) { b.Attend(&Presence{Process: 1, Waiting: 1}, b.now) }, Prompt},
+		{"a new waiter", tight, func(b *bench) { b.Attend(&Presence{Process: 1, Waiting: 1}, b.now) }, Lazy},
 	} {
 		base := newBench()
 		base.learn(test.reading)
 		mine := base.fork()
 		if test.change(mine); mine.Urgency(&base.Record, &base.Record, 1) != test.want {
 			t.Errorf("%s: urgency %d, want %d", test.name, mine.Urgency(&base.Record, &base.Record, 1), test.want)
+		}
+	}
+}
+
+func TestWhatOthersAreWaitingToHear(t *testing.T) {
+	capped := func(b *bench) {
+		b.learn(Reading{Unit: InFlight, Limit: 1})
+		b.admit(Size{})
+		b.Attend(&Presence{Process: 2, Waiting: 1}, b.now)
+	}
+	healthy := func(b *bench) { b.learn() }
+	admit := func(b *bench) { b.admit(Size{}) }
+	for _, test := range []struct {
+		name          string
+		setup, change func(*bench)
+		facts, seats  bool
+	}{
+		{"a healthy attempt", healthy, admit, false, false},
+		{"an attempt before any reply", func(*bench) {}, admit, false, true},
+		{"an attempt after a throttle", func(b *bench) { admit(b); b.settle(0, Result{Outcome: Throttled, Status: 429}) }, admit, false, true},
+		{"the first reply", func(*bench) {}, healthy, true, false},
+		{"a new limit", healthy, func(b *bench) { b.learn(Reading{Unit: InFlight, Limit: 8}) }, true, false},
+		{"a new waiter", healthy, func(b *bench) { b.Attend(&Presence{Process: 1, Waiting: 1}, b.now) }, false, true},
+		{"a freed slot", capped, func(b *bench) { b.Attend(&Presence{Process: 1}, b.now) }, false, true},
+		{"a heartbeat", capped, func(b *bench) { b.pass(Heartbeat); b.presence() }, false, false},
+	} {
+		base := newBench()
+		test.setup(base)
+		mine := *base
+		test.change(&mine)
+		if facts, seats := mine.Awaited(&base.Record); facts != test.facts || seats != test.seats {
+			t.Errorf("%s: facts %v, seats %v", test.name, facts, seats)
 		}
 	}
 }

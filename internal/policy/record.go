@@ -1,9 +1,6 @@
 package policy
 
-import (
-	"time"
-	"unsafe"
-)
+import "time"
 
 // Record is all that is known about a dependency: facts, and never settings.
 // The zero Record is a healthy dependency that nobody has called.
@@ -13,8 +10,8 @@ import (
 type Record struct {
 	// A record's own time never runs backwards: it is the clock plus skew,
 	// which takes up any jump back. Every Instant below is in that time.
-	skew    time.Duration
 	touched Instant
+	skew    time.Duration
 
 	// sent numbers the attempts. An epoch is a value of sent: attempts up to it
 	// left before the trip or slowdown that began the epoch, and say nothing of
@@ -41,33 +38,12 @@ type Record struct {
 	circuit circuit
 	ramp    ramp
 	tokens  tokens
+	trail   trail
 	silent  silent
 	meters  meters
 
 	// line comes last, so that its empty seats need not be copied.
 	line line
-}
-
-// RecordSize is the most bytes that a Record takes.
-const RecordSize = int(unsafe.Sizeof(Record{}))
-
-// Bytes returns the part of r's memory that is in use.
-func (r *Record) Bytes() []byte {
-	const empty = int(unsafe.Offsetof(r.line) + unsafe.Offsetof(r.line.seats))
-	return r.memory()[:empty+int(r.line.n)*int(unsafe.Sizeof(seat{}))]
-}
-
-// SetBytes makes r the record whose Bytes are b. No bytes are the zero Record.
-func (r *Record) SetBytes(b []byte) {
-	if len(b) == 0 {
-		*r = Record{}
-	}
-	copy(r.memory(), b)
-	r.mend()
-}
-
-func (r *Record) memory() []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(r)), RecordSize)
 }
 
 // time converts a reading of the clock to the record's own time.

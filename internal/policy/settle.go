@@ -114,6 +114,9 @@ func (r *Record) judge(p *Policy, c *Call, t *Ticket, res *Result, inFlight int,
 	r.interrupted = false
 	if res.Outcome == Throttled || res.Outcome == Unavailable || res.Outcome == Spent || res.Outcome == DoesNotFit {
 		r.refused++
+		if !t.bypassed {
+			r.trail.add(-int(r.share()), t.at)
+		}
 	}
 
 	if res.Outcome == Throttled {
@@ -126,7 +129,7 @@ func (r *Record) judge(p *Policy, c *Call, t *Ticket, res *Result, inFlight int,
 		r.meters.evenOut(now)
 		c.acceptedAt = r.accepted()
 		if (c.passedOver == 0 || r.silent.guess != noLimit) && !r.meters.explain(t, res, now) {
-			r.silent.refusal(r, c, t, res.Hint, inFlight, now)
+			r.infer(c, t, res.Hint, inFlight, now)
 		}
 	}
 	// A hint is for everyone, unless it keeps coming to one call alone.

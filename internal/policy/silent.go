@@ -7,9 +7,6 @@ const (
 	watchAfter = 50
 	// silentLife is how long an inferred limit lasts without holding a call back.
 	silentLife = 15 * time.Minute
-	// longestCapHint is the longest hint that a cap on calls in flight is
-	// expected to give. A slot comes free too soon for more.
-	longestCapHint = 5 * time.Second
 )
 
 // guess is the kind of limit that the throttles so far point to.
@@ -18,7 +15,8 @@ type guess uint8
 const (
 	noLimit guess = iota
 	aCap
-	aRate // a bucket or a window: an even pace suits both
+	aRate // a bucket or a short window: an even pace suits both
+	aMinute
 )
 
 // silent infers a limit that nobody announced, from the throttles that it causes.
@@ -39,9 +37,11 @@ type silent struct {
 	// capLike counts the throttles in a row that came with capAt in flight.
 	capLike, capAt int64
 
-	strays strays
-	rate   silentRate
-	cap    silentCap
+	opening opening
+	strays  strays
+	rate    silentRate
+	minute  silentMinute
+	cap     silentCap
 }
 
 // wary reports whether attempts need watching.
@@ -55,18 +55,24 @@ func (s *silent) fade(now Instant) {
 	}
 }
 
-func (s *silent) wait(ahead int, now Instant) time.Duration {
-	if s.guess != aRate {
-		return 0
+func (s *silent) wait(tr *trail, ahead int, now Instant) time.Duration {
+	switch s.guess {
+	case aRate:
+		return s.rate.wait(ahead, now)
+	case aMinute:
+		return s.minute.wait(tr, ahead, now)
 	}
-	return s.rate.wait(ahead, now)
+	return 0
 }
 
 func (s *silent) gap() time.Duration {
-	if s.guess != aRate {
-		return 0
+	switch s.guess {
+	case aRate:
+		return s.rate.gap()
+	case aMinute:
+		return s.minute.gap()
 	}
-	return s.rate.gap()
+	return 0
 }
 
 func (s *silent) slots(latency, lull time.Duration, now Instant) int {
@@ -78,8 +84,17 @@ func (s *silent) slots(latency, lull time.Duration, now Instant) int {
 
 // take notes an attempt that leaves from c. retry says that its call has been
 // sent before.
-func (s *silent) take(c *crowd, retry bool, now Instant) {
-	if s.guess == aRate && s.rate.take(c.waiting > 1 || retry, now) || s.guess == aCap && s.cap.take(c.inFlight, now) {
+func (s *silent) take(tr *trail, c *crowd, retry bool, now Instant) {
+	var binds bool
+	switch s.guess {
+	case aCap:
+		binds = s.cap.take(c.inFlight, now)
+	case aRate:
+		binds = s.rate.take(c.waiting > 1 || retry, now)
+	case aMinute:
+		binds = s.minute.take(tr, now)
+	}
+	if binds {
 		s.used = now
 	}
 }
@@ -90,84 +105,14 @@ func (s *silent) served(t *Ticket) {
 	}
 }
 
-// refusal learns from a throttle that no announced limit accounts for. inFlight
-// is the attempts that remain in flight.
-func (s *silent) refusal(r *Record, c *Call, t *Ticket, hint time.Duration, inFlight int, now Instant) {
-	s.fade(now)
-	if s.guess != noLimit && t.seq <= s.epoch {
-		// It left before the last slowdown, and is part of the same event.
-		s.accepted = min(s.accepted, r.accepted())
-		if s.guess == aCap && t.at >= s.cap.since.Add(-time.Second) {
-			s.cap.correct(inFlight)
-		} else if s.guess == aRate && s.rate.untried() {
-			// It may have been guessed before other processes told of their attempts.
-			s.begin(r, t, 0, hint, inFlight, now)
-		}
-		return
-	}
-
-	// Attempts sent after t may be about to be refused too, so they do not count.
-	n := max(float64(r.accepted())-float64(s.accepted)-float64(r.sent-min(t.seq, r.sent)), 0)
-	if t.bypassed {
-		n = max(float64(r.accepted())-float64(s.accepted), 0)
-	}
-	if hint > longestCapHint { // That is no stray.
-		s.strays = strays{excess: s.strays.excess}
-	}
-	lone := s.strays.note(n, now.Sub(s.from), c.refusals > 1 && s.guess == noLimit)
-	others := int64(t.others)
-	likeCap := others >= max(s.proven, 1) && hint <= longestCapHint
-	if !likeCap || others != s.capAt {
-		s.capLike = 0
-	}
-	if s.capAt = others; likeCap {
-		s.capLike++
-	}
-
-	switch {
-	case s.guess == noLimit && lone:
-		// One throttle, or one call's, is no limit yet.
-	case s.strays.share > 0 && lone:
-		s.rate.unused, s.rate.withheld = 0, 0
-	case s.guess == noLimit:
-		s.begin(r, t, n, hint, inFlight, now)
-	case s.guess == aCap && likeCap && others >= s.cap.known:
-		s.cap.confirm(min(t.others, inFlight), hint, now)
-	case s.guess == aCap && lone && others < s.cap.known:
-	case s.guess == aCap:
-		s.guess = aRate
-		s.rate.begin(r.recent, n, now.Sub(s.from), hint, t.others, now)
-	case s.capLike >= 3 && n > 0:
-		s.guess, s.cap = aCap, silentCap{}
-		s.cap.confirm(min(t.others, inFlight), hint, now)
-	case n == 0:
-		s.rate.stillRefused(now)
-		s.epoch, s.used = r.sent, now
-		return // The stretch goes on, since time without allowance is part of it.
-	default:
-		s.rate.measure(n, now.Sub(s.from), hint, lone, now)
-		if trial := s.strays.follow(n, now.Sub(s.from)); trial > 0 {
-			s.rate.escape(trial)
-		}
-	}
-	s.epoch, s.used, s.from, s.accepted, s.proven = r.sent, now, now, r.accepted(), 0
+// opening is the attempts that were accepted in the span before the first throttle.
+type opening struct {
+	accepted int64
+	span     time.Duration
 }
 
-// begin makes the first guess.
-func (s *silent) begin(r *Record, t *Ticket, n float64, hint time.Duration, inFlight int, now Instant) {
-	// A limit stated by the minute may be enforced by the second. Its readings
-	// show the calls of processes that have yet to tell of them.
-	if announced, used := r.meters.perSecond(now); announced > 0 && max(r.recent, used) >= announced/2 {
-		s.guess = aRate
-		s.rate.assume(announced, now)
-		return
-	}
-	// A cap is tried first because it is the quicker to refute.
-	if inFlight > 0 && hint <= longestCapHint {
-		s.guess, s.cap = aCap, silentCap{}
-		s.cap.confirm(inFlight, hint, now)
-		return
-	}
-	s.guess = aRate
-	s.rate.begin(r.recent, n, now.Sub(s.from), hint, t.others, now)
+// burst returns how many of them a limit of perSecond must have had saved up. A
+// second's worth does not count, since a window gives that much and saves nothing.
+func (o opening) burst(perSecond float64) float64 {
+	return max(float64(o.accepted)-perSecond*(o.span+time.Second).Seconds(), 1)
 }

@@ -2,12 +2,14 @@ package policy
 
 import "time"
 
-// capStep is how long a raised cap must go unrefused before it is raised again.
-const capStep = 500 * time.Millisecond
-
-// youngCap, times four for each test that it has passed, is the longest that a
-// new cap waits for its next.
-const youngCap = 3 * time.Second
+const (
+	// capStep is how long a raised cap must go unrefused before it is raised again.
+	capStep = 500 * time.Millisecond
+	// youngCap, times four for each test that it has passed, is the longest that
+	// a cap waits for its next until it has passed grownCap of them.
+	youngCap = 3 * time.Second
+	grownCap = 3
+)
 
 // silentCap is an inferred cap on attempts in flight. It is tested by letting
 // one more through: soon at first, and more rarely each time that it holds.
@@ -25,25 +27,28 @@ type silentCap struct {
 }
 
 // confirm notes a throttle that came with inFlight others in flight.
-func (c *silentCap) confirm(inFlight int, hint time.Duration, now Instant) {
+func (c *silentCap) confirm(inFlight int, e *throttle) {
 	n := int64(max(inFlight, 1))
-	if n > c.known+c.known/4 {
+	switch {
+	case n > c.known+c.known/4:
 		c.confirmed = 0
+	case e.n == 0: // Any limit would have refused again, so the cap stays young.
+		c.confirmed = min(c.confirmed, grownCap-1)
 	}
 	if c.confirmed > 0 {
 		n = max(n, c.known)
 	}
 	*c = silentCap{
-		known: n, allowed: n, confirmed: c.confirmed + 1, since: now, hint: hint,
-		due: [...]int64{0, 50, 150, 300}[min(c.confirmed, 3)],
+		known: n, allowed: n, confirmed: c.confirmed + 1, since: e.at, hint: e.hint,
+		due: [...]int64{0, 50, 150, 300}[min(c.confirmed, grownCap)],
 	}
 }
 
-// correct mends a first guess that counted attempts since refused, or
-// missed those of other processes.
+// correct mends a first guess that counted an attempt since refused, or missed
+// those of other processes. Any others that are gone from inFlight were served.
 func (c *silentCap) correct(inFlight int) {
 	if c.confirmed == 1 {
-		c.known = int64(max(inFlight, 1))
+		c.known = max(int64(inFlight), c.known-1, 1)
 		c.allowed = c.known
 	}
 }
@@ -58,7 +63,7 @@ func (c *silentCap) slots(latency, lull time.Duration, now Instant) int {
 		lost = scale(c.hint, min(1, c.hint.Seconds()/latency.Seconds()))
 	}
 	// Where calls are slow, a young guess must not stand for as many of them.
-	tooFew := c.due > 0 && (c.confirmed > 3 || now.Sub(c.since) < youngCap<<max(2*c.confirmed-2, 0))
+	tooFew := c.due > 0 && (c.confirmed > grownCap || now.Sub(c.since) < youngCap<<max(2*c.confirmed-2, 0))
 	if tooFew || now.Sub(c.since) < c.hint+max(time.Second, scale(lost, 1/testCost)) || now.Sub(c.raised) < capStep {
 		return int(c.allowed)
 	}

@@ -59,6 +59,16 @@ func (r *silentRate) speedup() float64 { return math.Cosh(r.push) }
 
 func (r *silentRate) gap() time.Duration { return seconds(1 / (r.perSecond * r.speedup())) }
 
+// step is how much each attempt adds to push. Some limits take a second to push
+// back, however many attempts that is.
+func (r *silentRate) step() float64 { return min(1/(1+r.trust/3), r.gap().Seconds()) }
+
+// crossed returns the pace at which a test that has just been refused passed the
+// limit, if that saves nothing up: a window refuses within an attempt too many.
+func (r *silentRate) crossed() float64 {
+	return r.perSecond * (r.speedup() - math.Sqrt(2*r.speedup()*math.Sinh(r.push)*r.step()))
+}
+
 func (r *silentRate) wait(ahead int, now Instant) time.Duration {
 	return max(r.next, r.earliest(now)).Sub(now) + time.Duration(ahead)*r.gap()
 }
@@ -83,19 +93,23 @@ func (r *silentRate) take(queued bool, now Instant) bool {
 	}
 	r.next, r.stopped = r.next.Add(missed+r.gap()), false
 	if r.taken++; r.taken > r.trust {
-		// Some limits take a second to push back, however many attempts that is.
-		r.push = min(r.push+min(1/(1+r.trust/3), r.gap().Seconds()), 10)
+		r.push = min(r.push+r.step(), 10)
 	}
 	return missed == 0 || queued
 }
 
-// begin makes a first guess from the recent attempts a second, and from n
-// attempts accepted in span since a throttle.
-func (r *silentRate) begin(recent, n float64, span, hint time.Duration, others int, now Instant) {
-	*r = silentRate{perSecond: max(recent/2, leastFirstRate), trust: leastTrust, burst: float64(others) / 2, guessed: true}
-	if n >= 3 {
-		r.propose(n/max(span, time.Millisecond).Seconds(), hint)
+// begin makes a first guess from the recent attempts a second.
+func (r *silentRate) begin(recent float64, e *throttle) {
+	*r = silentRate{perSecond: max(recent/2, leastFirstRate), trust: leastTrust, burst: float64(e.others) / 2, guessed: true}
+	if e.n >= 3 {
+		r.propose(e.n/max(e.span, time.Millisecond).Seconds(), e.hint)
 	}
+	r.restart(e.at)
+}
+
+// resume starts from a rate that another guess had found.
+func (r *silentRate) resume(perSecond float64, now Instant) {
+	*r = silentRate{perSecond: perSecond, trust: modestTrust}
 	r.restart(now)
 }
 
@@ -142,10 +156,10 @@ func (r *silentRate) stillRefused(now Instant) {
 	r.stopped, r.next = true, now.Add(r.rest)
 }
 
-// measure ends a stretch in which n attempts were accepted in span. lone says
-// that throttles are rare.
-func (r *silentRate) measure(n float64, span, hint time.Duration, lone bool, now Instant) {
-	defer r.restart(now)
+// measure ends the stretch at e.
+func (r *silentRate) measure(e *throttle) {
+	defer r.restart(e.at)
+	n, span := e.n, e.span
 	// The first stretch often waits out a window that a burst before it used up,
 	// and that may have ended at any time in its last rest.
 	least := max(r.perSecond/steepestFall, leastRate)
@@ -159,8 +173,8 @@ func (r *silentRate) measure(n float64, span, hint time.Duration, lone bool, now
 	r.proposed = 0
 	if r.unused >= span/10 { // The pace was not what drew this throttle.
 		r.burst, r.trust = r.burst/2, clamp(min(n, r.trust), leastTrust, modestTrust)
-		if r.proposed = low; !lone {
-			r.propose(low, hint)
+		if r.proposed = low; !e.lone {
+			r.propose(low, e.hint)
 		}
 		return
 	}
@@ -171,7 +185,7 @@ func (r *silentRate) measure(n float64, span, hint time.Duration, lone bool, now
 	noise := 1.5 * was / n
 	agrees, lasted := math.Abs(low-was) <= noise, n >= r.trust && high >= was-noise
 	switch {
-	case lasted && n > modestTrust && (r.speedup() > 1.3 || !agrees && low < was):
+	case lasted && n > modestTrust && (r.crossed() > 1.02*was || !agrees && low < was):
 		r.raise(low)
 		r.trust = trustAfter(n, was, r.perSecond)
 	case agrees:
@@ -187,7 +201,7 @@ func (r *silentRate) measure(n float64, span, hint time.Duration, lone bool, now
 			r.trust = trustAfter(n, was, r.perSecond)
 		}
 	}
-	r.trust = clamp(r.trust, leastTrust, max(mostTrust, hint.Seconds()*r.perSecond/testCost))
+	r.trust = clamp(r.trust, leastTrust, max(mostTrust, e.hint.Seconds()*r.perSecond/testCost))
 }
 
 // trustAfter is the trust earned by n attempts that moved the rate from was to is.
@@ -200,11 +214,12 @@ func trustAfter(n, was, is float64) float64 {
 
 // raise follows a rate that lasted, in a stretch that averaged low. A window
 // does not save up what a slow pace leaves, so its limit shows only in the pace
-// that it refuses: the rate moves part of the way there.
+// that it refuses. A bucket that did save would show the same, so the rate moves
+// no more than part of the way there.
 func (r *silentRate) raise(low float64) {
 	refused := r.perSecond * r.speedup()
 	r.safe = max(r.perSecond, low)
-	next := r.safe + (refused-r.safe)/3
+	next := clamp(r.crossed(), r.safe, r.safe+(refused-r.safe)/3)
 	if r.unsafe > r.safe && refused < 3*r.unsafe {
 		next = min(next, (r.safe+r.unsafe)/2)
 	}
@@ -221,7 +236,7 @@ func (r *silentRate) lower(low, high, noise float64) {
 	switch {
 	case r.perSecond < 1.01*r.safe:
 		next, r.safe = 0.98*r.perSecond, 0
-	case r.safe > 0 && math.Abs(low-r.safe) <= noise:
+	case r.safe > 0 && math.Abs(low-r.safe) <= noise && 2*noise < r.perSecond-r.safe:
 		r.unsafe, low = 1.02*r.safe, r.safe // The faster pace gained nothing.
 	}
 	r.perSecond = clamp(next, low, high)

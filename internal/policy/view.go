@@ -52,6 +52,9 @@ type Limit struct {
 	Limit     float64
 	Per       time.Duration
 	Remaining float64
+	// Burst is about how many calls the limit takes at once after a lull, where
+	// calls are spread evenly under it. It is zero under any other.
+	Burst float64
 }
 
 // Circuit returns what the circuit would say to a call at clock.
@@ -84,17 +87,30 @@ func (r *Record) View(clock Instant) View {
 			v.Limits = append(v.Limits, m.view(now))
 		}
 	}
-	if s := &r.silent; s.wary(r, now) && s.guess == aRate {
-		v.Limits = append(v.Limits, Limit{Unit: Requests, Source: Inferred, Limit: 60 * s.rate.perSecond, Per: time.Minute})
-	} else if s.wary(r, now) && s.guess == aCap {
-		n := float64(s.cap.known)
-		v.Limits = append(v.Limits, Limit{Unit: InFlight, Source: Inferred, Limit: n, Remaining: max(n-float64(v.InFlight), 0)})
+	if r.silent.guess != noLimit && r.silent.wary(r, now) {
+		v.Limits = append(v.Limits, r.silent.view(&r.trail, v.InFlight, now))
 	}
 	return v
 }
 
+func (s *silent) view(tr *trail, inFlight int, now Instant) Limit {
+	l := Limit{Unit: Requests, Source: Inferred, Per: time.Minute}
+	switch s.guess {
+	case aCap:
+		l.Unit, l.Per, l.Limit, l.Remaining = InFlight, 0, float64(s.cap.known), float64(max(s.cap.known-int64(inFlight), 0))
+	case aMinute:
+		l.Limit, l.Remaining = float64(s.minute.most), float64(max(s.minute.most-tr.held(now), 0))
+	default:
+		l.Limit, l.Burst = 60*s.rate.perSecond, s.opening.burst(s.rate.perSecond)
+	}
+	return l
+}
+
 func (m *meter) view(now Instant) Limit {
 	l := Limit{Unit: m.unit, Source: Announced, Limit: m.limit, Per: m.window, Remaining: max(m.levelAt(now), 0)}
+	if m.even {
+		l.Burst = m.ceiling()
+	}
 	if m.configured {
 		l.Source = Configured
 	} else if m.unit < InFlight {

@@ -128,3 +128,30 @@ func TestWindowThatGivesHintsIsNotTakenForACap(t *testing.T) {
 		t.Errorf("%+v", s)
 	}
 }
+
+func TestSilentMinuteIsKeptToAndNotRunInto(t *testing.T) {
+	for _, k := range Kinds()[7:9] {
+		for _, hint := range []bool{false, true} {
+			if s := summarise(k, long, hint, unseen, 3); quantile(s.used, 0.5) < 94 || quantile(s.refused, 1) > 0.6 {
+				t.Errorf("%s, hint %v: %+v", k.Name, hint, s)
+			}
+		}
+	}
+}
+
+func TestSilentMinuteThatRisesOrFallsIsFollowed(t *testing.T) {
+	for _, k := range Kinds()[7:9] {
+		for _, by := range []float64{0.25, 2} {
+			for seed := range uint64(4) {
+				l := Usual(time.Duration(by*float64(20*time.Minute))+5*time.Minute, unseen+seed)
+				l.PerSecond = 5
+				c := k.Case(l, seed%2 == 0, unseen+seed)
+				c.Provider.ResizeAt, c.Provider.ResizeBy = 5*time.Minute, by
+				r := Run(c)
+				if got := perSecond(&r, 14*time.Minute, 20*time.Minute) / (by * l.PerSecond); got < 0.9 || r.RefusedPer100() > 8 {
+					t.Errorf("%s, times %v, seed %d: %.0f%% is used, with %.1f refusals per 100", k.Name, by, seed, 100*got, r.RefusedPer100())
+				}
+			}
+		}
+	}
+}

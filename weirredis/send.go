@@ -1,0 +1,96 @@
+package weirredis
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+)
+
+const (
+	// Facts that nobody waits for are sent within these bounds: later where more
+	// processes and longer round trips would make swaps collide, so that they are
+	// on their way for one part in spacing of the time.
+	soonestBatch, latestBatch = 50 * time.Millisecond, time.Second
+	spacing                   = 12
+	// latestPost is how long a seat waits, which sends every other heartbeat.
+	latestPost = policy.Heartbeat * 3 / 2
+)
+
+// schedule makes sure that whatever Redis lacks of local is sent in time.
+func (c *cell) schedule() {
+	facts, seats := differences(c.base.record(), c.local)
+	if c.isolated || !facts && !c.lost && len(seats) == 0 {
+		c.soon.Stop()
+		c.later.Stop()
+		return
+	}
+	if facts {
+		c.later.Within(min(max(spacing*time.Duration(len(c.peers))*c.member.rtt(), soonestBatch), latestBatch))
+	}
+	if len(seats) > 0 {
+		c.soon.Within(latestPost)
+	}
+	if facts, seats := c.awaited(); facts || seats {
+		c.soon.Within(0)
+	}
+}
+
+// awaited reports which parts of local others are waiting to hear of.
+func (c *cell) awaited() (facts, seats bool) {
+	d := newDesk(c.base.record(), c.local)
+	defer d.clear()
+	facts, seats = d.mine.Awaited(&d.base)
+	return facts || c.lost, seats
+}
+
+// sendSoon sends the seats or, if they are sent, any facts that are awaited.
+func (c *cell) sendSoon() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.await(); c.isolated {
+		return
+	}
+	// Seats go first and alone, since the facts may lose several swaps.
+	if _, seats := differences(c.base.record(), c.local); len(seats) > 0 && c.base.whole() {
+		c.post()
+	} else if facts, _ := c.awaited(); facts || len(seats) > 0 {
+		c.offer()
+	}
+	c.schedule()
+}
+
+// sendBatch sends the changes that could wait. If it loses, it leaves room for
+// those that cannot before it tries again.
+func (c *cell) sendBatch() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.offer() {
+		c.later.Within(1 + rand.N(4*c.member.rtt()+time.Millisecond))
+	}
+	c.schedule()
+}
+
+// drain sends everything, for a process that is leaving.
+func (c *cell) drain() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for sent := false; !sent; {
+		sent = c.offer()
+	}
+}
+
+// offer tries once to give Redis all of local, and reports whether that is done with.
+func (c *cell) offer() (done bool) {
+	c.await()
+	switch facts, seats := differences(c.base.record(), c.local); {
+	case c.isolated:
+	case facts || c.lost:
+		c.lost = false
+		return c.swap(bytes.Clone(c.local), policy.Lazy)
+	case len(seats) > 0:
+		c.post()
+	}
+	return true
+}
