@@ -3,6 +3,7 @@ package watch
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,11 @@ const (
 	heldBack, saturated = 0.05, 0.25
 	// binding is the share of a limit in use from which it explains waiting.
 	binding = 0.75
+	// bunching is the share of their time that agents may wait under an inferred
+	// limit only because their calls come in bunches.
+	bunching = 0.1
+	// spare is the agents that it takes to make up for each call of a bunch that waits.
+	spare = 0.7
 	// unwell is the share of time open, or of attempts failed, from which
 	// waiting says nothing about limits.
 	unwell = 0.2
@@ -88,19 +94,9 @@ func Advise(s *Stretch, limits []policy.Limit) *Advice {
 		return nil
 	}
 	a := &Advice{WaitingShare: waited / (waited + work)}
-	var use float64
-	for _, l := range limits {
-		u := s.Use(l)
-		// An inferred limit is a guess. It counts only while it holds agents back,
-		// and never for less than has in fact been served.
-		if l.Source == policy.Inferred && a.WaitingShare < heldBack {
-			continue
-		} else if l.Source == policy.Inferred {
-			u = min(u, 1)
-		}
-		if u > use {
-			use, a.Limit = u, sourced(l)
-		}
+	nearest, use := s.nearest(limits, a.WaitingShare)
+	if use > 0 {
+		a.Limit = sourced(nearest)
 	}
 	perMinute := served / s.Active.Minutes()
 	if use > 0 {
@@ -114,16 +110,49 @@ func Advise(s *Stretch, limits []policy.Limit) *Advice {
 	case a.WaitingShare >= heldBack && s.unwell():
 		a.Text = waits + ", while it is down or failing. Fewer agents would not cure that."
 		return a
+	case a.WaitingShare < bunching && use == 0 && slices.ContainsFunc(limits, inferred):
+		return nil
 	case a.WaitingShare >= saturated && use < binding, use == 0:
 		use, a.Limit = 1, drained(limits)
 	case a.WaitingShare >= saturated:
 		use = max(use, 1)
 	}
 	working := work / s.Active.Seconds()
-	a.Allowance, a.Agents, a.Sustains = perMinute/use, whole(working/(1-a.WaitingShare)), whole(working/use)
+	a.Allowance, a.Agents, a.Sustains = perMinute/use, whole(working/(1-a.WaitingShare)), whole(staffed(working/use, nearest.Burst))
 	a.Crowded = a.WaitingShare >= heldBack && a.Agents > a.Sustains
 	a.Text = a.explain(waits, use)
 	return a
+}
+
+// nearest returns the limit that is most used, and the share of it that is, while
+// agents spend a share of their time waiting.
+func (s *Stretch) nearest(limits []policy.Limit, waiting float64) (nearest policy.Limit, use float64) {
+	for _, l := range limits {
+		u := s.Use(l)
+		// An inferred limit is a guess. It counts only while it holds agents back,
+		// and for little more, and no less, than has in fact been served.
+		if inferred(l) && waiting < bunching {
+			continue
+		} else if inferred(l) {
+			u = min(max(u, 1-bunching), 1)
+		}
+		if u > use {
+			nearest, use = l, u
+		}
+	}
+	return nearest, use
+}
+
+func inferred(l policy.Limit) bool { return l.Source == policy.Inferred }
+
+// staffed returns the agents that it takes to keep busy of them at work. Their
+// calls bunch up by about the square root of that number. A limit that takes only
+// a smaller burst has the rest wait, and then goes unused for want of them.
+func staffed(busy, burst float64) float64 {
+	if burst == 0 {
+		return busy
+	}
+	return busy + spare*max(math.Sqrt(busy)-(burst-1), 0)
 }
 
 func (s *Stretch) unwell() bool {

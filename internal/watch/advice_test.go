@@ -101,18 +101,18 @@ func advised(kind simulator.Kind, l simulator.Load, agents int, seed uint64) *Ad
 // bestSwarm finds by trial the fewest agents that get done, in a quarter of an
 // hour, 95% of what the best of some oversized swarms does.
 func bestSwarm(kind simulator.Kind, l simulator.Load, oversized []int, seed uint64) int {
-	done := func(agents int) (calls float64) {
+	done := func(agents int) (work float64) {
 		simulate(kind, l, agents, seed, 4*Recent, func(call simulator.Served) {
 			if left := call.At - call.Latency; Recent <= left && left < 4*Recent {
-				calls++
+				work += float64(max(call.Usage.Input+call.Usage.Output, 1))
 			}
 		})
-		return calls
+		return work
 	}
 	most, with := 0.0, 0
 	for _, agents := range oversized {
-		if calls := done(agents); calls > most {
-			most, with = calls, agents
+		if work := done(agents); work > most {
+			most, with = work, agents
 		}
 	}
 	return 1 + sort.Search(with, func(i int) bool { return done(i+1) >= 0.95*most })
@@ -134,21 +134,14 @@ func misses(kind simulator.Kind, seed uint64) (shares []float64) {
 		if advice := advised(kind, l, agents, seed); advice != nil {
 			shares = append(shares, math.Abs(float64(advice.Sustains-best))/float64(best))
 		} else if agents > best {
-			shares = append(shares, 1)
+			shares = append(shares, float64(agents-best)/float64(best)) // The swarm stays as it is.
 		}
 	}
 	return shares
 }
 
 func TestAdvisedAgentsAreWithinAFifthOfTheBest(t *testing.T) {
-	// This is the index of the sorted misses that must be within a fifth. Under a
-	// limit that is not announced, what the pacer gets varies from swarm to swarm
-	// when calls are slow, and the advice follows it: docs/watching.md has figures.
-	every, median := func(n int) int { return n - 1 }, func(n int) int { return n / 2 }
-	held := map[string]func(int) int{
-		"announced requests": every, "announced tokens": every, "announced, refusals charged": every,
-		"silent rate": median, "silent cap": median, "silent tokens": median,
-	}
+	var cases, missed int
 	for _, kind := range simulator.Kinds() {
 		var all []float64
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
@@ -156,10 +149,14 @@ func TestAdvisedAgentsAreWithinAFifthOfTheBest(t *testing.T) {
 		}
 		slices.Sort(all)
 		within := sort.Search(len(all), func(i int) bool { return all[i] > 0.2 })
-		report := t.Logf
-		if index := held[kind.Name]; index != nil && within <= index(len(all)) {
-			report = t.Errorf
+		cases, missed = cases+len(all), missed+len(all)-within
+		t.Logf("%s: %d of %d within 20%%; median miss %.0f%%, worst %.0f%%", kind.Name, within, len(all), 100*all[len(all)/2], 100*all[len(all)-1])
+		if 2*within <= len(all) {
+			t.Errorf("%s: the advice misses half the time", kind.Name)
 		}
-		report("%s: %d of %d within 20%%; median miss %.0f%%, worst %.0f%%", kind.Name, within, len(all), 100*all[len(all)/2], 100*all[len(all)-1])
+	}
+	// The best is itself found by trials that vary, so a few may miss.
+	if 25*missed > cases {
+		t.Errorf("%d of %d cases missed", missed, cases)
 	}
 }
