@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -57,31 +58,44 @@ func TestClockThatJumpsCostsNoCallItsTurn(t *testing.T) {
 	}
 }
 
-// slowCells is a store that takes a second to open the cell of the model slow.
-type slowCells struct{ state.Store }
+// slowCells is a store that opens the cell of the model slow only once it is ready.
+type slowCells struct {
+	state.Store
+	opened *atomic.Int64
+	ready  chan struct{}
+}
 
 func (s slowCells) Cell(id ID) state.Cell {
 	if id.Model == "slow" {
-		time.Sleep(time.Second)
+		s.opened.Add(1)
+		<-s.ready
 	}
 	return s.Store.Cell(id)
 }
 
-func TestNewDependencyHoldsUpNoOther(t *testing.T) {
-	inSwarm(t, func(s *swarm) {
-		e, p := New(Options{Store: slowCells{state.OpenFile(s.dir, slog.Default())}}), policy.ForModels()
-		s.Cleanup(func() { e.Close() })
-		made := make(chan *Dependency, 2)
-		for range cap(made) {
-			s.calls.Go(func() { made <- e.Dependency(modelID("slow"), &p) })
+func TestNewDependencyIsOpenedOnceAndHoldsUpNoOther(t *testing.T) {
+	store := slowCells{state.OpenFile(t.TempDir(), slog.Default()), new(atomic.Int64), make(chan struct{})}
+	e, p := New(Options{Store: store, Logger: slog.Default()}), policy.ForModels()
+	defer e.Close()
+	made := make(chan *Dependency, 8)
+	for range cap(made) {
+		go func() { made <- e.Dependency(modelID("slow"), &p) }()
+	}
+	for store.opened.Load() == 0 {
+		runtime.Gosched()
+	}
+	e.Dependency(modelID("m"), &p) // It would hang here.
+	close(store.ready)
+
+	first := <-made
+	for range cap(made) - 1 {
+		if d := <-made; d != first || d.Name() == "" {
+			t.Errorf("callers got %p and %p, named %q", first, d, d.Name())
 		}
-		time.Sleep(ms)
-		e.Dependency(modelID("m"), &p)
-		s.within("the other", s.now(), ms, ms)
-		if first := <-made; first != <-made {
-			s.Error("two callers got different dependencies")
-		}
-	})
+	}
+	if n := store.opened.Load(); n != 1 {
+		t.Errorf("its cell was opened %d times", n)
+	}
 }
 
 func TestTimeAsleepIsNoPartOfAWait(t *testing.T) {

@@ -74,7 +74,7 @@ func (a *Attempt) Finish(res policy.Result) {
 	if first, _ := a.settle(&reply); first {
 		a.run.over(state.Calls(reply.Outcome))
 		if reply.Outcome.IsError() {
-			d.engine.errors.Add(1)
+			d.engine.activity.errors.Add(1)
 		}
 	}
 }
@@ -189,7 +189,7 @@ func (a *Attempt) apply(n news) (after aftermath) {
 func (a *Attempt) spread(after aftermath) {
 	d := a.run.dep
 	if after.kind == watch.Trip {
-		d.engine.trips.Add(1)
+		d.engine.activity.trips.Add(1)
 	}
 	if after.event != "" {
 		event := watch.About(d.cell.Label(), after.kind, after.event)

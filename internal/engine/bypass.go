@@ -26,7 +26,7 @@ type Pass struct {
 	at      policy.Instant // issued, by the store's clock
 	ticket  policy.Ticket
 	// agent is the process's own, which most calls are counted against.
-	agent *watch.Account
+	agent *watch.TrackedLedger
 	// timed marks the copy that is given to the first call. Timing the others
 	// would cost more than all else that they do.
 	timed bool

@@ -3,12 +3,14 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
 )
 
 // once has no retries and fails at an open circuit, so each call is one verdict.
@@ -319,6 +321,30 @@ func TestTripByHandHoldsUntilResetEvenWhatIsNotSeenYet(t *testing.T) {
 			s.Errorf("holds: %v", e.Status().Holds)
 		}
 		v.must(bg, s.model("later", once))
+	})
+}
+
+func TestTripByHandOutlastsAnyNumberOfOtherDependencies(t *testing.T) {
+	inSwarm(t, func(s *swarm) {
+		v, e := s.server(0, always(ok)), s.engine()
+		if _, err := e.Trip("up/held*", policy.Forever); err != nil {
+			s.Fatal(err)
+		}
+		for i := range state.MaxCells + 100 {
+			time.Sleep(time.Second)
+			e.Dependency(modelID(fmt.Sprint(i)), &once)
+		}
+		_, _, err := v.call(bg, e.Dependency(modelID("held-too"), &once))
+		_ = s.refusedWith(err, CircuitOpen)
+	})
+}
+
+func TestStatusSaysWhenASpentQuotaReturns(t *testing.T) {
+	inSwarm(t, func(s *swarm) {
+		_, _, _ = s.server(0, always(reply(policy.Spent, 429, 240*time.Hour))).call(bg, s.model("m", once))
+		d := s.status("up/m")
+		s.within("the reset", time.Until(d.ResetAt), 240*time.Hour, 240*time.Hour)
+		s.within("the next canary", time.Until(d.RetryAt), time.Minute, time.Minute)
 	})
 }
 

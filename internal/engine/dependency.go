@@ -4,10 +4,10 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/timer"
 	"github.com/weir/weir/internal/watch"
 )
 
@@ -15,42 +15,45 @@ import (
 // is safe for concurrent use.
 type Dependency struct {
 	engine *Engine
-	name   string
 	asked  *policy.Policy
 	policy *policy.Policy // asked, less the limits that are off
-	cell   state.Cell
 	// process stands for d in the shared line.
 	process uint64
+
+	opened sync.Once // sets these, and replica
+	name   string
+	cell   state.Cell
 
 	marker watch.Marker
 	pauses pauses
 
 	calm  atomic.Pointer[Pass] // the last one issued
 	lease lease
-	heard atomic.Bool // whether bytes have come since the last heartbeat
+	heard atomic.Bool    // whether bytes have come since the last heartbeat
+	wake  timer.Earliest // runs tend
 
 	mu       sync.Mutex
 	replica  *state.Replica
 	inFlight uint32
 	queue    queue
-	blocked  blockage    // what the queue waits for
-	timer    *time.Timer // runs tend
-	due      time.Time   // when it will, or zero
-	words    string      // of the last refusal or failure
+	blocked  blockage // what the queue waits for
+	words    string   // of the last refusal or failure
 }
 
-func newDependency(e *Engine, id ID, p *policy.Policy) *Dependency {
-	cell := e.store.Cell(id)
+func newDependency(e *Engine, p *policy.Policy) *Dependency {
 	inForce := *p
 	inForce.Limits = p.Limits.InForce()
-	d := &Dependency{
-		engine: e, asked: p, policy: &inForce, cell: cell, process: newID(),
-		name:    state.Label{Upstream: id.Upstream, Model: cell.Label().Model}.Name(),
-		replica: state.NewReplica(e.store, cell),
-	}
-	d.lease.needed = inForce.Limits.Leasable()
-	d.inherit()
+	d := &Dependency{engine: e, asked: p, policy: &inForce, process: newID()}
+	d.wake.Run, d.lease.needed = d.tend, inForce.Limits.Leasable()
 	return d
+}
+
+// open finds d's record in the store.
+func (d *Dependency) open(id ID) {
+	d.cell = d.engine.store.Cell(id)
+	d.name = state.Label{Upstream: id.Upstream, Model: d.cell.Label().Model}.Name()
+	d.replica = state.NewReplica(d.engine.store, d.cell)
+	d.inherit()
 }
 
 // newID returns a number that is not zero and that nothing else is likely to have.
@@ -96,27 +99,8 @@ func (d *Dependency) update(change func(*policy.Record, *policy.Presence, policy
 func (d *Dependency) tend() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.due = time.Time{}
 	if !d.engine.closed.Load() {
 		d.update(func(*policy.Record, *policy.Presence, policy.Instant) {})
-	}
-}
-
-// wakeWithin makes sure that tend runs within wait. A timer that is already set
-// is left to run out, so a steady flow of calls seldom touches it.
-func (d *Dependency) wakeWithin(wait time.Duration) {
-	if !d.due.IsZero() && wait >= policy.Heartbeat {
-		return
-	}
-	at := time.Now().Add(wait)
-	if !d.due.IsZero() && !at.Before(d.due) {
-		return
-	}
-	d.due = at
-	if d.timer == nil {
-		d.timer = time.AfterFunc(wait, d.tend)
-	} else {
-		d.timer.Reset(wait)
 	}
 }
 
@@ -135,8 +119,8 @@ func (d *Dependency) close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.calm.Store(nil)
-	if d.timer != nil {
-		d.timer.Stop()
+	d.wake.Stop()
+	if d.inFlight > 0 || d.queue.len > 0 {
 		d.replica.Update(func(r *policy.Record, now policy.Instant) {
 			r.Attend(&policy.Presence{Process: d.process}, now)
 		})

@@ -4,14 +4,12 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -37,10 +35,10 @@ type Engine struct {
 	waits         waits
 	sentry        atomic.Pointer[watch.Sentry]
 	watching      watch.Options // the sentry's
-	agents, tiers accounts
+	agents, tiers book
 	done          chan struct{} // closed by StopAdmitting
 
-	calls, errors, retries, fallbacks, trips, waited, waitedFor atomic.Uint64
+	activity activity
 
 	mu           sync.Mutex
 	dependencies map[ID][]*Dependency
@@ -69,8 +67,8 @@ type Options struct {
 func New(o Options) *Engine {
 	e := &Engine{store: o.Store, cache: o.Cache, log: o.Logger, agent: o.Agent, done: make(chan struct{}), dependencies: map[ID][]*Dependency{}}
 	e.waits.store = o.Store
-	e.agents = accounts{store: o.Store, book: state.Agents}
-	e.tiers = accounts{store: o.Store, book: state.Tiers}
+	e.agents = book{store: o.Store, which: state.Agents}
+	e.tiers = book{store: o.Store, which: state.Tiers}
 	e.watching = watch.Options{Alarms: o.Alarms, OnEvent: o.OnEvent, Logger: o.Logger, State: o.State}
 	e.sentry.Store(watch.Start(o.Store, e.watching))
 	e.chores.SetLimit(maxChores)
@@ -108,36 +106,34 @@ func (e *Engine) Later(chore func()) {
 // Dependency returns the dependency id as treated by p, which must be complete
 // and never change. It is cheap enough to call for every request.
 func (e *Engine) Dependency(id ID, p *policy.Policy) *Dependency {
-	e.mu.Lock()
-	d := e.known(id, p)
-	e.mu.Unlock()
-	if d != nil {
-		return d
-	}
-	// This reads the store, perhaps across a network, so it must hold up no other call.
-	fresh := newDependency(e, id, p)
-
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if d := e.known(id, p); d != nil {
-		return d
-	}
-	if len(e.dependencies) >= state.MaxCells {
-		e.forgetIdle()
-	}
-	e.dependencies[id] = append(e.dependencies[id], fresh)
-	return fresh
+	d := e.register(id, p)
+	// This reads the store, perhaps across a network, so it holds up only the calls to d.
+	d.opened.Do(func() { d.open(id) })
+	return d
 }
 
-// known returns the dependency if it has been made already. e.mu must be held.
-func (e *Engine) known(id ID, p *policy.Policy) *Dependency {
+// maxPolicies bounds the policies that are remembered for one idle dependency.
+const maxPolicies = 16
+
+// register returns the dependency, which may have yet to be opened.
+func (e *Engine) register(id ID, p *policy.Policy) *Dependency {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	for _, d := range e.dependencies[id] {
 		if d.asked == p || reflect.DeepEqual(d.asked, p) {
 			d.asked = p // After a reload, the next call need not compare again.
 			return d
 		}
 	}
-	return nil
+	if len(e.dependencies) >= state.MaxCells {
+		e.forgetIdle()
+	}
+	if len(e.dependencies[id]) >= maxPolicies {
+		e.dependencies[id] = slices.DeleteFunc(e.dependencies[id], func(d *Dependency) bool { return !d.busy() })
+	}
+	d := newDependency(e, p)
+	e.dependencies[id] = append(e.dependencies[id], d)
+	return d
 }
 
 // forgetIdle makes room by forgetting some idle dependencies. All that is known
@@ -187,67 +183,4 @@ func (e *Engine) Close() error {
 	e.waits.close()
 	e.sentry.Load().Close(madeCalls)
 	return errors.Join(e.chores.Wait(), e.store.Close())
-}
-
-// Activity is what one process has done.
-type Activity struct {
-	// Errors is the calls that got no answer but a refusal or a failure.
-	Calls, Errors, Retries, Fallbacks, Trips, Waits uint64
-	Waited                                          time.Duration
-}
-
-// Activity returns the totals of the calls that have gone through [Dependency.Run].
-func (e *Engine) Activity() Activity {
-	return Activity{
-		Calls: e.calls.Load(), Errors: e.errors.Load(), Retries: e.retries.Load(), Trips: e.trips.Load(),
-		Fallbacks: e.fallbacks.Load(),
-		Waits:     e.waited.Load(), Waited: time.Duration(e.waitedFor.Load()),
-	}
-}
-
-// tally counts against the process and the agent a call that began as r, and cost
-// report on all its tiers.
-func (r *run) tally(report Report) {
-	e := r.dep.engine
-	agent := e.agents.touch(r.caller.Agent)
-	add(agent, watch.Calls, 1)
-	add(agent, state.WaitedMicroseconds, uint64(report.Waited.Microseconds()))
-
-	e.calls.Add(1)
-	switch r.ending {
-	case state.Calls(policy.OK), state.Calls(policy.CallersFault), ongoing:
-	case state.Fallbacks:
-		e.fallbacks.Add(1)
-	default:
-		e.errors.Add(1)
-	}
-	if report.Attempts > 1 {
-		e.retries.Add(uint64(report.Attempts - 1))
-	}
-	if report.Waited > 0 {
-		e.waited.Add(1)
-		e.waitedFor.Add(uint64(report.Waited))
-	}
-}
-
-// Caller says whose call it is.
-type Caller struct {
-	// Agent names who takes turns with other agents, and shows in the status.
-	// Empty means the process's own name.
-	Agent string
-	// Priority puts the call ahead of, or behind, others that wait.
-	Priority policy.Priority
-}
-
-type callerKey struct{}
-
-// WithCaller returns a context whose calls are made on behalf of c.
-func WithCaller(ctx context.Context, c Caller) context.Context {
-	return context.WithValue(ctx, callerKey{}, c)
-}
-
-// CallerFrom returns the Caller that ctx carries, or the zero one.
-func CallerFrom(ctx context.Context) Caller {
-	c, _ := ctx.Value(callerKey{}).(Caller)
-	return c
 }

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
@@ -73,74 +71,4 @@ func (r *run) end() {
 func (r *run) over(ending state.Counter) {
 	r.dep.count(ending, 1)
 	r.dep.pauses.begin(r.caller.Agent)
-}
-
-// accounts holds the ledgers of one book that this process has used.
-type accounts struct {
-	store  state.Store
-	book   state.Book
-	byName sync.Map // of *watch.Account
-	opened atomic.Uint64
-}
-
-// get takes no lock for a name that it has seen lately.
-func (as *accounts) get(name string) *watch.Account {
-	if a, ok := as.byName.Load(name); ok {
-		return a.(*watch.Account)
-	}
-	if as.opened.Add(1)%uint64(as.book.Size()) == 0 {
-		as.byName.Clear()
-	}
-	a := &watch.Account{Ledger: as.store.Ledger(as.book, name)}
-	as.byName.Store(name, a)
-	return a
-}
-
-// touch returns the ledger of that name, ready to be added to.
-func (as *accounts) touch(name string) state.Ledger {
-	a := as.get(name)
-	a.Touch(as.store.Now())
-	return a.Ledger
-}
-
-const (
-	// longestThought is the longest time between an agent's calls that is part of
-	// its work. After that, it is taken to have been away.
-	longestThought = 2 * time.Minute
-	// maxPauses bounds the agents, and each one's calls at once, that are timed.
-	maxPauses = 1024
-)
-
-// pauses times how long agents think between their calls to one dependency.
-type pauses struct {
-	mu    sync.Mutex
-	began map[string][]time.Time // by agent, one for each call that it makes at once
-}
-
-func (p *pauses) begin(agent string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.began == nil || len(p.began) > maxPauses {
-		p.began = map[string][]time.Time{}
-	}
-	if began := p.began[agent]; len(began) < maxPauses {
-		p.began[agent] = append(began, time.Now())
-	}
-}
-
-// end returns the length of the agent's latest pause, if it is in one.
-func (p *pauses) end(agent string) time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	began := p.began[agent]
-	if len(began) == 0 {
-		return 0
-	}
-	last := len(began) - 1
-	pause := time.Since(began[last])
-	if pause > longestThought {
-		pause, last = 0, 0
-	}
-	p.began[agent] = began[:last]
-	return pause
 }

@@ -46,6 +46,9 @@ func (r *reading) describe(c state.Cell, record *policy.Record) DependencyStatus
 	if view.Verdict.Reason != policy.Admitted {
 		s.Reason = view.Verdict.Reason.String()
 	}
+	if v := &view.Verdict; v.Reason == policy.Quota && !v.Futile {
+		s.ResetAt = after(v.AtLeast)
+	}
 	if !record.Unused() {
 		s.LastUsed = time.Now().Add(-idle).Round(time.Second)
 	}
@@ -71,7 +74,7 @@ func (r *reading) describe(c state.Cell, record *policy.Record) DependencyStatus
 func limitStatus(l policy.Limit, recent *watch.Stretch, idle time.Duration) LimitStatus {
 	used := recent.Use(l) * recent.Active.Seconds() / max(recent.Active+idle, watch.Settling).Seconds()
 	// An inferred rate has no bucket whose level could be known.
-	if l.Limit > 0 && (l.Source != policy.Inferred || l.Per == 0) {
+	if l.Limit > 0 && (l.Source != policy.Inferred || l.Burst == 0) {
 		used = max(used, 1-l.Remaining/l.Limit)
 	}
 	return LimitStatus{watch.DescribeLimit(l), l.Unit.String(), l.Source.String(), l.Limit, l.Remaining, l.Per.Seconds(), min(used, 1)}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/words"
 )
 
 // What a [Refusal] matches with [errors.Is].
@@ -50,7 +51,7 @@ type Refusal struct {
 func (d *Dependency) refusal(code Code, v *policy.Verdict) *Refusal {
 	r := &Refusal{Code: code, Dependency: d.name, Reason: v.Reason, Status: v.Status}
 	if code == TooLarge {
-		r.Message = fmt.Sprintf("%d tokens in %v", d.policy.Limits.Tokens.N, d.policy.Limits.Tokens.Per)
+		r.Message = fmt.Sprintf("%d tokens/%s", d.policy.Limits.Tokens.N, words.Period(d.policy.Limits.Tokens.Per))
 		return r
 	}
 	if v.Reason != policy.Turn && v.Reason != policy.Held {
@@ -80,9 +81,9 @@ func (r *Refusal) Error() string {
 	case r.Code == CircuitOpen:
 		b.WriteString("is failing, so its circuit is open")
 	default:
-		fmt.Fprintf(&b, "cannot take this call in the time that it may wait for %v", r.Reason)
+		fmt.Fprintf(&b, "would keep this call waiting too long, for %v", r.Reason)
 	}
-	fmt.Fprintf(&b, "; try again in %v", roundUp(r.RetryAfter))
+	fmt.Fprintf(&b, "; try again in %s", words.ExactDuration(roundUp(r.RetryAfter)))
 	switch {
 	case r.Message != "":
 		fmt.Fprintf(&b, " (it said: %s)", r.Message)

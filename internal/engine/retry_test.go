@@ -90,7 +90,7 @@ func TestHintPastMaxWaitIsHandedBackAtOnce(t *testing.T) {
 		v := s.server(0, always(reply(policy.Throttled, 429, 10*time.Minute)))
 		for range 2 { // The second is never sent.
 			_, _, err := v.call(bg, s.model("m", policy.Policy{}))
-			if r := s.refusedWith(err, WaitExceeded); r.RetryAfter != 10*time.Minute || !strings.Contains(r.Error(), "10m0s") {
+			if r := s.refusedWith(err, WaitExceeded); r.RetryAfter != 10*time.Minute || !strings.Contains(r.Error(), "10m") {
 				s.Errorf("refusal: %v", r)
 			}
 		}

@@ -1,10 +1,7 @@
 package engine
 
 import (
-	"errors"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
@@ -15,43 +12,8 @@ import (
 // URL is right, and a trip by hand. They are rare, so they are copied to each
 // record that they concern, and a call never has to read more than its own.
 
-// The reasons that events give for what one record learns from another.
-const (
-	byHand    = "it is held open by hand"
-	byAccount = "a call to another dependency showed how its account's credit stands"
-)
-
-// Trip holds open, for d, the circuits that pattern matches, along with any that
-// appear meanwhile. It returns the names of those that exist now.
-func (e *Engine) Trip(pattern string, d time.Duration) ([]string, error) {
-	if star := strings.Index(pattern, "*"); pattern == "" || len(pattern) > state.MaxName || star >= 0 && star != len(pattern)-1 {
-		return nil, errors.New("name a dependency or an upstream, or end the start of a name with *")
-	}
-	if d <= 0 {
-		return nil, errors.New("a circuit must be held for some time")
-	}
-	hold := func(r *policy.Record, now policy.Instant) { r.Hold(d, now) }
-	e.alter(e.store.Cell(ID{Upstream: pattern, Hold: true}), byHand, hold)
-	return e.updateAll(func(l state.Label) bool { return !l.Hold && matches(pattern, l) }, byHand, hold), nil
-}
-
-// Reset closes the circuits that pattern matches, forgets their waits and limits,
-// and lifts the holds that it covers. It returns the names of them all.
-func (e *Engine) Reset(pattern string) []string {
-	return e.updateAll(func(l state.Label) bool {
-		upstream, model, _ := strings.Cut(l.Upstream, "/")
-		return matches(pattern, l) || l.Hold && matches(pattern, state.Label{Upstream: upstream, Model: model})
-	}, "it was reset by hand", func(r *policy.Record, now policy.Instant) { r.Reset(now) })
-}
-
-// matches reports whether pattern is l's name or upstream, or the start of its
-// name followed by a star.
-func matches(pattern string, l state.Label) bool {
-	if start, ok := strings.CutSuffix(pattern, "*"); ok {
-		return strings.HasPrefix(l.Name(), start)
-	}
-	return pattern == l.Name() || pattern == l.Upstream
-}
+// byAccount is the reason that events give for what a record learns of its account.
+const byAccount = "a call to another dependency showed how its account's credit stands"
 
 func (e *Engine) replica(c state.Cell) *state.Replica { return state.NewReplica(e.store, c) }
 
@@ -78,15 +40,16 @@ func (d *Dependency) inherit() {
 		return
 	}
 	me := d.cell.Label()
-	kin := slices.DeleteFunc(d.engine.store.Cells(), func(c state.Cell) bool {
-		l := c.Label()
-		return !siblings(l, me) && (!l.Hold || !matches(l.Upstream, me))
-	})
+	kin := slices.DeleteFunc(d.engine.store.Cells(), func(c state.Cell) bool { return !c.Label().Hold && !siblings(c.Label(), me) })
 	for c, from := range watch.Records(kin) {
-		held := c.Label().Hold
-		if v := from.Circuit(d.engine.store.Now()); held && v.Reason == policy.Held {
-			d.engine.alter(d.cell, byHand, func(r *policy.Record, now policy.Instant) { r.Hold(v.Wait, now) })
-		} else if !held && from.Billing() {
+		l := c.Label()
+		if v := from.Circuit(d.engine.store.Now()); l.Hold && v.Reason == policy.Held {
+			// No call uses a hold's cell, so it would be the first to give way to new ones.
+			d.engine.store.Cell(ID{Upstream: l.Upstream, Hold: true})
+			if matches(l.Upstream, me) {
+				d.engine.alter(d.cell, byHand, func(r *policy.Record, now policy.Instant) { r.Hold(v.Wait, now) })
+			}
+		} else if !l.Hold && from.Billing() {
 			d.engine.alter(d.cell, byAccount, func(r *policy.Record, now policy.Instant) { r.ShareBilling(from, now) })
 		}
 	}

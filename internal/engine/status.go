@@ -42,6 +42,8 @@ type DependencyStatus struct {
 	// earliest that the next can leave, if that is known.
 	Reason  string    `json:"reason,omitempty"`
 	RetryAt time.Time `json:"retry_at,omitzero"`
+	// ResetAt is when a spent quota returns, if the dependency has said.
+	ResetAt time.Time `json:"reset_at,omitzero"`
 
 	watch.Figures
 	// Rates covers the last five minutes, if the figures cover all time.

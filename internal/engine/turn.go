@@ -113,7 +113,7 @@ func (d *Dependency) arrive(r *run) (ticket policy.Ticket, _ *waiter, _ error) {
 		return ticket, nil, d.refusal(TooLarge, &policy.Verdict{})
 	case v.Reason == policy.Admitted:
 		d.inFlight++
-		d.wakeWithin(policy.Heartbeat)
+		d.wake.Within(policy.Heartbeat)
 		return ticket, nil, nil
 	}
 
@@ -146,7 +146,7 @@ func (d *Dependency) serve() {
 			d.queue.restamp(w.lane, now)
 			d.dismiss(w, nil)
 		} else if d.block(w, &v); w.lane != nil {
-			d.wakeWithin(min(v.Wait, longestNap))
+			d.wake.Within(min(v.Wait, longestNap))
 			return
 		}
 		if d.queue.len == 0 {
@@ -156,7 +156,7 @@ func (d *Dependency) serve() {
 		}
 	}
 	if d.inFlight > 0 && !d.engine.closed.Load() {
-		d.wakeWithin(policy.Heartbeat)
+		d.wake.Within(policy.Heartbeat)
 	}
 }
 

@@ -270,6 +270,13 @@ func TestDependenciesInMemoryAreBounded(t *testing.T) {
 		if n := len(e.dependencies); n > state.MaxCells {
 			s.Errorf("%d dependencies are kept", n)
 		}
+		for i := range 100 { // As from a program that computes its policy.
+			p := perSecond(100 + i)
+			e.Dependency(modelID("m"), &p)
+		}
+		if n := len(e.dependencies[modelID("m")]); n > maxPolicies {
+			s.Errorf("%d policies are kept for one dependency", n)
+		}
 	})
 }
 

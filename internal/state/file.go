@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,11 +31,8 @@ type File struct {
 }
 
 // DefaultFolder returns the folder that a user's processes share unless told
-// otherwise. A URL in WEIR_STATE names none.
+// otherwise.
 func DefaultFolder() (string, error) {
-	if dir := os.Getenv("WEIR_STATE"); dir != "" && !strings.Contains(dir, "://") {
-		return dir, nil
-	}
 	dir, err := os.UserCacheDir()
 	return filepath.Join(dir, "weir"), err
 }

@@ -136,9 +136,10 @@ func (t *table) post(data []byte) {
 }
 
 func (t *table) posted() (notes [][]byte) {
+	now := time.Now()
 	for i := range t.notes {
 		n := &t.notes[i]
-		if time.Since(time.Unix(0, n.at.Load())).Abs() > NoteLife {
+		if now.Sub(time.Unix(0, n.at.Load())).Abs() > NoteLife {
 			continue
 		}
 		s := n.seal

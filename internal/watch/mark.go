@@ -50,9 +50,6 @@ func (m *Marker) Once(now policy.Instant, mark func()) {
 	}
 }
 
-// Account is [TrackedLedger].
-type Account = TrackedLedger
-
 // TrackedLedger is a ledger of a book whose history is kept. It is safe for
 // concurrent use.
 type TrackedLedger struct {
