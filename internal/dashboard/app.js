@@ -29,8 +29,9 @@ function limit(l) {
 
 function standing(d) {
   if (!d.reason) return d.in_flight + d.waiting > 0 && `${d.in_flight} in flight, ${d.waiting} waiting`;
-  const wait = d.retry_at && Math.ceil(between(view.time, d.retry_at));
-  return `waiting for ${d.reason}${wait ? `; next try in ${duration(wait)}` : ""}`;
+  const [what, at] = d.reset_at ? ["due back", d.reset_at] : ["next try", d.retry_at];
+  const wait = at && Math.ceil(between(view.time, at));
+  return `waiting for ${d.reason}${wait ? `; ${what} in ${duration(wait)}` : ""}`;
 }
 
 function dependency(d) {

@@ -133,7 +133,9 @@ func (f *Frame) detail(d *engine.DependencyStatus, demandRows int) []string {
 	if d.Reason != "" {
 		title += f.paint(cell{"  waiting for " + d.Reason, yellow})
 	}
-	if d.RetryAt.After(f.Time) {
+	if d.ResetAt.After(f.Time) {
+		title += f.paint(cell{"; due back in " + since(f.Time, d.ResetAt), yellow})
+	} else if d.RetryAt.After(f.Time) {
 		title += f.paint(cell{"; next try in " + since(f.Time, d.RetryAt), yellow})
 	}
 	lines := []string{title}

@@ -83,7 +83,7 @@ func troubleTable(st engine.Status, names []string, now time.Time) *table {
 	t := &table{columns: []column{{title: "PAUSED"}, {title: "WAITING FOR"}, {title: "UNTIL"}}}
 	for i, d := range st.Dependencies {
 		if d.Reason != "" && d.Reason != policy.Held.String() {
-			t.add(cell{text: names[i]}, cell{text: d.Reason}, until(d.RetryAt, now))
+			t.add(cell{text: names[i]}, cell{text: d.Reason}, until(cmp.Or(d.ResetAt, d.RetryAt), now))
 		}
 	}
 	for _, h := range st.Holds {

@@ -54,6 +54,14 @@ AGENT     CALLS  ON                     WAITING FOR       SO FAR  UNTIL
 	}
 }
 
+func TestSpentQuotaShowsItsResetAndNotTheNextCanary(t *testing.T) {
+	st, now := busy()
+	st.Dependencies[0].ResetAt = now.Add(240 * time.Hour)
+	if got := (Screen{}).Status(st, now); !strings.Contains(got, "Jan 12 14:05 (in 10d)") {
+		t.Error(got)
+	}
+}
+
 func TestNarrowScreenDropsTheLeastUsefulFigures(t *testing.T) {
 	header, _, _ := strings.Cut(Screen{Width: 60}.Status(busy()), "\n")
 	if got := strings.Join(strings.Fields(header), " "); got != "DEPENDENCY CIRCUIT CALLS FAILED ERRORS" {

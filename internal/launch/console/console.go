@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/ui"
 	"github.com/weir/weir/internal/words"
 )
@@ -100,7 +101,10 @@ func (c *Console) explain(waits func() []engine.Wait, stop <-chan struct{}) {
 
 func notice(w engine.Wait, now time.Time) string {
 	text := fmt.Sprintf("%s: waiting for %s (%s so far", w.Dependency, w.Reason, words.Duration(now.Sub(w.Since).Truncate(time.Second)))
-	if left := w.Until.Sub(now).Round(time.Second); left > 0 {
+	switch left := w.Until.Sub(now).Round(time.Second); {
+	case left > 0 && w.Reason == policy.Quota:
+		text += "; due back in " + words.Duration(left)
+	case left > 0:
 		text += "; next try in " + words.Duration(left)
 	}
 	return text + ")"

@@ -71,3 +71,11 @@ func TestSummaryIsSilentUnlessWeirDidSomething(t *testing.T) {
 		}
 	}
 }
+
+func TestWaitForAQuotaSaysWhenThatReturns(t *testing.T) {
+	now := time.Now()
+	w := engine.Wait{Dependency: "a", Reason: policy.Quota, Since: now.Add(-time.Minute), Until: now.Add(5 * time.Hour)}
+	if got := notice(w, now); !strings.HasSuffix(got, "(1m so far; due back in 5h)") {
+		t.Error(got)
+	}
+}
