@@ -107,7 +107,7 @@ func (c *cell) Swap(r *policy.Record, from state.Version) (state.Version, bool) 
 func (c *cell) adopt(e edition, from []byte) {
 	switch {
 	case !e.whole(): // What this process knows will replace it.
-		c.base, c.lost = e.header(), true
+		c.base, c.lost = c.base.remains(e), true
 		return
 	case c.isolated && !c.member.up():
 		return

@@ -56,12 +56,24 @@ func (e edition) next(writer uint64, record []byte) edition {
 	return append(binary.BigEndian.AppendUint32(n, crc32.ChecksumIEEE(facts)), record...)
 }
 
+// remains returns what a swap needs to replace damaged, which came after e: its
+// stamp. Its number may be anything, so e's goes on.
+func (e edition) remains(damaged edition) edition {
+	r := make(edition, recordAt)
+	binary.BigEndian.PutUint64(r, e.number())
+	copy(r[stampAt:], damaged.stamp())
+	return r
+}
+
 // differences compares two records. It reports whether their facts differ, and
 // strings together the ids of the seats that do.
 func differences(a, b []byte) (facts bool, seats []byte) {
 	factsA, seatsA := policy.Split(a)
 	factsB, seatsB := policy.Split(b)
-	return !bytes.Equal(factsA, factsB), append(missing(seatsA, seatsB), missing(seatsB, seatsA)...)
+	if !bytes.Equal(seatsA, seatsB) {
+		seats = append(missing(seatsA, seatsB), missing(seatsB, seatsA)...)
+	}
+	return !bytes.Equal(factsA, factsB), seats
 }
 
 // missing returns the ids of the seats that are not among others as they are.

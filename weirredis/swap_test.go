@@ -81,7 +81,7 @@ func TestDamagedRecordIsReplacedByWhatAProcessKnows(t *testing.T) {
 		}
 		a.attend(uint32(size))
 		a.cell.drain()
-		if v := newDeaf(client, 2).view(); v.State != policy.Open || v.InFlight != size {
+		if v := newDeaf(client, 2).view(); v.State != policy.Open || v.InFlight != size || a.cell.base.number() > 100 {
 			t.Errorf("after %d bytes of junk: %+v", size, v)
 		}
 	}

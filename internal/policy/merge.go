@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"slices"
 	"time"
 )
@@ -15,6 +16,12 @@ func (m *meter) drawnSince(now, then *tokens) float64 {
 // Merge carries over to r, the original, the changes from base to mine, none of
 // which needed to be Agreed.
 func (r *Record) Merge(base, mine *Record, clock Instant) {
+	if bytes.Equal(r.facts(), base.facts()) { // Only seats have changed, so nothing of mine is lost.
+		copy(r.facts(), mine.facts())
+		r.line.merge(&base.line, &mine.line, 0)
+		r.touched = max(r.touched, mine.touched)
+		return
+	}
 	shift := r.time(clock).Sub(mine.time(clock))
 	for i := range mine.meters.n {
 		r.mergeMeter(&mine.meters.all[i], base, mine, shift)

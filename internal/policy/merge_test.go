@@ -107,6 +107,20 @@ func TestMergeCountsTheDrawsAndSeatsOfBoth(t *testing.T) {
 	}
 }
 
+func TestAnothersSeatUndoesNoRejoin(t *testing.T) {
+	base := newBench()
+	base.learn(Reading{Limit: 1000, Remaining: 1000, Window: 1000 * time.Hour})
+	alone, mine, theirs := base.fork(), base.fork(), base.fork()
+	alone.drain(Size{})
+	mine.Rejoin(&alone.Record, mine.now)
+
+	theirs.Attend(&Presence{Process: 2, Waiting: 1}, theirs.now)
+	theirs.Merge(&base.Record, &mine.Record, theirs.now)
+	if v := theirs.View(theirs.now); v.Waiting != 1 || v.Limits[0].Remaining > 2 {
+		t.Errorf("%+v", v)
+	}
+}
+
 func TestRejoinNeverLengthensAWaitThoughClocksDifferedByMinutes(t *testing.T) {
 	for _, ahead := range []time.Duration{-5 * time.Minute, 5 * time.Minute} {
 		shared, alone := newBench(), newBench()

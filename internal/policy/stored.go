@@ -42,4 +42,6 @@ func Split(b []byte) (facts, seats []byte) {
 	return b[factsAt:SeatsAt], b[SeatsAt:]
 }
 
+func (r *Record) facts() []byte { return r.memory()[factsAt:SeatsAt] }
+
 func (r *Record) memory() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(r)), RecordSize) }
