@@ -37,6 +37,7 @@ func (b *bench) doors() {
 		{"weirhttp, streamed", "chunks", 5, 200, 10, (*bench).streamedTransport},
 		{"weir mcp", "bytes", 100, 100_000, 10, (*bench).relay},
 		{"translating a request", "bytes", 1000, 400_000, 10, (*bench).translateRequest},
+		{"translating tools", "tools", 5, 100, 10, (*bench).translateTools},
 		{"translating a stream", "chunks", 5, 200, 10, (*bench).translateStream},
 		{"cache, reading", "entries", 10, 1000, 1, (*bench).cacheRead},
 		{"cache, writing", "entries", 10, 1000, 1, (*bench).cacheWrite},
@@ -104,6 +105,11 @@ func toChat(body []byte) (*translate.Translation, error) {
 func (b *bench) translateRequest(size int) contender {
 	body := b.request(size, false)
 	return local("translating a request", func() error { _, err := toChat(body); return err })
+}
+
+func (b *bench) translateTools(tools int) contender {
+	body := b.toolUse(tools)
+	return local("translating tools", func() error { _, err := toChat(body); return err })
 }
 
 func (b *bench) translateStream(chunks int) contender {

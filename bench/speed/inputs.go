@@ -52,6 +52,23 @@ func (b *bench) request(size int, stream bool) []byte {
 	return body.Bytes()
 }
 
+// toolUse returns a Messages request that offers so many tools, and has called them
+// all at once.
+func (b *bench) toolUse(n int) []byte {
+	const length = 200 // of each description and result
+	var tools, calls, results []string
+	for i := range n {
+		text, err := json.Marshal(b.source[i*length:][:length])
+		b.Check(err)
+		tools = append(tools, fmt.Sprintf(`{"name":"mcp__files__read_%d","description":%s,`+
+			`"input_schema":{"type":"object","properties":{"path":{"type":"string"}},"required":["path"]}}`, i, text))
+		calls = append(calls, fmt.Sprintf(`{"type":"tool_use","id":"toolu_%d","name":"mcp__files__read_%[1]d","input":{"path":"a.go"}}`, i))
+		results = append(results, fmt.Sprintf(`{"type":"tool_result","tool_use_id":"toolu_%d","content":%s}`, i, text))
+	}
+	return fmt.Appendf(nil, `{"model":"claude-sonnet-4-5","max_tokens":1024,"tools":[%s],"messages":[{"role":"user","content":"Read them."},`+
+		`{"role":"assistant","content":[%s]},{"role":"user","content":[%s]}]}`, strings.Join(tools, ","), strings.Join(calls, ","), strings.Join(results, ","))
+}
+
 // document is an answer that is not streamed.
 const document = `{"id":"chatcmpl-B9MBs8CjcvOU2jLn4n570S5qMJKcT","object":"chat.completion","created":1741569952,"model":"gpt-4o-2024-08-06",` +
 	`"choices":[{"index":0,"message":{"role":"assistant","content":"That code is an HTTP client.","refusal":null,"annotations":[]},` +

@@ -106,7 +106,7 @@ type encoder struct {
 	open  string // its type, until it is closed
 	// space is white space that waits for some text to follow it. Anthropic would
 	// refuse a block of nothing else when the conversation came back.
-	space string
+	space []byte
 }
 
 func (e *encoder) send(v event) { sse.Encode(e.w, v.Type, v) }
@@ -119,7 +119,7 @@ func (e *encoder) closeBlock() {
 
 func (e *encoder) openBlock(b block) {
 	e.closeBlock()
-	e.index, e.open, e.space = e.index+1, b.Type, ""
+	e.index, e.open, e.space = e.index+1, b.Type, nil
 	e.send(event{Type: "content_block_start", Index: &e.index, Block: &b})
 }
 
@@ -133,10 +133,10 @@ func (e *encoder) Begin(model string) {
 
 func (e *encoder) Text(text string) {
 	if e.open != "text" {
-		if e.space += text; strings.TrimSpace(text) == "" {
+		if e.space = append(e.space, text...); strings.TrimSpace(text) == "" {
 			return
 		}
-		text = e.space
+		text = string(e.space)
 		e.openBlock(textBlock(""))
 	}
 	e.add(delta{Type: "text_delta", Text: text})

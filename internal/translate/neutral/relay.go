@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/weir/weir/internal/dialect/scan"
 )
 
 // Relay takes an answer as a provider gives it, where fragments of several
@@ -26,17 +24,6 @@ type Relay struct {
 	opened int    // how many of calls the sink has; the last is open unless sealed
 	held   []byte // text that came in the midst of a call
 	err    error
-}
-
-// draft is a call as far as it has come.
-type draft struct {
-	Call
-	arguments []byte
-	sealed    bool
-}
-
-func (d *draft) whole() bool {
-	return bytes.HasSuffix(bytes.TrimSpace(d.arguments), []byte("}")) && scan.Valid(d.arguments)
 }
 
 // NewRelay returns a Relay to sink. The model is the one to name if the answer
@@ -102,7 +89,7 @@ func (r *Relay) Arguments(key int, fragment string) {
 			r.Refuse("arguments that belong to no tool call")
 		}
 	default:
-		if d.arguments = append(d.arguments, fragment...); d == r.calls[r.opened-1] {
+		if d.add(fragment); d == r.calls[r.opened-1] {
 			r.sink.Arguments(fragment)
 		}
 		r.advance()

@@ -38,7 +38,8 @@ type Request struct {
 	// Obstacle names the first thing in the request that has no neutral form.
 	Obstacle string
 
-	waiting []*Call // those with no result yet
+	waiting []*Call       // those with no result yet
+	offered map[Name]bool // every tool that has been among Tools
 }
 
 // Role is who speaks in a turn.
@@ -152,11 +153,17 @@ func Instruction(text string) string {
 
 // turn returns the turn that role's next words belong to.
 func (r *Request) turn(role Role) *Turn {
-	answered := func(c *Call) bool { return c.Result != nil }
-	if n := len(r.Turns); n == 0 || r.Turns[n-1].Role != role || slices.ContainsFunc(r.Turns[n-1].Calls, answered) {
+	if n := len(r.Turns); n == 0 || r.Turns[n-1].Role != role || !r.allWait(r.Turns[n-1].Calls) {
 		r.Turns = append(r.Turns, Turn{Role: role})
 	}
 	return &r.Turns[len(r.Turns)-1]
+}
+
+// allWait reports whether none of the latest calls has a result: whether they are all
+// still at the end of those that wait.
+func (r *Request) allWait(latest []*Call) bool {
+	first := len(r.waiting) - len(latest)
+	return len(latest) == 0 || first >= 0 && r.waiting[first] == latest[0]
 }
 
 // Call adds a call to the model's turn.
@@ -178,7 +185,9 @@ func (r *Request) Resolve(id, tool string, result Result) {
 	}
 	result.Parts = slices.DeleteFunc(result.Parts, Part.Blank)
 	r.waiting[i].Result = &result
-	r.waiting = slices.Delete(r.waiting, i, i+1)
+	// The gap is closed from the front, where it usually is.
+	copy(r.waiting[1:], r.waiting[:i])
+	r.waiting = r.waiting[1:]
 }
 
 // Unresolved reports whether some call has no result.
@@ -192,8 +201,12 @@ func (r *Request) Prefilled() bool {
 
 // Offer adds a tool, in place of any earlier one of its name.
 func (r *Request) Offer(t Tool) {
-	r.Withdraw(t.Name)
-	r.Tools = append(r.Tools, t)
+	if r.offered[t.Name] {
+		r.Withdraw(t.Name)
+	} else if r.offered == nil {
+		r.offered = map[Name]bool{}
+	}
+	r.Tools, r.offered[t.Name] = append(r.Tools, t), true
 }
 
 // Withdraw removes a tool.
