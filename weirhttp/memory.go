@@ -114,7 +114,8 @@ func unread(data []byte, body io.ReadCloser) io.ReadCloser {
 	return readCloser{io.MultiReader(bytes.NewReader(data), body), body}
 }
 
-const bufferSize = 32 << 10
+// bufferSize is also the most of a stream that is passed on in one write.
+const bufferSize = 64 << 10
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 

@@ -89,7 +89,7 @@ func newBase() *http.Transport {
 		IdleConnTimeout:     90 * time.Second,
 		ForceAttemptHTTP2:   true,
 		// Events that have piled up are passed on a bufferful at a time.
-		ReadBufferSize: bufferSize,
+		ReadBufferSize: 32 << 10,
 		// Without pings, a connection that died while a laptop slept would take
 		// every call, and hold each until its timeout.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},

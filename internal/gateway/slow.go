@@ -77,7 +77,7 @@ type listener struct {
 func (l listener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
 	if tcp, ok := c.(*net.TCPConn); ok {
-		return &gatheringConn{halfCloser: &watchedConn{halfCloser: tcp, stall: l.stall}}, nil
+		return &gatheringConn{halfCloser: watchConn(tcp, l.stall)}, nil
 	}
 	return c, err
 }
@@ -89,20 +89,35 @@ type halfCloser interface {
 	CloseWrite() error
 }
 
+// watchedConn fails a write that gets nowhere for stall. It always has a deadline,
+// but moves it only once that has passed, since a stream makes many writes.
 type watchedConn struct {
 	halfCloser
 	stall time.Duration
 }
 
+func watchConn(c halfCloser, stall time.Duration) *watchedConn {
+	w := &watchedConn{c, stall}
+	w.extend()
+	return w
+}
+
+func (c *watchedConn) extend() {
+	_ = c.halfCloser.SetWriteDeadline(time.Now().Add(c.stall)) // fails only if it is closed, as Write then does
+}
+
 func (c *watchedConn) Write(p []byte) (int, error) {
-	for written := 0; ; {
-		if err := c.SetWriteDeadline(time.Now().Add(c.stall)); err != nil {
-			return written, err
-		}
+	for written, extended := 0, false; ; extended = true {
 		n, err := c.halfCloser.Write(p[written:])
 		written += n
-		if n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+		if extended && n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
 			return written, err
 		}
+		c.extend()
 	}
 }
+
+// The server would clear the deadline after each request, and at an upgrade.
+
+func (*watchedConn) SetWriteDeadline(time.Time) error { return nil }
+func (c *watchedConn) SetDeadline(t time.Time) error  { return c.SetReadDeadline(t) }

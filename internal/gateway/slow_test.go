@@ -50,7 +50,9 @@ func TestCallerWhoStopsReadingIsDropped(t *testing.T) {
 			}
 		}
 	}})
-	r.open("GET /up/x", "")
+	conn := r.open("GET /healthz", "") // so that it is not the connection's first request
+	reply(conn)
+	fmt.Fprintf(conn, "GET /up/x HTTP/1.1\r\nHost: %s\r\n\r\n", r.host)
 	await(t, gone)
 }
 
