@@ -17,11 +17,11 @@ import (
 	"github.com/weir/weir/bench/internal/peer"
 )
 
-// roleVariable makes a copy of this program one of the servers, so that each has
+// roleVariable makes a copy of this program one of the other parties, so that each has
 // CPU time of its own.
 const roleVariable = "WEIR_BENCH_ROLE"
 
-var roles = map[string]func(args []string) error{"provider": serveProvider, "proxy": serveProxy, "tool": serveTool}
+var roles = map[string]func(args []string) error{"provider": serveProvider, "proxy": serveProxy, "tool": serveTool, "agent": actAsAgent}
 
 func (b *bench) role(name string, args ...string) *exec.Cmd {
 	self, err := os.Executable()

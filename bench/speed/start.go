@@ -1,14 +1,17 @@
 package main
 
 import (
+	"fmt"
+	"io"
+	"os"
 	"os/exec"
+	"strings"
 	"time"
 )
 
 // start measures weir run around a command that does nothing.
 func (b *bench) start() {
-	program, err := exec.LookPath("true")
-	b.Check(err)
+	program := b.path("true")
 	pattern := b.command("", "run", "--", program)
 	var alone, fresh, behind []float64
 	for range b.rounds {
@@ -22,8 +25,21 @@ func (b *bench) start() {
 	b.row("weir run -- true\t%s\t%s", nanoseconds(median(behind)), b.judge("weir run -- true", median(behind)/1e6, 25, " ms"))
 	b.row("the same, with no state yet\t%s\t%s", nanoseconds(median(fresh)), b.judge("the first weir run -- true", median(fresh)/1e6, 25, " ms"))
 
-	resident := b.idleMemory() / 1e6
-	b.row("resident when idle\t%.1f MB\t%s", resident, b.judge("weir run's resident memory", resident, 20, " MB"))
+	starting, idle := b.resident(b.command("", "run", "--", b.path("cat")), 3*time.Second)
+	b.row("resident in its first second\t%.1f MB\t", starting)
+	b.row("resident when idle\t%.1f MB\t%s", idle, b.judge("weir run's resident memory", idle, 20, " MB"))
+
+	agent := b.role("agent")
+	cmd := b.command(fmt.Sprintf(`upstreams: {openai: {url: "http://%s"}}`, b.provider()), "run", "--", agent.Path)
+	cmd.Env = append(cmd.Env, agent.Env...)
+	_, idle = b.resident(cmd, 15*time.Second)
+	b.row("the same, 12 s after 100 calls\t%.1f MB\t%s", idle, b.judge("weir run's resident memory after calls", idle, 20, " MB"))
+}
+
+func (b *bench) path(program string) string {
+	path, err := exec.LookPath(program)
+	b.Check(err)
+	return path
 }
 
 func (b *bench) elapsed(cmd *exec.Cmd) float64 {
@@ -35,17 +51,30 @@ func (b *bench) elapsed(cmd *exec.Cmd) float64 {
 	return float64(time.Since(start))
 }
 
-// idleMemory returns what weir run keeps resident while its command waits.
-func (b *bench) idleMemory() float64 {
-	program, err := exec.LookPath("cat")
-	b.Check(err)
-	cmd := b.command("", "run", "--", program)
+// resident returns the megabytes that weir run has resident just after it starts, and
+// later while its command waits for the end of its input.
+func (b *bench) resident(cmd *exec.Cmd, later time.Duration) (starting, idle float64) {
 	input, err := cmd.StdinPipe()
 	b.Check(err)
 	b.Check(cmd.Start())
-	time.Sleep(3 * time.Second) // for its background work to have run
-	resident := b.memory(cmd.Process.Pid, "VmRSS")
+	const soon = time.Second / 2
+	time.Sleep(soon)
+	starting = b.memory(cmd.Process.Pid, "VmRSS")
+	time.Sleep(later - soon) // for its background work to have run
+	idle = b.memory(cmd.Process.Pid, "VmRSS")
 	b.Check(input.Close())
 	b.Check(cmd.Wait())
-	return resident
+	return starting / 1e6, idle / 1e6
+}
+
+// actAsAgent makes streamed calls of 50 KB once weir has settled, and then waits.
+func actAsAgent([]string) error {
+	time.Sleep(2 * time.Second)
+	w := way{url: strings.TrimSuffix(os.Getenv("OPENAI_BASE_URL"), "/v1"), transport: pooledTransport()}
+	body := `{"model":"gpt-4o","stream":true,"messages":[{"role":"user","content":"` + strings.Repeat("word ", 10_000) + `"}]}`
+	if err := repeat(w.call([]byte(body), shape{format: chat, chunks: 200}))(100); err != nil {
+		return err
+	}
+	_, err := io.Copy(io.Discard, os.Stdin)
+	return err
 }

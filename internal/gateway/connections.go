@@ -16,7 +16,7 @@ func MaxCalls(connections int) int { return connections - (connections+7)/8 }
 
 // forward hands a call to its route, if there is room for it.
 func (g *Gateway) forward(route *weirhttp.Route, w http.ResponseWriter, r *http.Request) {
-	defer g.underWay.Add(-1)
+	defer g.callEnded()
 	if g.underWay.Add(1) > g.maxCalls {
 		w.Header().Set("Connection", "close")
 		w.Header().Set("Retry-After", "1")

@@ -90,6 +90,7 @@ type Gateway struct {
 	calls    atomic.Uint64
 	underWay atomic.Int64 // calls to upstreams
 	maxCalls int64
+	rest     *time.Timer
 	draining atomic.Bool
 }
 
@@ -117,6 +118,7 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 		ln.Close()
 		return nil, err
 	}
+	g.rest = g.newRest()
 	// There is no ReadTimeout or WriteTimeout, since a call may wait for hours.
 	g.server = &http.Server{
 		Handler:           http.HandlerFunc(g.serve),
@@ -156,6 +158,7 @@ func (g *Gateway) Failed() <-chan error { return g.failed }
 func (g *Gateway) Close() error {
 	defer g.settings.Load().transport.CloseIdleConnections()
 	defer g.metrics.Close()
+	defer g.rest.Stop()
 	return g.server.Close()
 }
 

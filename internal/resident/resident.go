@@ -1,7 +1,12 @@
-// Package resident keeps a process that mostly waits from holding its whole
-// executable in memory.
-//
-// Starting runs a little code from every package, and Linux maps the neighbours of
-// each page that is touched, so most of the executable is resident before main. Few
-// of those pages are used again.
+// Package resident keeps a process that mostly waits from holding memory that only
+// its start, or its last burst of work, needed.
 package resident
+
+import "runtime/debug"
+
+// Trim gives the system back the heap's free pages and, on Linux, the executable's.
+// The work that follows it pays a few milliseconds to get back those that it uses.
+func Trim() {
+	debug.FreeOSMemory()
+	unmapExecutable()
+}

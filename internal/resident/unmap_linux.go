@@ -8,9 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Trim unmaps the executable's code and constants. They stay in the page cache for as
-// long as the kernel has room, and each page comes back when it is next used.
-func Trim() {
+// unmapExecutable unmaps its code and constants. Starting runs a little code from every
+// package, and Linux maps the neighbours of each page that is touched, so most are
+// resident and few are used. They stay in the page cache while the kernel has room.
+func unmapExecutable() {
 	// If either of these fails nothing is trimmed, which does no harm.
 	executable, _ := os.Executable()
 	smaps, _ := os.ReadFile("/proc/self/smaps")

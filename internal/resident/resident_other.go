@@ -1,6 +1,0 @@
-//go:build !linux
-
-package resident
-
-// Trim does nothing on this system.
-func Trim() {}
