@@ -95,9 +95,9 @@ type Progress struct {
 	// Failure is the JSON of the error that the provider sent, if it did.
 	Failure []byte
 	Usage   policy.Usage
-	// Heading is text that events are likely to begin with, and that is known to say
-	// nothing. In Chat Completions it is most of each.
-	Heading []byte
+	// Head and Tail are text that events are likely to begin and end with, and that is
+	// known to say nothing. In Chat Completions they are nearly all of each.
+	Head, Tail []byte
 
 	finished uint64 // a bit for each choice
 }

@@ -57,6 +57,11 @@ func TestStagesOfAStream(t *testing.T) {
 		{chat, text + ` | {oops | {"choices":[{"finish_reason": "length"}]}`, "whole"},
 		{chat, text + ` | {"error":{"code":502},"choices":[{"finish_reason":null}]} | [DONE]`, "failed"},
 		{chat, text + ` | {"choices":[{"finish_reason":"error"}]}`, "failed"},
+		// These begin or end as the chunk before them does.
+		{chat, text + ` | {"choices":[{"delta":{},"finish_reason":"stop"}]}`, "whole"},
+		{chat, text + ` | {"choices":[{"finish_reason":"stop","delta":{}},{"finish_reason":null}]}`, "whole"},
+		{chat, text + ` | {"choices":[{"delta":{},"finish_reason":null}],"error":{"code":502}}`, "failed"},
+		{chat, text + ` | {"object":"error","message":"no"}`, "failed"},
 		{responses, `{"type":"response.created"} | {"type":"keepalive"} | {"type":"response.output_item.done","item":{"type":"reasoning"}}`, "opening"},
 		{responses, `{"type":"response.function_call_arguments.delta"}`, "content"},
 		{responses, `{"type":"response.incomplete"}`, "whole"},
@@ -65,6 +70,7 @@ func TestStagesOfAStream(t *testing.T) {
 		{messages, `{"type":"content_block_delta"} | {"type":"message_delta","delta":{"stop_reason":"end_turn"}}`, "content"},
 		{geminiStream, `{"candidates":[{"content":{"parts":[{"text":""}],"role":"model"}}]}`, "opening"},
 		{geminiStream, `{"response":{"candidates":[{"content":{"parts":[{"text":"a"}]}}]}}`, "content"},
+		{geminiStream, `{"candidates":[{"content":{"parts":[{"text":"a"}]}}]} | {"error":{"code":503}}`, "failed"},
 		{geminiStream, `{"promptFeedback":{"blockReason":"SAFETY"}}`, "whole"},
 	} {
 		stream := "data: " + strings.ReplaceAll(c.events, " | ", "\n\ndata: ") + "\n\n"

@@ -30,24 +30,27 @@ func (c chat) Read(p *dialect.Progress, e *sse.Event) {
 		p.Whole, p.Ended = true, true
 	case string(e.Name) == "error":
 		p.Fail(e.Data)
-	case p.Content && !isNotable(bytes.TrimPrefix(e.Data, p.Heading)):
+	case p.Content && !isNotable(bytes.TrimSuffix(bytes.TrimPrefix(e.Data, p.Head), p.Tail)):
 		// Nearly every chunk is only more content, and is not parsed.
 	case scan.Valid(e.Data):
 		c.readChunk(p, e.Data)
 		if !p.Whole {
-			p.Heading = heading(e.Data)
+			p.Head, p.Tail = aroundDelta(e.Data)
 		}
 	}
 }
 
-// heading returns a chunk as far as its delta, which the next is likely to repeat.
-func heading(data []byte) []byte {
-	const delta = `"delta"`
-	end := bytes.Index(data, []byte(delta))
-	if end < 0 || isNotable(data[:end]) {
-		return nil
+// aroundDelta returns what stands before and after a chunk's delta, which the next is
+// likely to repeat, unless it is notable. Neither parts a key from its value.
+func aroundDelta(data []byte) (head, tail []byte) {
+	const key = `"delta":`
+	start := bytes.Index(data, []byte(key)) + len(key)
+	if start < len(key) || isNotable(data) {
+		return nil, nil
 	}
-	return bytes.Clone(data[:end+len(delta)]) // so that it cannot end inside another key
+	data = bytes.Clone(data)
+	_, rest := scan.Cut(scan.Text(bytes.TrimSpace(data[start:])))
+	return data[:start], data[len(data)-len(rest):]
 }
 
 // isNotable reports whether part of a chunk may hold an ending, usage or an error,

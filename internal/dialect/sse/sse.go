@@ -168,10 +168,11 @@ func (e *Event) cutUsual(text []byte) (rest []byte, ok bool) {
 	return text[1:], true
 }
 
-// cutLine returns the first line of text, trimmed, and the rest.
+// cutLine returns the first line of text, trimmed, and the rest. If no line ends, the
+// rest is all of text.
 func cutLine(text []byte) (line, rest []byte) {
-	line, rest, _ = bytes.Cut(text, []byte("\n"))
-	return bytes.TrimSpace(line), rest
+	length := bytes.IndexByte(text, '\n') + 1
+	return bytes.TrimSpace(text[:length]), text[length:]
 }
 
 // Take returns the text of the events that Next has returned since the last
