@@ -31,6 +31,7 @@ type cell struct {
 	mu       sync.Mutex
 	base     edition
 	adopted  time.Time // when base was
+	fresh    time.Time // when it was last known to be the latest
 	local    []byte
 	isolated bool // local is keeping to its share, for want of Redis
 	lost     bool // Redis has no record, and is to be given this one
@@ -86,7 +87,7 @@ func (c *cell) Swap(r *policy.Record, from state.Version) (state.Version, bool) 
 	urgency := policy.Lazy
 	if !c.isolated {
 		d := newDesk(c.base.record(), c.local)
-		urgency = r.Urgency(&d.mine, &d.base, len(c.peers)+1)
+		urgency = r.Urgency(&d.mine, &d.base, c.processes())
 		d.clear()
 	}
 	defer c.schedule()
@@ -120,7 +121,8 @@ func (c *cell) adopt(e edition, from []byte) {
 	} else if !bytes.Equal(c.local, from) {
 		d.theirs.Merge(&d.base, &d.mine, c.member.now())
 	}
-	if c.base, c.adopted, c.isolated = e, time.Now(), false; !bytes.Equal(c.local, d.theirs.Bytes()) {
+	c.base, c.adopted, c.fresh, c.isolated = e, time.Now(), time.Now(), false
+	if !bytes.Equal(c.local, d.theirs.Bytes()) {
 		c.set(d.theirs.Bytes())
 	}
 	if e.writer() != c.member.process {
@@ -129,6 +131,12 @@ func (c *cell) adopt(e edition, from []byte) {
 		}
 		c.peers[e.writer()] = time.Now()
 	}
+}
+
+// processes returns how many are known to use the record.
+func (c *cell) processes() int {
+	_, seats := policy.Split(c.base.record())
+	return max(len(c.peers)+1, len(seats)/policy.SeatSize)
 }
 
 // hear takes in an edition that was published or, if asked, that Redis gave as
@@ -147,6 +155,8 @@ func (c *cell) hear(e edition, asked bool) {
 		c.adopt(e, c.base.record())
 	case asked && !bytes.Equal(e.header(), c.base.header()) && time.Since(c.adopted) > checkEvery:
 		c.adopt(e, c.base.record()) // No late reply is this late: Redis has gone back, as in a failover.
+	case asked:
+		c.fresh = time.Now()
 	}
 	c.schedule()
 }
@@ -170,7 +180,7 @@ func (c *cell) isolate() {
 	}
 	d := newDesk(nil, c.local)
 	defer d.clear()
-	d.mine.Isolate(len(c.peers) + 1)
+	d.mine.Isolate(c.processes())
 	c.set(d.mine.Bytes())
 	c.isolated = true
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// news brings a process each change to the records that it uses. A record is
+// news brings a process the changes to its records that cannot wait. A record is
 // published on the channel of its key's name.
 type news struct {
 	member  *member

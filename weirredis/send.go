@@ -27,7 +27,7 @@ func (c *cell) schedule() {
 		return
 	}
 	if facts {
-		c.later.Within(min(max(spacing*time.Duration(len(c.peers))*c.member.rtt(), soonestBatch), latestBatch))
+		c.later.Within(min(max(spacing*time.Duration(c.processes()-1)*c.member.rtt(), soonestBatch), latestBatch))
 	}
 	if len(seats) > 0 {
 		c.soon.Within(latestPost)
@@ -90,7 +90,7 @@ func (c *cell) offer() (done bool) {
 		c.lost = false
 		return c.swap(bytes.Clone(c.local), policy.Lazy)
 	case len(seats) > 0:
-		c.post()
+		return c.post()
 	}
 	return true
 }

@@ -10,11 +10,16 @@ import (
 	"github.com/weir/weir/internal/policy"
 )
 
-// longestKept bounds how long a swap is kept for a writer, who may never come.
-const longestKept = 50 * time.Millisecond
+const (
+	// longestKept bounds how long a swap is kept for a writer, who may never come.
+	longestKept = 50 * time.Millisecond
+	// staleAfter is the age at which a base is no longer acted on, well before it
+	// would show live processes as gone.
+	staleAfter = 3 * policy.Heartbeat
+)
 
-// writeScript stores and publishes the edition that follows from an offer, and
-// returns it. A swap writes the offer's facts, unless the last edition lacks the
+// writeScript stores the edition that follows from an offer, and returns it.
+// A swap writes the offer's facts, unless the last edition lacks the
 // expected stamp: then it writes nothing, and returns that. With no stamp expected
 // the last facts stay. Either way only the seats named are taken from the offer,
 // so that no process loses a swap to another's comings and goings.
@@ -22,8 +27,8 @@ const longestKept = 50 * time.Millisecond
 // A pressing change that has lost keeps the next swap for its writer, for about
 // one round trip.
 var writeScript = redis.NewScript(`
-local field, offer, expected, named, life, keep, mends = unpack(ARGV, 1, 7)
-local seatsAt, seatSize, idSize = tonumber(ARGV[8]), tonumber(ARGV[9]), tonumber(ARGV[10])
+local field, offer, expected, named, life, keep, mends, publishes = unpack(ARGV, 1, 8)
+local seatsAt, seatSize, idSize = tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11])
 local last, writer = redis.call('HGET', KEYS[1], field) or '', offer:sub(9, 16)
 
 if #last >= seatsAt and expected ~= '' then
@@ -57,39 +62,49 @@ if #last >= seatsAt and mends == '0' then
 end
 redis.call('HSET', KEYS[1], field, offer)
 redis.call('EXPIRE', KEYS[1], life)
-redis.call('PUBLISH', KEYS[1], offer)
+if publishes == '1' then
+	redis.call('PUBLISH', KEYS[1], offer)
+end
 return {1, offer}`)
 
 // swap offers Redis record, which is local or follows from it, and reports
 // whether Redis took it.
 func (c *cell) swap(record []byte, u policy.Urgency) bool {
-	var keep time.Duration
-	if u == policy.Pressing {
-		keep = min(2*c.member.rtt()+5*time.Millisecond, longestKept)
-	}
-	return c.write(record, bytes.Clone(c.local), c.base.stamp(), keep)
+	return c.write(record, bytes.Clone(c.local), c.base.stamp(), u)
 }
 
-// post gives Redis the changes to local's seats, which it always takes. The base
-// must be whole.
-func (c *cell) post() {
+// post gives Redis the changes to local's seats, whatever has become of the facts.
+// The base must be whole.
+func (c *cell) post() bool {
 	_, seats := policy.Split(c.local)
 	record := append(bytes.Clone(c.base.record()[:policy.SeatsAt]), seats...)
-	c.write(record, record, nil, 0)
+	return c.write(record, record, nil, policy.Lazy)
 }
 
 // write runs writeScript on record, which accounts for all of local up to sent.
 // c.mu must be held and no write on its way. It is released meanwhile, so local
 // may gain further changes.
-func (c *cell) write(record, sent, expected []byte, keep time.Duration) (taken bool) {
+func (c *cell) write(record, sent, expected []byte, u policy.Urgency) (taken bool) {
 	m, offer := c.member, c.base.next(c.member.process, record)
 	_, named := differences(c.base.record(), record)
 	mends := !c.base.whole()
+	if !mends && time.Since(c.fresh) > staleAfter {
+		expected = offer.stamp() // It loses, and so brings the base up to date.
+	}
+	var keep time.Duration
+	if u == policy.Pressing {
+		keep = min(2*m.rtt()+5*time.Millisecond, longestKept)
+	}
+	// Publishing every change would cost the square of the processes. The others
+	// come by the rest as they write and read.
+	facts, seats := c.awaited()
+	publishes := u != policy.Lazy || facts || seats || mends
+
 	c.writing = true
 	c.mu.Unlock()
 	reply, err := ask(m.link, c.name, m.timeout, func(ctx context.Context) ([]any, error) {
 		return writeScript.Run(ctx, m.client, []string{c.name, sibling(c.name, "kept")},
-			recordField, []byte(offer), expected, named, idleLife.Seconds(), keep.Milliseconds(), mends,
+			recordField, []byte(offer), expected, named, idleLife.Seconds(), keep.Milliseconds(), mends, publishes,
 			seatsAt, policy.SeatSize, policy.SeatID).Slice()
 	})
 	c.mu.Lock()

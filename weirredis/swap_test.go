@@ -86,3 +86,41 @@ func TestDamagedRecordIsReplacedByWhatAProcessKnows(t *testing.T) {
 		}
 	}
 }
+
+func TestOldCopyUnseatsNobody(t *testing.T) {
+	t.Parallel()
+	client := redistest.Start(t, redistest.Options{}).Client()
+	a := newDeaf(client, 1)
+	a.hold(time.Hour)
+	a.attend(5)
+	idle := newDeaf(client, 2)
+
+	for _, d := range []deaf{a, idle} { // A minute passes.
+		d.cell.member.origin.Add(int64(time.Minute))
+	}
+	idle.cell.fresh = idle.cell.fresh.Add(-time.Minute)
+	a.attend(5)
+	if idle.attend(1); idle.view().InFlight != 6 {
+		t.Errorf("%+v", idle.view())
+	}
+}
+
+func TestOnlyWhatCannotWaitIsPublished(t *testing.T) {
+	t.Parallel()
+	client := redistest.Start(t, redistest.Options{}).Client()
+	a := newDeaf(client, 1)
+	a.Update(func(r *policy.Record, now policy.Instant) { r.Accept(&policy.Ticket{}, nil, now) })
+	a.cell.drain()
+	news := client.Subscribe(t.Context(), a.cell.name)
+	defer news.Close()
+	if _, err := news.Receive(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+
+	a.attend(5)
+	a.hold(time.Hour)
+	first, err := news.ReceiveMessage(t.Context())
+	if err != nil || edition(first.Payload).number() != a.cell.base.number() {
+		t.Errorf("something was published before the trip: %v", err)
+	}
+}

@@ -5,8 +5,8 @@
 //	w, err := weir.Open(weir.Options{Store: store})
 //
 // Redis runs no policy. Each process keeps a copy of the records that it uses,
-// which Redis keeps fresh by publishing every change. A healthy call with
-// allowance to spare changes only that copy, and waits for no round trip. A trip,
+// which it reads every second and is told of any urgent change to. A healthy call
+// with allowance to spare changes only that copy, and waits for no round trip. A trip,
 // a canary or a turn at a limit is first agreed with Redis.
 //
 // While Redis is unreachable, calls go on with what was last known and a fair

@@ -25,11 +25,13 @@ func workloads() []workload {
 	return []workload{
 		{"healthy, 4 s calls", 4, 4, slow, spare},
 		{"healthy, 4 s calls", 16, 16, slow, spare},
+		{"healthy, 4 s calls", 64, 64, slow, spare},
 		{"healthy, 4 s calls", 4, 256, slow, spare},
 		{"healthy, 0.4 s calls", 4, 32, quick, spare},
 		{"healthy, 0.4 s calls", 16, 32, quick, spare},
 		{"at a limit, 0.4 s calls", 4, 32, quick, reached},
 		{"at a limit, 0.4 s calls", 16, 32, quick, reached},
+		{"at a limit, 0.4 s calls", 64, 64, quick, reached},
 	}
 }
 

@@ -12,7 +12,7 @@ const (
 
 	// A process that has died or been stopped loses its place in line after
 	// placeLost, and its attempts in flight and its canary after seatLost.
-	placeLost = 4 * Heartbeat
+	placeLost = 6 * Heartbeat
 	seatLost  = 8 * Heartbeat
 
 	// maxSeats is how many processes a record keeps track of at once. Further
