@@ -42,12 +42,12 @@ type cell struct {
 	written sync.Cond
 	heard   edition
 
-	soon, later timer.Earliest
+	seatsDue, factsDue timer.Earliest
 }
 
 func newCell(l *ledger) *cell {
 	c := &cell{ledger: l}
-	c.written.L, c.soon.Run, c.later.Run = &c.mu, c.sendSoon, c.sendBatch
+	c.written.L, c.seatsDue.Run, c.factsDue.Run = &c.mu, c.sendSeats, c.sendFacts
 	c.version.Store(rand.Uint64()>>1 | 1)
 	return c
 }

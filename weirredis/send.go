@@ -22,18 +22,22 @@ const (
 func (c *cell) schedule() {
 	facts, seats := differences(c.base.record(), c.local)
 	if c.isolated || !facts && !c.lost && len(seats) == 0 {
-		c.soon.Stop()
-		c.later.Stop()
+		c.seatsDue.Stop()
+		c.factsDue.Stop()
 		return
 	}
-	if facts {
-		c.later.Within(min(max(spacing*time.Duration(c.processes()-1)*c.member.rtt(), soonestBatch), latestBatch))
+	// Swaps that are on their way for as long as this, in turn, do not collide.
+	round := time.Duration(c.processes()-1) * c.member.rtt()
+	factsAwaited, seatsAwaited := c.awaited()
+	if factsAwaited {
+		c.factsDue.Within(rand.N(round + 1))
+	} else if facts {
+		c.factsDue.Within(min(max(spacing*round, soonestBatch), latestBatch))
 	}
-	if len(seats) > 0 {
-		c.soon.Within(latestPost)
-	}
-	if facts, seats := c.awaited(); facts || seats {
-		c.soon.Within(0)
+	if seatsAwaited {
+		c.seatsDue.Within(0)
+	} else if len(seats) > 0 {
+		c.seatsDue.Within(latestPost)
 	}
 }
 
@@ -45,29 +49,26 @@ func (c *cell) awaited() (facts, seats bool) {
 	return facts || c.lost, seats
 }
 
-// sendSoon sends the seats or, if they are sent, any facts that are awaited.
-func (c *cell) sendSoon() {
+// sendSeats sends the seats alone, since the facts may lose several swaps.
+func (c *cell) sendSeats() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.await(); c.isolated {
-		return
-	}
-	// Seats go first and alone, since the facts may lose several swaps.
-	if _, seats := differences(c.base.record(), c.local); len(seats) > 0 && c.base.whole() {
-		c.post()
-	} else if facts, _ := c.awaited(); facts || len(seats) > 0 {
+	c.await()
+	if _, seats := differences(c.base.record(), c.local); !c.base.whole() {
 		c.offer()
+	} else if len(seats) > 0 && !c.isolated {
+		c.post()
 	}
 	c.schedule()
 }
 
-// sendBatch sends the changes that could wait. If it loses, it leaves room for
+// sendFacts sends the changes that could wait. If it loses, it leaves room for
 // those that cannot before it tries again.
-func (c *cell) sendBatch() {
+func (c *cell) sendFacts() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.offer() {
-		c.later.Within(1 + rand.N(4*c.member.rtt()+time.Millisecond))
+		c.factsDue.Within(1 + rand.N(4*c.member.rtt()+time.Millisecond))
 	}
 	c.schedule()
 }

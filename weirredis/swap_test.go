@@ -22,7 +22,7 @@ type deaf struct {
 func newDeaf(client redis.UniversalClient, process uint64) deaf {
 	m := &member{link: newLink(client, time.Minute, slog.Default()), prefix: "test", process: process}
 	l := newLedger(m, cells, 1, state.Label{Upstream: "up"})
-	l.cell.soon.Run, l.cell.later.Run = func() {}, func() {}
+	l.cell.seatsDue.Run, l.cell.factsDue.Run = func() {}, func() {}
 	l.fetch()
 	return deaf{state.NewReplica(m, l.cell), l.cell}
 }

@@ -58,6 +58,7 @@ func (r *Record) Merge(base, mine *Record, clock Instant) {
 
 func (r *Record) mergeMeter(m *meter, base, mine *Record, shift time.Duration) {
 	theirs, old := r.meters.twin(m), base.meters.twin(m)
+	lastSent := max(r.lastSent, mine.lastSent.Add(shift))
 	newReading := !m.configured && (old == nil || m.seen != old.seen)
 	switch {
 	case theirs == nil && old != nil: // It has been reset.
@@ -66,12 +67,22 @@ func (r *Record) mergeMeter(m *meter, base, mine *Record, shift time.Duration) {
 			theirs = r.meters.add()
 		}
 		*theirs = m.shifted(shift)
-		theirs.level -= max(m.drawnSince(&r.tokens, &base.tokens), 0)
+		theirs.drawLate(max(m.drawnSince(&r.tokens, &base.tokens), 0), lastSent)
 	case m.unit < InFlight:
 		theirs.advance(max(theirs.at, m.at.Add(shift)))
-		theirs.level = min(theirs.level-m.drawnSince(&mine.tokens, &base.tokens), theirs.limit)
+		theirs.drawLate(m.drawnSince(&mine.tokens, &base.tokens), lastSent)
 		theirs.seen = max(theirs.seen, m.seen.Add(shift))
 	}
+}
+
+// drawLate takes what attempts drew up to lastSent. A reading may have counted
+// them already, and a dependency is owed nothing for what it accepted.
+func (m *meter) drawLate(drawn float64, lastSent Instant) {
+	level := min(m.level-drawn, m.limit)
+	if !m.configured && !m.stepped {
+		level = max(level, min(m.level, m.refill()*m.at.Sub(lastSent).Seconds()))
+	}
+	m.level = level
 }
 
 // twin returns the meter for the same limit as m, or nil.

@@ -61,7 +61,7 @@ func TestWhatOthersAreWaitingToHear(t *testing.T) {
 		facts, seats  bool
 	}{
 		{"a healthy attempt", healthy, admit, false, false},
-		{"an attempt before any reply", func(*bench) {}, admit, false, true},
+		{"an attempt before any reply", func(*bench) {}, admit, true, true},
 		{"an attempt after a throttle", func(b *bench) { admit(b); b.settle(0, Result{Outcome: Throttled, Status: 429}) }, admit, false, true},
 		{"the first reply", func(*bench) {}, healthy, true, false},
 		{"a new limit", healthy, func(b *bench) { b.learn(Reading{Unit: InFlight, Limit: 8}) }, true, false},
@@ -104,6 +104,39 @@ func TestMergeCountsTheDrawsAndSeatsOfBoth(t *testing.T) {
 		if v := theirs.View(theirs.now); v.InFlight != 50 || v.Limits[0].Remaining < want || v.Limits[0].Remaining > want+0.1 {
 			t.Errorf("%+v, want %v remaining", v, want)
 		}
+	}
+}
+
+func TestFirstBurstThatIsToldLateLeavesNoDebt(t *testing.T) {
+	shared := newBench()
+	base := shared.fork()
+	var processes []*bench
+	for range 16 {
+		p := base.fork()
+		p.admit(Size{})
+		p.admit(Size{})
+		processes = append(processes, p)
+	}
+	for i, p := range processes { // Each has its replies, and only then tells of its attempts.
+		shared.pass(20 * time.Millisecond)
+		p.now = shared.now
+		for j := range 2 {
+			p.settle(0, Result{Status: 200, Readings: []Reading{{Limit: 1200, Remaining: float64((7*i + j) % 32), Window: time.Minute}}})
+		}
+		shared.Merge(&base.Record, &p.Record, shared.now)
+	}
+	if _, v := shared.admit(Size{}); v.Wait > 100*time.Millisecond {
+		t.Errorf("the next call waits %v", v.Wait)
+	}
+}
+
+func TestFirstReadingAllowsForAttemptsThatOnlySeatsShow(t *testing.T) {
+	b := newBench()
+	b.admit(Size{})
+	b.Attend(&Presence{Process: 2, InFlight: 29}, b.now)
+	b.settle(0, Result{Status: 200, Readings: []Reading{{Limit: 1200, Remaining: 31, Window: time.Minute}}})
+	if n, _ := b.drain(Size{}); n > 2 {
+		t.Errorf("%d more calls left", n)
 	}
 }
 

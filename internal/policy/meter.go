@@ -138,7 +138,9 @@ func (m *meter) read(r *Reading, t *Ticket, rec *Record, now Instant) {
 	// taken up to all that it left.
 	doubt := t.near[m.unit]
 	if t.blind { // Its burst was unpaced, and each attempt may have had to connect.
-		doubt = max(doubt, float64(t.others)*t.cost[m.unit])
+		// Seats show the attempts that other processes have yet to tell of.
+		untold := int(rec.line.total().inFlight) - int(rec.sent-min(t.seq, rec.sent)) - 1
+		doubt = max(doubt, float64(max(t.others, untold))*t.cost[m.unit])
 	}
 	least := most - min(doubt, r.Remaining)
 	// However such a burst is counted, what was accepted of it left no debt.
@@ -156,7 +158,7 @@ func (m *meter) read(r *Reading, t *Ticket, rec *Record, now Instant) {
 		least = min(least, m.level)
 	}
 	level := clamp(m.level, least, most)
-	if !m.stepped {
+	if !m.stepped && !t.blind { // The disorder of a first burst is no guide to what follows.
 		m.learn(m.level-level, since, rec.latency)
 	}
 	m.level = level

@@ -64,7 +64,8 @@ func (r *Record) Awaited(base *Record) (facts, seats bool) {
 	// Attempts in flight keep others waiting under a cap, and tell one from a rate
 	// when a throttle comes.
 	counted := after.waiting > 0 && r.freeSlots < Off/2 || !r.answered || r.silent.wary(r, r.touched)
-	return r.meters.n > base.meters.n || r.answered && !base.answered,
+	// The first reading of a limit is no use without all that was drawn before it.
+	return r.meters.n > base.meters.n || r.answered != base.answered || !r.answered && r.sent > base.sent,
 		counted && after.inFlight != before.inFlight ||
 			after.waiting < before.waiting || after.order != before.order || after.priority > before.priority
 }
