@@ -77,7 +77,9 @@ func (r *Route) send(req *http.Request, from *served) (*http.Response, error) {
 		resp, err = c.answer(c.run())
 		c.memory.resize(0)
 	case from != nil:
-		resp, err = c.stream(from)
+		out := newBatcher(from)
+		resp, err = c.stream(out)
+		out.close()
 	default:
 		return c.streamByPipe()
 	}

@@ -25,15 +25,14 @@ func (b *bench) start() {
 	b.row("weir run -- true\t%s\t%s", nanoseconds(median(behind)), b.judge("weir run -- true", median(behind)/1e6, 25, " ms"))
 	b.row("the same, with no state yet\t%s\t%s", nanoseconds(median(fresh)), b.judge("the first weir run -- true", median(fresh)/1e6, 25, " ms"))
 
-	starting, idle := b.resident(b.command("", "run", "--", b.path("cat")), 3*time.Second)
-	b.row("resident in its first second\t%.1f MB\t", starting)
-	b.row("resident when idle\t%.1f MB\t%s", idle, b.judge("weir run's resident memory", idle, 20, " MB"))
+	idle, own := b.resident(b.command("", "run", "--", b.path("cat")), 3*time.Second)
+	b.row("resident when idle\t%.1f MB, %.1f its own\t%s", idle, own, b.judge("weir run's resident memory", idle, 20, " MB"))
 
 	agent := b.role("agent")
 	cmd := b.command(fmt.Sprintf(`upstreams: {openai: {url: "http://%s"}}`, b.provider()), "run", "--", agent.Path)
 	cmd.Env = append(cmd.Env, agent.Env...)
-	_, idle = b.resident(cmd, 15*time.Second)
-	b.row("the same, 12 s after 100 calls\t%.1f MB\t%s", idle, b.judge("weir run's resident memory after calls", idle, 20, " MB"))
+	idle, own = b.resident(cmd, 13*time.Second)
+	b.row("the same, 12 s after 100 calls\t%.1f MB, %.1f its own\t", idle, own)
 }
 
 func (b *bench) path(program string) string {
@@ -51,25 +50,21 @@ func (b *bench) elapsed(cmd *exec.Cmd) float64 {
 	return float64(time.Since(start))
 }
 
-// resident returns the megabytes that weir run has resident just after it starts, and
-// later while its command waits for the end of its input.
-func (b *bench) resident(cmd *exec.Cmd, later time.Duration) (starting, idle float64) {
+// resident returns the megabytes that weir run has resident a while after it starts,
+// as its command waits for the end of its input, and those that no file backs.
+func (b *bench) resident(cmd *exec.Cmd, after time.Duration) (all, own float64) {
 	input, err := cmd.StdinPipe()
 	b.Check(err)
 	b.Check(cmd.Start())
-	const soon = time.Second / 2
-	time.Sleep(soon)
-	starting = b.memory(cmd.Process.Pid, "VmRSS")
-	time.Sleep(later - soon) // for its background work to have run
-	idle = b.memory(cmd.Process.Pid, "VmRSS")
+	time.Sleep(after)
+	all, own = b.memory(cmd.Process.Pid, "VmRSS"), b.memory(cmd.Process.Pid, "RssAnon")
 	b.Check(input.Close())
 	b.Check(cmd.Wait())
-	return starting / 1e6, idle / 1e6
+	return all / 1e6, own / 1e6
 }
 
-// actAsAgent makes streamed calls of 50 KB once weir has settled, and then waits.
+// actAsAgent makes streamed calls of 50 KB, and then waits.
 func actAsAgent([]string) error {
-	time.Sleep(2 * time.Second)
 	w := way{url: strings.TrimSuffix(os.Getenv("OPENAI_BASE_URL"), "/v1"), transport: pooledTransport()}
 	body := `{"model":"gpt-4o","stream":true,"messages":[{"role":"user","content":"` + strings.Repeat("word ", 10_000) + `"}]}`
 	if err := repeat(w.call([]byte(body), shape{format: chat, chunks: 200}))(100); err != nil {

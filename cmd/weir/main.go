@@ -5,17 +5,11 @@ import (
 	"errors"
 	"os"
 	"strconv"
-	"time"
 
-	"github.com/weir/weir/internal/resident"
 	"github.com/weir/weir/internal/ui"
 )
 
-// settled is when a command that is still running has done with starting.
-const settled = time.Second
-
 func main() {
-	time.AfterFunc(settled, resident.Trim)
 	err := newRoot().Execute()
 	if err == nil {
 		return

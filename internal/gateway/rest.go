@@ -1,9 +1,8 @@
 package gateway
 
 import (
+	"runtime/debug"
 	"time"
-
-	"github.com/weir/weir/internal/resident"
 )
 
 // restAfter is how long a gateway goes without a call before it gives memory back.
@@ -14,7 +13,7 @@ const restAfter = 10 * time.Second
 func (g *Gateway) newRest() *time.Timer {
 	return time.AfterFunc(restAfter, func() {
 		if g.underWay.Load() == 0 {
-			resident.Trim()
+			debug.FreeOSMemory()
 		}
 	})
 }
