@@ -57,7 +57,7 @@ func (r *Record) Merge(base, mine *Record, clock Instant) {
 }
 
 func (r *Record) mergeMeter(m *meter, base, mine *Record, shift time.Duration) {
-	theirs, old := r.meters.twin(m), base.meters.twin(m)
+	theirs, old := r.meters.find(m.id()), base.meters.find(m.id())
 	lastSent := max(r.lastSent, mine.lastSent.Add(shift))
 	newReading := !m.configured && (old == nil || m.seen != old.seen)
 	switch {
@@ -83,17 +83,6 @@ func (m *meter) drawLate(drawn float64, lastSent Instant) {
 		level = max(level, min(m.level, m.refill()*m.at.Sub(lastSent).Seconds()))
 	}
 	m.level = level
-}
-
-// twin returns the meter for the same limit as m, or nil.
-func (ms *meters) twin(m *meter) *meter {
-	for i := range ms.n {
-		t := &ms.all[i]
-		if t.unit == m.unit && t.window == m.window && t.configured == m.configured && (!m.configured || t.limit == m.limit) {
-			return t
-		}
-	}
-	return nil
 }
 
 func (m *meter) shifted(by time.Duration) meter {
@@ -136,46 +125,4 @@ func (l *line) merge(base, mine *line, shift time.Duration) {
 		}
 	}
 	l.n = len(seats)
-}
-
-// Isolate makes r a copy that is cut off from the original, and that keeps to
-// its share of each limit as one of peers processes.
-func (r *Record) Isolate(peers int) {
-	r.others, r.line.n = uint32(max(peers-1, 0)), 0
-	r.silent.rate.divide(float64(peers))
-}
-
-// Rejoin carries over to r, the original, what still matters of mine, which was
-// isolated: every wait, and the lower level of each limit, so that the swarm
-// does not come back in a burst. If the original has been lost, r becomes mine.
-func (r *Record) Rejoin(mine *Record, clock Instant) {
-	if r.Unused() {
-		*r = *mine
-		r.silent.rate.divide(1 / r.share())
-		r.others = 0
-		return
-	}
-	now := r.touch(clock)
-	shift := now.Sub(mine.time(clock))
-	if mine.circuit.paused != 0 {
-		r.circuit.paused = max(r.circuit.paused, mine.circuit.paused.Add(shift))
-	}
-	for i := range mine.meters.n {
-		m := mine.meters.all[i].shifted(shift)
-		if theirs := r.meters.twin(&m); theirs == nil {
-			*r.meters.add() = m
-		} else if m.unit < InFlight {
-			theirs.advance(now)
-			theirs.level = min(theirs.level, max(m.levelAt(now), 0))
-		}
-	}
-	r.line.merge(&line{}, &mine.line, shift)
-	r.sent, r.answered = max(r.sent, mine.sent), r.answered || mine.answered
-}
-
-// share is how many processes' worth each attempt counts for.
-func (r *Record) share() float64 { return float64(r.others) + 1 }
-
-func (r *silentRate) divide(by float64) {
-	r.perSecond, r.safe, r.unsafe, r.burst = r.perSecond/by, r.safe/by, r.unsafe/by, r.burst/by
 }

@@ -36,9 +36,25 @@ type meter struct {
 	leak, margin float64
 }
 
-func (m *meter) is(unit Unit, r Rate) bool {
-	return m.configured && m.unit == unit && m.window == r.Per && m.limit == float64(r.N)
+// limitID tells one limit from another. An announced one may change its size.
+type limitID struct {
+	unit   Unit
+	window time.Duration
+	size   float64 // zero unless it is configured
 }
+
+func configured(unit Unit, r Rate) limitID { return limitID{unit, r.Per, float64(r.N)} }
+
+func (r *Reading) id() limitID { return limitID{unit: r.Unit, window: r.Window} }
+
+func (m *meter) id() limitID {
+	if m.configured {
+		return limitID{m.unit, m.window, m.limit}
+	}
+	return limitID{unit: m.unit, window: m.window}
+}
+
+func (m *meter) is(unit Unit, r Rate) bool { return m.configured && m.id() == configured(unit, r) }
 
 // binds reports whether m holds back the calls of a process with limits l.
 func (m *meter) binds(l *Limits) bool {

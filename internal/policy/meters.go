@@ -27,7 +27,7 @@ type meters struct {
 func (ms *meters) prepare(l *Limits, now Instant) {
 	ms.n = uint64(len(slices.DeleteFunc(ms.all[:ms.n], func(m meter) bool { return m.faded(now) })))
 	for unit, rate := range [...]Rate{Requests: l.Requests, Tokens: l.Tokens} {
-		if rate.N == 0 || slices.ContainsFunc(ms.all[:ms.n], func(m meter) bool { return m.is(Unit(unit), rate) }) {
+		if rate.N == 0 || ms.find(configured(Unit(unit), rate)) != nil {
 			continue
 		}
 		n := float64(rate.N)
@@ -60,7 +60,7 @@ func (ms *meters) announced(r *Reading, now Instant) *meter {
 	if r.Unit >= units || r.Remaining < 0 || !knownRefill && (!r.Stepped || r.Reset == 0) {
 		return nil
 	}
-	if m := ms.find(r); m != nil {
+	if m := ms.find(r.id()); m != nil {
 		return m
 	}
 	m := ms.add()
@@ -68,9 +68,10 @@ func (ms *meters) announced(r *Reading, now Instant) *meter {
 	return m
 }
 
-func (ms *meters) find(r *Reading) *meter {
+// find returns the meter of a limit, or nil.
+func (ms *meters) find(id limitID) *meter {
 	for i := range ms.n {
-		if m := &ms.all[i]; !m.configured && m.unit == r.Unit && m.window == r.Window {
+		if m := &ms.all[i]; m.id() == id {
 			return m
 		}
 	}
@@ -151,7 +152,7 @@ func (ms *meters) correct(t *Ticket, actual *cost) {
 func (ms *meters) explain(t *Ticket, res *Result, now Instant) bool {
 	for i := range res.Readings {
 		r := &res.Readings[i]
-		m := ms.find(r)
+		m := ms.find(r.id())
 		if m == nil || m.unit >= InFlight {
 			continue
 		}
