@@ -9,9 +9,8 @@ import (
 )
 
 const (
-	// Facts that nobody waits for are sent within these bounds: later where more
-	// processes and longer round trips would make swaps collide, so that they are
-	// on their way for one part in spacing of the time.
+	// Facts that nobody waits for are sent every spacing rounds, so that few swaps
+	// collide, but within these bounds.
 	soonestBatch, latestBatch = 50 * time.Millisecond, time.Second
 	spacing                   = 12
 	// latestPost is how long a seat waits, which sends every other heartbeat.
@@ -26,7 +25,7 @@ func (c *cell) schedule() {
 		c.factsDue.Stop()
 		return
 	}
-	// Swaps that are on their way for as long as this, in turn, do not collide.
+	// A round is the time that it takes every other process to swap in turn.
 	round := time.Duration(c.processes()-1) * c.member.rtt()
 	factsAwaited, seatsAwaited := c.awaited()
 	if factsAwaited {

@@ -18,11 +18,12 @@ const (
 	staleAfter = 3 * policy.Heartbeat
 )
 
-// writeScript stores the edition that follows from an offer, and returns it.
-// A swap writes the offer's facts, unless the last edition lacks the
-// expected stamp: then it writes nothing, and returns that. With no stamp expected
-// the last facts stay. Either way only the seats named are taken from the offer,
-// so that no process loses a swap to another's comings and goings.
+// writeScript stores the [edition] that follows from an offer, and returns it. A
+// swap writes the offer's facts, unless the last edition lacks the expected stamp:
+// then it writes nothing, and returns that. With no stamp expected, the last facts
+// stay. Either way only the seats named are taken from the offer, so that no
+// process loses a swap to another's comings and goings. An offer that mends a
+// damaged edition, or finds none, is stored whole.
 //
 // A pressing change that has lost keeps the next swap for its writer, for about
 // one round trip.
@@ -37,7 +38,7 @@ if #last >= seatsAt and expected ~= '' then
 		if keep ~= '0' and not kept then
 			redis.call('SET', KEYS[2], writer, 'PX', keep)
 		end
-		return {0, last}
+		return {'lost', last}
 	elseif kept then
 		redis.call('DEL', KEYS[2])
 	end
@@ -65,7 +66,7 @@ redis.call('EXPIRE', KEYS[1], life)
 if publishes == '1' then
 	redis.call('PUBLISH', KEYS[1], offer)
 end
-return {1, offer}`)
+return {'taken', offer}`)
 
 // swap offers Redis record, which is local or follows from it, and reports
 // whether Redis took it.
@@ -102,10 +103,10 @@ func (c *cell) write(record, sent, expected []byte, u policy.Urgency) (taken boo
 
 	c.writing = true
 	c.mu.Unlock()
-	reply, err := ask(m.link, c.name, m.timeout, func(ctx context.Context) ([]any, error) {
+	reply, err := ask(m.link, c.name, m.timeout, func(ctx context.Context) ([]string, error) {
 		return writeScript.Run(ctx, m.client, []string{c.name, sibling(c.name, "kept")},
 			recordField, []byte(offer), expected, named, idleLife.Seconds(), keep.Milliseconds(), mends, publishes,
-			seatsAt, policy.SeatSize, policy.SeatID).Slice()
+			seatsAt, policy.SeatSize, policy.SeatID).StringSlice()
 	})
 	c.mu.Lock()
 	c.writing = false
@@ -113,10 +114,10 @@ func (c *cell) write(record, sent, expected []byte, u policy.Urgency) (taken boo
 
 	if err != nil {
 		c.isolate()
-	} else if taken = reply[0] == int64(1); taken {
-		c.adopt(edition(reply[1].(string)), sent)
+	} else if taken = reply[0] == "taken"; taken {
+		c.adopt(edition(reply[1]), sent)
 	} else {
-		c.adopt(edition(reply[1].(string)), c.base.record())
+		c.adopt(edition(reply[1]), c.base.record())
 	}
 	if c.heard.number() > c.base.number() {
 		c.adopt(c.heard, c.base.record())
