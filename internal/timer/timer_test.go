@@ -21,6 +21,7 @@ func TestRunsOnceAtTheEarliestTimeAskedFor(t *testing.T) {
 		e.Stop()
 		e.Within(3 * time.Second)
 		time.Sleep(time.Minute)
+		synctest.Wait()
 		close(ran)
 
 		var got []time.Duration
