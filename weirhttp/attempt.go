@@ -52,6 +52,7 @@ func (t *target) newAttempt(ctx context.Context, turn *engine.Attempt) *attempt 
 	a := &attempt{target: t, turn: turn, idle: t.route.upstream.Timeouts.Idle}
 	a.memory.budget = &t.route.transport.memory
 	a.ctx, a.watchdog.cancel = context.WithCancelCause(ctx)
+	a.watchdog.due.Run = a.watchdog.check
 	if t.Events != nil {
 		a.watchdog.stalled = turn.Stalled
 	}

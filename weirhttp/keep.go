@@ -1,7 +1,6 @@
 package weirhttp
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -86,10 +85,8 @@ func (r *recording) storeRead(s cache.Store, body []byte) error {
 		return err
 	}
 	// Links to further pages often repeat the key, which must not reach the disk.
-	for _, secret := range t.secrets() {
-		if len(secret) >= shortestToken && (bytes.Contains(head, []byte(secret)) || bytes.Contains(text, []byte(secret))) {
-			return nil
-		}
+	if t.hasSecretIn(head, text) {
+		return nil
 	}
 	key, err := t.key()
 	if err != nil {

@@ -1,7 +1,6 @@
 package weirhttp
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -29,7 +28,7 @@ func (t *target) mirror(r *Route) (*target, error) {
 		"If-Match", "If-Modified-Since", "If-None-Match", "If-Range", "If-Unmodified-Since", "Range", "User-Agent", "X-Github-Api-Version")
 
 	m := &target{route: r, primary: t, dialect: r.dialect, req: req, body: publicBody(t.body)}
-	if r.address.origin != t.route.address.origin && t.hasSecretIn(rest, m.body) {
+	if r.address.origin != t.route.address.origin && t.hasSecretIn([]byte(rest.String()), m.body) {
 		return nil, errors.New("the request holds a credential that must not go to another origin")
 	}
 	r.authorizeTier(req, t)
@@ -61,14 +60,6 @@ func publicBody(body []byte) []byte {
 		return true
 	})
 	return body
-}
-
-// hasSecretIn reports whether a secret of t's request is also in u or body.
-func (t *target) hasSecretIn(u *url.URL, body []byte) bool {
-	text := u.String()
-	return slices.ContainsFunc(t.secrets(), func(secret string) bool {
-		return len(secret) >= shortestToken && (strings.Contains(text, secret) || bytes.Contains(body, []byte(secret)))
-	})
 }
 
 // nextRelation matches the parameters of a link to the next page.

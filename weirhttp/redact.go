@@ -1,6 +1,7 @@
 package weirhttp
 
 import (
+	"bytes"
 	"cmp"
 	"net/url"
 	"regexp"
@@ -69,6 +70,14 @@ func (t *target) secrets() (all []string) {
 	}
 	slices.SortFunc(all, func(a, b string) int { return len(b) - len(a) })
 	return all
+}
+
+// hasSecretIn reports whether a secret of t's request is also in one of texts.
+func (t *target) hasSecretIn(texts ...[]byte) bool {
+	return slices.ContainsFunc(t.secrets(), func(secret string) bool {
+		return len(secret) >= shortestToken &&
+			slices.ContainsFunc(texts, func(text []byte) bool { return bytes.Contains(text, []byte(secret)) })
+	})
 }
 
 // secretShapes matches what may be a credential whoever it belongs to: the user

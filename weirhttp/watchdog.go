@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/timer"
 )
 
 // stallRepeat is how often the engine is told again of a stall. It counts one only
@@ -30,19 +31,15 @@ type watchdog struct {
 	mu    sync.Mutex
 	since time.Time
 	limit time.Duration // zero while it is not running
-	// The timer is left to run between reads, which are many, and is moved only if
-	// it would be late. due is when it fires, and is zero if it is not set.
-	timer *time.Timer
-	due   time.Time
+	// due runs check. It is left to run between reads, which are many.
+	due timer.Earliest
 }
 
 func (w *watchdog) start(limit time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.since, w.limit = time.Now(), limit
-	if next := w.nextCheck(0); w.due.IsZero() || next.Before(w.due) {
-		w.checkAt(next)
-	}
+	w.due.Within(w.nextCheck(0))
 }
 
 func (w *watchdog) pause() {
@@ -55,9 +52,7 @@ func (w *watchdog) pause() {
 func (w *watchdog) release() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.due = (time.Time{}); w.timer != nil {
-		w.timer.Stop()
-	}
+	w.due.Stop()
 }
 
 // postpone counts the silence afresh, if the watchdog is running.
@@ -71,7 +66,6 @@ func (w *watchdog) postpone() {
 func (w *watchdog) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.due = time.Time{}
 	silent := time.Since(w.since)
 	switch {
 	case w.limit == 0:
@@ -84,23 +78,16 @@ func (w *watchdog) check() {
 	case w.stalled != nil && silent >= policy.StallAfter:
 		w.stalled()
 	}
-	w.checkAt(w.nextCheck(silent))
+	w.due.Within(w.nextCheck(silent) - silent)
 }
 
-// nextCheck returns when a silence that has lasted so long will next mean something.
-func (w *watchdog) nextCheck(silent time.Duration) time.Time {
+// nextCheck returns the length at which a silence that has lasted so long will next
+// mean something.
+func (w *watchdog) nextCheck(silent time.Duration) time.Duration {
 	if w.stalled == nil {
-		return w.since.Add(w.limit)
+		return w.limit
 	}
-	return w.since.Add(min(w.limit, max(policy.StallAfter, silent+stallRepeat)))
-}
-
-func (w *watchdog) checkAt(due time.Time) {
-	if w.due = due; w.timer == nil {
-		w.timer = time.AfterFunc(time.Until(due), w.check)
-	} else {
-		w.timer.Reset(time.Until(due))
-	}
+	return min(w.limit, max(policy.StallAfter, silent+stallRepeat))
 }
 
 // upload is a request's body that streams through. While it moves, the upstream

@@ -25,7 +25,7 @@ func (r *Record) infer(c *Call, t *Ticket, hint time.Duration, inFlight int, now
 	s := &r.silent
 	s.fade(now)
 	// Attempts sent after t may be about to be refused too, so they do not count.
-	later := r.sent - min(t.seq, r.sent)
+	later := r.sentAfter(t)
 	if t.bypassed {
 		later = 0
 	}

@@ -155,7 +155,7 @@ func (m *meter) read(r *Reading, t *Ticket, rec *Record, now Instant) {
 	doubt := t.near[m.unit]
 	if t.blind { // Its burst was unpaced, and each attempt may have had to connect.
 		// Seats show the attempts that other processes have yet to tell of.
-		untold := int(rec.line.total().inFlight) - int(rec.sent-min(t.seq, rec.sent)) - 1
+		untold := int(rec.line.total().inFlight) - int(rec.sentAfter(t)) - 1
 		doubt = max(doubt, float64(max(t.others, untold))*t.cost[m.unit])
 	}
 	least := most - min(doubt, r.Remaining)

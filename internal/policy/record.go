@@ -64,6 +64,9 @@ func (r *Record) touch(clock Instant) Instant {
 // accepted is how many attempts have been served or may yet be.
 func (r *Record) accepted() uint64 { return r.sent - r.refused }
 
+// sentAfter is how many attempts have left since t.
+func (r *Record) sentAfter(t *Ticket) uint64 { return r.sent - min(t.seq, r.sent) }
+
 // issued reports whether t can be this record's. One that outlives the state
 // it came from, and lands on a younger record, would be taken for news.
 func (r *Record) issued(t *Ticket) bool { return t.seq <= r.sent+1 }

@@ -58,7 +58,7 @@ func (r *Record) Urgency(was, base *Record, peers int) Urgency {
 
 // Awaited reports whether other processes are waiting to hear of the Lazy changes
 // from base to r: those to its facts, and those to its seats. Any others can wait
-// for a good part of a heartbeat.
+// for the next batch.
 func (r *Record) Awaited(base *Record) (facts, seats bool) {
 	before, after := base.line.total(), r.line.total()
 	// Attempts in flight keep others waiting under a cap, and tell one from a rate
