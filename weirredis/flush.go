@@ -121,7 +121,7 @@ func (l *ledger) acknowledge(fields map[string]string, registered bool) {
 		l.indexed = time.Time{}
 		l.enqueue()
 	}
-	l.learn(fields)
+	l.learn(fields, l.sent)
 }
 
 // evict deletes the keys that a trimScript returned.

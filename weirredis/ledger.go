@@ -95,7 +95,7 @@ func listedLedger(m *member, s shelf, fields map[string]string) *ledger {
 	}
 	l := newLedger(m, s, stored.Key, stored.Label)
 	l.listed = true
-	l.learn(fields)
+	l.learn(fields, l.sent)
 	return l
 }
 
@@ -106,10 +106,10 @@ func number(s string) uint64 {
 	return n
 }
 
-// learn takes in the fields of the hash, which has all that l has sent.
-func (l *ledger) learn(fields map[string]string) {
+// learn takes in the fields of the hash, whose counters hold own from this handle.
+func (l *ledger) learn(fields map[string]string, own [state.Counters]uint64) {
 	for c := range l.others {
-		l.others[c].Store(number(fields[field('c', c)]) - l.sent[c])
+		l.others[c].Store(number(fields[field('c', c)]) - own[c])
 	}
 	l.learnWords(fields)
 	if l.cell != nil {
@@ -130,7 +130,8 @@ func (l *ledger) fetch() {
 		return reply.Val(), err
 	})
 	if err == nil {
-		l.learn(fields)
+		// Nothing has been added yet, and a flush may be using sent.
+		l.learn(fields, [state.Counters]uint64{})
 	}
 	l.used.Store(int64(m.now()))
 }
