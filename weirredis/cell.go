@@ -125,12 +125,18 @@ func (c *cell) adopt(e edition, from []byte) {
 	if !bytes.Equal(c.local, d.theirs.Bytes()) {
 		c.set(d.theirs.Bytes())
 	}
-	if e.writer() != c.member.process {
-		if c.peers == nil {
-			c.peers = map[uint64]time.Time{}
-		}
-		c.peers[e.writer()] = time.Now()
+	c.meet(e)
+}
+
+// meet counts the writer of e among the peers.
+func (c *cell) meet(e edition) {
+	if e.writer() == c.member.process {
+		return
 	}
+	if c.peers == nil {
+		c.peers = map[uint64]time.Time{}
+	}
+	c.peers[e.writer()] = time.Now()
 }
 
 // processes returns how many are known to use the record.
@@ -144,6 +150,9 @@ func (c *cell) processes() int {
 func (c *cell) hear(e edition, asked bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if !asked && e.whole() { // It may be out of date already, but its writer is not.
+		c.meet(e)
+	}
 	switch {
 	case c.writing:
 		if e.number() > c.heard.number() {

@@ -124,3 +124,16 @@ func TestOnlyWhatCannotWaitIsPublished(t *testing.T) {
 		t.Errorf("something was published before the trip: %v", err)
 	}
 }
+
+func TestPeerCountsThoughItsEditionIsOutOfDate(t *testing.T) {
+	t.Parallel()
+	client := redistest.Start(t, redistest.Options{}).Client()
+	a, b := newDeaf(client, 1), newDeaf(client, 2)
+	a.hold(time.Hour)
+	late := a.cell.base
+	b.hold(2 * time.Hour)
+	c := newDeaf(client, 3)
+	if c.cell.hear(late, false); c.cell.processes() != 3 {
+		t.Errorf("it knows of %d processes", c.cell.processes())
+	}
+}
