@@ -30,8 +30,8 @@ func (w *Weir) Dependency(name string, p Policy) *Dependency {
 	if err != nil {
 		return &Dependency{name: name, invalid: fmt.Errorf("weir: dependency %q: %w", name, err)}
 	}
-	p = p.Or(policy.ForTools())
-	return &Dependency{name: name, dep: w.engine().Dependency(engine.ID{Upstream: name}, &p)}
+	resolved := p.internal().Or(policy.ForTools())
+	return &Dependency{name: name, dep: w.engine().Dependency(engine.ID{Upstream: name}, &resolved)}
 }
 
 // Do runs fn when d's circuit and limits allow, and again as its policy says.

@@ -73,11 +73,11 @@ func read(ctx context.Context, err error) engine.Reply {
 	if err == nil {
 		return engine.Reply{}
 	}
-	res := policy.Result{Outcome: Failed, Timeout: errors.Is(err, context.DeadlineExceeded)}
+	res := policy.Result{Outcome: policy.Failed, Timeout: errors.Is(err, context.DeadlineExceeded)}
 	if errors.Is(ctx.Err(), context.Canceled) {
-		res = policy.Result{Outcome: CallersFault}
+		res = policy.Result{Outcome: policy.CallersFault}
 	} else if m, ok := errors.AsType[*marked](err); ok {
-		res = policy.Result{Outcome: m.outcome, Hint: m.wait}
+		res = policy.Result{Outcome: policy.Outcome(m.outcome), Hint: m.wait}
 	}
 	return engine.Reply{Result: res}
 }

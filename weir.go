@@ -12,7 +12,6 @@ package weir
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -23,7 +22,6 @@ import (
 
 	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/home"
 	"github.com/weir/weir/internal/state"
 )
 
@@ -58,9 +56,12 @@ type Options struct {
 }
 
 // Weir is one process's membership of a swarm. It is safe for concurrent use.
-type Weir engine.Engine
+type Weir struct{ handle }
 
-func (w *Weir) engine() *engine.Engine { return (*engine.Engine)(w) }
+// handle holds the engine. The alias keeps the embedded field unexported.
+type handle = engine.Handle[Policy]
+
+func (w *Weir) engine() *engine.Engine { return engine.Of(w) }
 
 // Open joins the processes that share o.State, and resets nothing.
 //
@@ -79,7 +80,7 @@ func Open(o Options) (*Weir, error) {
 		} else if o.State == "" {
 			o.State = os.Getenv("WEIR_STATE")
 		}
-		o.Store = folder(home.Expand(o.State))
+		o.Store = folder(state.ExpandHome(o.State))
 	}
 	if err := o.Alarms.Validate(); err != nil {
 		return nil, fmt.Errorf("weir: alarms: %w", err)
@@ -88,10 +89,11 @@ func Open(o Options) (*Weir, error) {
 		o.Agent = fmt.Sprintf("%s[%d]", filepath.Base(os.Args[0]), os.Getpid())
 	}
 	shared, answers := o.Store.Join(log)
-	return (*Weir)(engine.New(engine.Options{
+	e := engine.New(engine.Options{
 		Store: shared, Cache: answers, Agent: o.Agent, Logger: log,
 		Alarms: o.Alarms, OnEvent: o.OnEvent, State: o.Store.String(),
-	})), nil
+	})
+	return &Weir{engine.NewHandle(e, Policy.internal)}, nil
 }
 
 // Store is a place where a swarm keeps what its processes share. Package
@@ -127,10 +129,3 @@ func (w *Weir) Trip(pattern string, d time.Duration) (names []string, err error)
 // their waits and learned limits. It returns the names of the dependencies and
 // holds that it matched.
 func (w *Weir) Reset(pattern string) (names []string) { return w.engine().Reset(pattern) }
-
-// Caller says whose call it is: an Agent, who takes turns with other agents
-// however many calls each has waiting, and a Priority.
-type Caller = engine.Caller
-
-// WithCaller returns a context whose calls are made on behalf of c.
-func WithCaller(ctx context.Context, c Caller) context.Context { return engine.WithCaller(ctx, c) }

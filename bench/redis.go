@@ -6,7 +6,7 @@ import (
 
 	"github.com/weir/weir/bench/internal/scope"
 	"github.com/weir/weir/internal/drill"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/redistest"
 )
 
 const (

@@ -118,7 +118,7 @@ func (c *call) run() (err error) {
 		Once:       t.upload != nil,
 		OnWait:     c.noteWait,
 	}}
-	if p := &t.route.upstream.Policy; t.kind == dialect.Count && t.route.hasFallbacks() {
+	if p := t.route.policy; t.kind == dialect.Count && t.route.hasFallbacks() {
 		// An agent that is working on a fallback must not hang on counting tokens.
 		first.Call.Waited = max(p.MaxWait-p.FallbackAfter, 0)
 	}

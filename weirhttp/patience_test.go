@@ -219,7 +219,7 @@ func TestRequestsThatWeirCannotServeAreRefusedAtOnce(t *testing.T) {
 }
 
 func TestRefuseSpeaksTheUpstreamsDialect(t *testing.T) {
-	transport, err := weirhttp.New(nil, weirhttp.Options{})
+	transport, err := weirhttp.New(openWeir(t), weirhttp.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

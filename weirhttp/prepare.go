@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/translate"
@@ -57,7 +56,7 @@ func (t *target) name() string {
 }
 
 func (t *target) dependency() *engine.Dependency {
-	p := &t.route.upstream.Policy
+	p := t.route.policy
 	if own, ok := t.route.models[t.Model]; ok {
 		p = own
 	}
@@ -92,7 +91,7 @@ func takeCaller(ctx context.Context, h http.Header) (context.Context, error) {
 			return ctx, reject(http.StatusUnprocessableEntity, codeBadHeader, "Weir-Priority: "+err.Error())
 		}
 	}
-	return weir.WithCaller(ctx, caller), nil
+	return engine.WithCaller(ctx, caller), nil
 }
 
 // prepare reads the request into t, keeping its body under l.

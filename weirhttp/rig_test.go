@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/dialect/dialecttest"
+	"github.com/weir/weir/internal/testkit/dialecttest"
 	"github.com/weir/weir/weirhttp"
 	"github.com/weir/weir/weirtest"
 )
@@ -242,4 +242,15 @@ func (r *rig) totals() (failed uint64, inFlight int) {
 		failed, inFlight = failed+d.Errors, inFlight+d.InFlight
 	}
 	return failed, inFlight
+}
+
+// openWeir returns a Weir on a state of its own, which lasts as long as the test.
+func openWeir(t *testing.T) *weir.Weir {
+	t.Helper()
+	w, err := weir.Open(weir.Options{State: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { w.Close() })
+	return w
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/internal/dialect/gemini"
 	"github.com/weir/weir/internal/dialect/openai"
 	"github.com/weir/weir/internal/dialect/plain"
+	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -17,22 +18,23 @@ import (
 type Route struct {
 	transport *Transport
 	name      string
-	upstream  *Upstream               // with its defaults filled in
-	models    map[string]*weir.Policy // the engine knows a policy by its address
-	cap       *weir.Policy            // of its FallbackLimit, if it has one
+	upstream  *Upstream // with its defaults filled in
+	policy    *policy.Policy
+	models    map[string]*policy.Policy // the engine knows a policy by its address
+	cap       *policy.Policy            // of its FallbackLimit, if it has one
 	address   address
 	dialect   dialect.Dialect
 }
 
 func newRoute(t *Transport, u Upstream) *Route {
 	u = u.WithDefaults()
-	r := &Route{transport: t, name: u.Name, upstream: &u, address: newAddress(&u)}
-	r.models = make(map[string]*weir.Policy, len(u.Models))
+	r := &Route{transport: t, name: u.Name, upstream: &u, policy: engine.PolicyFor(t.weir, u.Policy), address: newAddress(&u)}
+	r.models = make(map[string]*policy.Policy, len(u.Models))
 	for model, p := range u.Models {
-		r.models[model] = &p
+		r.models[model] = engine.PolicyFor(t.weir, p)
 	}
 	if u.FallbackLimit != (weir.Limits{}) {
-		r.cap = new(weir.Policy{Limits: u.FallbackLimit}.Or(policy.ForModels()))
+		r.cap = engine.PolicyFor(t.weir, weir.Policy{Limits: u.FallbackLimit}.Or(weir.ModelDefaults()))
 	}
 	switch u.API {
 	case OpenAI:

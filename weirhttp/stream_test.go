@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/dialect/dialecttest"
+	"github.com/weir/weir/internal/testkit/dialecttest"
 	"github.com/weir/weir/weirhttp"
 	"github.com/weir/weir/weirtest"
 )

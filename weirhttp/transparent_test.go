@@ -16,7 +16,7 @@ import (
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/weir/weir/internal/dialect/dialecttest"
+	"github.com/weir/weir/internal/testkit/dialecttest"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -183,7 +183,7 @@ func TestNonsenseOptionsAreRefusedWithoutQuotingSecrets(t *testing.T) {
 		"two upstreams":   {{Name: "groq"}, {Name: "groq"}},
 		"a way to stream": {{Name: "groq", Stream: "all"}},
 	} {
-		_, err := weirhttp.New(nil, weirhttp.Options{Upstreams: upstreams})
+		_, err := weirhttp.New(openWeir(t), weirhttp.Options{Upstreams: upstreams})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v, want %q", err, want)
 		}

@@ -23,17 +23,20 @@ import (
 	"github.com/weir/weir/internal/dialect/plain"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/fallback"
+	"github.com/weir/weir/internal/policy"
 )
 
 // Transport is an http.RoundTripper that sends each request to the upstream that
 // its URL belongs to. It is safe for concurrent use.
 type Transport struct {
+	weir     *weir.Weir
 	engine   *engine.Engine
 	base     http.RoundTripper
 	patience time.Duration
 
-	routes  []*Route // longest URL first, so that the first match is the best
-	unknown Upstream // the settings of an origin that no upstream covers
+	routes        []*Route // longest URL first, so that the first match is the best
+	unknown       Upstream // the settings of an origin that no upstream covers
+	unknownPolicy *policy.Policy
 
 	chains      fallback.Chains
 	onDegraded  func(Degradation)
@@ -49,7 +52,8 @@ func New(w *weir.Weir, o Options) (*Transport, error) {
 	if o.Patience < 0 || o.MaxQueuedBytes < 0 {
 		return nil, errors.New("weirhttp: Patience or MaxQueuedBytes is negative")
 	}
-	t := &Transport{engine: (*engine.Engine)(w), base: o.Base, patience: o.Patience, unknown: Upstream{}.WithDefaults()}
+	t := &Transport{weir: w, engine: engine.Of(w), base: o.Base, patience: o.Patience, unknown: Upstream{}.WithDefaults()}
+	t.unknownPolicy = engine.PolicyFor(w, t.unknown.Policy)
 	t.memory.limit = cmp.Or(o.MaxQueuedBytes, defaultQueuedBytes)
 	if t.base == nil {
 		t.base = newBase()
@@ -133,7 +137,7 @@ func (t *Transport) routeTo(u *url.URL) *Route {
 		}
 	}
 	_, host, _ := strings.Cut(origin, "://")
-	return &Route{transport: t, upstream: &t.unknown, name: host, address: address{shared: origin}, dialect: plain.For("", u)}
+	return &Route{transport: t, upstream: &t.unknown, policy: t.unknownPolicy, name: host, address: address{shared: origin}, dialect: plain.For("", u)}
 }
 
 // CloseIdleConnections closes the connections that no call is using.

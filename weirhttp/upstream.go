@@ -11,7 +11,6 @@ import (
 	"unicode"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/policy"
 )
 
 // API is the wire format that an upstream speaks.
@@ -121,9 +120,9 @@ func (u Upstream) WithDefaults() Upstream {
 	}
 	u.API, u.Stream = cmp.Or(u.API, HTTP), cmp.Or(u.Stream, Live)
 
-	base, timeouts := policy.ForTools(), Timeouts{FirstByte: 30 * time.Second, Idle: 30 * time.Second}
+	base, timeouts := weir.ToolDefaults(), Timeouts{FirstByte: 30 * time.Second, Idle: 30 * time.Second}
 	if u.API.IsModel() {
-		base, timeouts = policy.ForModels(), Timeouts{FirstByte: 10 * time.Minute, Idle: 5 * time.Minute}
+		base, timeouts = weir.ModelDefaults(), Timeouts{FirstByte: 10 * time.Minute, Idle: 5 * time.Minute}
 	}
 	u.Timeouts.FirstByte = cmp.Or(u.Timeouts.FirstByte, timeouts.FirstByte)
 	u.Timeouts.Idle = cmp.Or(u.Timeouts.Idle, timeouts.Idle)

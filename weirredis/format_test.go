@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/policy"
-	"github.com/weir/weir/internal/state/storetest"
+	"github.com/weir/weir/internal/testkit/storetest"
 )
 
 func TestRecordChangesOnlyWithTheVersionOfTheKeys(t *testing.T) {

@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/redistest"
 	"github.com/weir/weir/internal/state"
-	"github.com/weir/weir/internal/state/storetest"
+	"github.com/weir/weir/internal/testkit/redistest"
+	"github.com/weir/weir/internal/testkit/storetest"
 )
 
 func TestRedisThatDiesAfterAListingHangsNoChange(t *testing.T) {

@@ -8,10 +8,10 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/internal/cache"
-	"github.com/weir/weir/internal/cache/cachetest"
-	"github.com/weir/weir/internal/redistest"
 	"github.com/weir/weir/internal/state"
-	"github.com/weir/weir/internal/state/storetest"
+	"github.com/weir/weir/internal/testkit/cachetest"
+	"github.com/weir/weir/internal/testkit/redistest"
+	"github.com/weir/weir/internal/testkit/storetest"
 	"github.com/weir/weir/weirredis"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/internal/policy"
-	"github.com/weir/weir/internal/redistest"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/testkit/redistest"
 )
 
 // deaf is a process's replica of one record. It hears nothing that is published,

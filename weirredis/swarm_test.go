@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/redistest"
-	"github.com/weir/weir/internal/state/storetest"
+	"github.com/weir/weir/internal/testkit/redistest"
+	"github.com/weir/weir/internal/testkit/storetest"
 )
 
 // swarm returns n processes that share only the Redis at url.

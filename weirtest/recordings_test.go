@@ -2,13 +2,13 @@ package weirtest_test
 
 import (
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/weir/weir/internal/testkit/outside"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -26,9 +26,9 @@ func TestRecordedRequestsGetTheEventsAndHeadersOfTheRealAnswer(t *testing.T) {
 	c := limited(weirtest.Limit{N: 100}, weirtest.Limit{Unit: weirtest.Tokens, N: 1e6},
 		weirtest.Limit{Unit: weirtest.InputTokens, N: 1e6}, weirtest.Limit{Unit: weirtest.OutputTokens, N: 1e6})
 	for file, s := range map[string]sample{"anthropic-stream.json": messages, "openai-stream.json": responses} {
-		data, err := os.ReadFile(filepath.Join("..", "..", "shared", "recordings", file))
+		data, err := os.ReadFile(outside.Files(t, "recordings/"+file)[0])
 		if err != nil {
-			t.Skipf("no recordings: %v", err)
+			t.Fatal(err)
 		}
 		recorded := gjson.GetBytes(data, "0")
 		s.body = recorded.Get("request").Str

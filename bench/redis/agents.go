@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weir/weir/internal/fleet"
+	"github.com/weir/weir/internal/testkit/fleet"
 )
 
 // agents call one model through some gateways, each one call after another.

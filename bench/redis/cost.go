@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/bench/internal/scope"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/weirredis"
 )
 

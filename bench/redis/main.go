@@ -24,7 +24,7 @@ import (
 
 	"github.com/weir/weir/bench/internal/peer"
 	"github.com/weir/weir/bench/internal/scope"
-	"github.com/weir/weir/internal/fleet"
+	"github.com/weir/weir/internal/testkit/fleet"
 	"github.com/weir/weir/weirtest"
 )
 

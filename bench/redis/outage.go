@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/bench/internal/scope"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/weirtest"
 )
 

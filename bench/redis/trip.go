@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/bench/internal/scope"
-	"github.com/weir/weir/internal/fleet"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/fleet"
+	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/weirtest"
 )
 

@@ -12,7 +12,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/bench/internal/peer"
-	"github.com/weir/weir/internal/fleet"
+	"github.com/weir/weir/internal/testkit/fleet"
 )
 
 // way is a way to the provider.

@@ -26,7 +26,7 @@ func (b *bench) used(dependencies int) (_ *engine.Engine, name string) {
 		_, err := weir.Do(b.ctx, d, func(context.Context) (int, error) { return 1, nil })
 		b.Check(err)
 	}
-	return (*engine.Engine)(w), name
+	return engine.Of(w), name
 }
 
 func (b *bench) status(dependencies int) contender {

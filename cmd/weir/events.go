@@ -40,7 +40,7 @@ from them, the last thousand or so fallbacks.`,
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 
-			store, from := (*engine.Engine)(w).Store(), policy.Instant(0)
+			store, from := engine.Of(w).Store(), policy.Instant(0)
 			if last.Duration > 0 {
 				from = max(store.Now().Add(-time.Duration(last.Duration)), 0)
 			}

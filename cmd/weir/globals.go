@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
-	"github.com/weir/weir/internal/home"
+	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/ui"
 )
 
@@ -33,7 +33,7 @@ type globals struct {
 }
 
 func (g *globals) configFile() string {
-	return home.Expand(cmp.Or(g.config, os.Getenv(configVariable)))
+	return state.ExpandHome(cmp.Or(g.config, os.Getenv(configVariable)))
 }
 
 func (g *globals) loadConfig() (*config.Config, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/mcp"
@@ -84,7 +85,7 @@ func (s *standIn) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer w.Close()
-	o.Engine = (*engine.Engine)(w)
+	o.Weir = w
 
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -112,7 +113,7 @@ func (s *standIn) choose(cfg *config.Config, args []string, dash int) (string, e
 // override lays the flags that were given over the server's settings.
 func (s *standIn) override(server *mcp.Server, given func(flag string) bool) error {
 	if given("limit") {
-		server.Policy.Limits.Requests = policy.Rate(s.limit)
+		server.Policy.Limits.Requests = weir.Rate(s.limit)
 	}
 	if given("wait") {
 		server.Policy.MaxWait = max(time.Duration(s.wait), policy.NoWait)

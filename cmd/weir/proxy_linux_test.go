@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/internal/certtest"
+	"github.com/weir/weir/internal/testkit/certtest"
 )
 
 // Go never sends a loopback address to a proxy, so the upstream has a name that

@@ -134,7 +134,7 @@ func (r *runner) run(args []string) (child.Ending, error) {
 		gateway.Answers(context.Background(), outer) // so that it does not warn of never being called
 	}
 
-	e := (*engine.Engine)(w)
+	e := engine.Of(w)
 	out.Lend(e.Waits)
 	ending, err := child.Run(args, env)
 	out.Reclaim()

@@ -160,7 +160,7 @@ func (s *service) reload(w *weir.Weir) error {
 	if err := s.gateway.Reload(options); err != nil {
 		return err
 	}
-	(*engine.Engine)(w).SetAlarms(s.globals.alarms)
+	engine.Of(w).SetAlarms(s.globals.alarms)
 	return nil
 }
 

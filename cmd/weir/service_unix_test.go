@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weir/weir/internal/certtest"
+	"github.com/weir/weir/internal/testkit/certtest"
 )
 
 const (

@@ -10,13 +10,15 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/home"
+	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/weirredis"
 )
 
 // stateName returns the folder or URL of the state. Empty means the default
 // folder. It may hold a password, so it belongs in no message.
-func (g *globals) stateName() string { return home.Expand(cmp.Or(g.state, os.Getenv(stateVariable))) }
+func (g *globals) stateName() string {
+	return state.ExpandHome(cmp.Or(g.state, os.Getenv(stateVariable)))
+}
 
 // isURL also catches a mistyped URL and a bare host:port. Either would otherwise
 // become the name of a folder, password and all.

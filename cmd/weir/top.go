@@ -34,7 +34,7 @@ Into a pipe, it prints the last hour's status once.`,
 			}
 			defer w.Close()
 			if live {
-				return top.Run(cmd.Context(), (*engine.Engine)(w), out)
+				return top.Run(cmd.Context(), engine.Of(w), out)
 			}
 			st := w.StatusSince(time.Hour)
 			_, err = io.WriteString(out, ui.ScreenOf(out).Status(st, st.Time))

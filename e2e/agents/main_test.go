@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/e2e/harness"
-	"github.com/weir/weir/internal/isolate"
+	"github.com/weir/weir/internal/testkit/isolate"
 )
 
 // isolated marks the copy of the test binary that runs inside the namespace.

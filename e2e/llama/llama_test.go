@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/e2e/harness"
+	"github.com/weir/weir/internal/testkit/outside"
 	"github.com/weir/weir/weirhttp"
 	"github.com/weir/weir/weirtest"
 )
@@ -20,10 +21,7 @@ import (
 // startServer returns the URL of a llama-server that is ready.
 func startServer(t *testing.T) string {
 	t.Helper()
-	model := harness.Path("../../shared/reference/tiny-model.gguf")
-	if _, err := os.Stat(model); err != nil {
-		t.Skip("no model in ../shared/reference")
-	}
+	model := outside.Files(t, "reference/tiny-model.gguf")[0]
 	program := harness.Need(t, "llama-server")
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	harness.Check(t, err)

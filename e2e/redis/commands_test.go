@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/weir/weir/e2e/harness"
-	"github.com/weir/weir/internal/certtest"
 	"github.com/weir/weir/internal/drill"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/certtest"
+	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/weirtest"
 )
 

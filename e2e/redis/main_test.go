@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/e2e/harness"
-	"github.com/weir/weir/internal/fleet"
+	"github.com/weir/weir/internal/testkit/fleet"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/e2e/harness"
-	"github.com/weir/weir/internal/fleet"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/fleet"
+	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/weirtest"
 )
 

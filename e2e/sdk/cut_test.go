@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/e2e/harness"
+	"github.com/weir/weir/internal/testkit/outside"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -41,11 +42,7 @@ var streamKinds = []struct {
 
 func recordedCuts(t *testing.T) (cuts []cut) {
 	t.Helper()
-	files, _ := filepath.Glob(harness.Path("../../shared/recordings/*.json"))
-	if len(files) == 0 {
-		t.Skip("there are no recordings in ../shared/recordings")
-	}
-	for _, file := range files {
+	for _, file := range outside.Files(t, "recordings/*.json") {
 		var exchanges []struct {
 			URL, Body string
 			Headers   map[string]string

@@ -17,7 +17,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/e2e/harness"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/weirtest"
 )
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/cache"
-	"github.com/weir/weir/internal/cache/cachetest"
+	"github.com/weir/weir/internal/testkit/cachetest"
 )
 
 func TestFiles(t *testing.T) {

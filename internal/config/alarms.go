@@ -9,14 +9,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/watch"
 )
 
 func alarmKeys(a *watch.Alarms) section {
 	return section{
 		{"open_for", bind(&a.OpenFor, durations("a duration above 0", "it like 3m, or off for no alarm",
-			func(d time.Duration) bool { return d > policy.NoWait }))},
+			func(d time.Duration) bool { return d > weir.NoWait }))},
 		{"trips", bind(&a.Trips, threshold())},
 		{"error_rate", bind(&a.ErrorRate, ratio())},
 		{"fallback_rate", bind(&a.FallbackRate, ratio())},

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/watch"
 )
 
@@ -18,12 +18,12 @@ func TestAlarmsAreReadAndShownWithoutSecrets(t *testing.T) {
   command: [page-me, --token=hush, 7]
 `)
 	equal(t, "alarms", c.Alarms, watch.Alarms{
-		OpenFor: 90 * time.Second, Trips: policy.Off, ErrorRate: 0.1,
+		OpenFor: 90 * time.Second, Trips: weir.Off, ErrorRate: 0.1,
 		Webhook: "https://me:hush@hooks.example/services/hush/?t=hush", Command: []string{"page-me", "--token=hush", "7"},
 	})
 	shown := parse(t, written(t, c)).Alarms
 	equal(t, "as shown", shown, watch.Alarms{
-		OpenFor: 90 * time.Second, Trips: policy.Off, ErrorRate: 0.1, FallbackRate: 0.25,
+		OpenFor: 90 * time.Second, Trips: weir.Off, ErrorRate: 0.1, FallbackRate: 0.25,
 		Webhook: "https://hooks.example/REDACTED", Command: []string{"page-me", "REDACTED"},
 	})
 }

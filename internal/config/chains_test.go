@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -48,7 +48,7 @@ func TestChainsAndTheirSettingsAreReadAndPrinted(t *testing.T) {
 	})
 	ollama, rates := find(t, c, "ollama"), find(t, c, "rates")
 	equal(t, "capacity", ollama.Capacities["qwen3"], weirhttp.Capacity{Context: 32000, MaxOutput: 4096, NoImages: true})
-	equal(t, "cap", ollama.FallbackLimit.Tokens, policy.Rate{N: 5e6, Per: 24 * time.Hour})
+	equal(t, "cap", ollama.FallbackLimit.Tokens, weir.Rate{N: 5e6, Per: 24 * time.Hour})
 	equal(t, "times", []time.Duration{rates.StaleFor, rates.Policy.FallbackAfter, ollama.Models["qwen3"].FallbackAfter},
 		[]time.Duration{time.Hour, 2 * time.Second, time.Second})
 	equal(t, "the tier's key", find(t, c, "anthropic").FallbackKey, "secret")

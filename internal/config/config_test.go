@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -81,24 +81,24 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	got.Models, got.Capacities = nil, nil
 	equal(t, "upstream", got, weirhttp.Upstream{
 		Name: "mine", URL: "https://llm.example/v1", API: weirhttp.Anthropic, Key: "secret", Stream: weirhttp.Whole,
-		StaleFor: time.Hour, FallbackLimit: policy.Limits{Requests: policy.Rate{N: 1, Per: time.Second}},
+		StaleFor: time.Hour, FallbackLimit: weir.Limits{Requests: weir.Rate{N: 1, Per: time.Second}},
 		Timeouts: weirhttp.Timeouts{FirstByte: 20 * time.Second, Idle: 40 * time.Second},
-		Policy: policy.Policy{
-			Limits: policy.Limits{
-				Requests: policy.Rate{N: 500, Per: time.Minute}, Tokens: policy.Rate{N: 30000, Per: time.Minute}, Concurrency: 8,
+		Policy: weir.Policy{
+			Limits: weir.Limits{
+				Requests: weir.Rate{N: 500, Per: time.Minute}, Tokens: weir.Rate{N: 30000, Per: time.Minute}, Concurrency: 8,
 			},
-			Retry: policy.Retry{
+			Retry: weir.Retry{
 				Attempts: 3, Base: 250 * time.Millisecond, Jitter: 0.1,
-				On: policy.Match{Statuses: []int{429}, Outcomes: []policy.Outcome{policy.Unavailable}, Timeout: true},
+				On: weir.Match{Statuses: []int{429}, Outcomes: []weir.Outcome{weir.Unavailable}, Timeout: true},
 			},
-			Breaker: policy.Breaker{
+			Breaker: weir.Breaker{
 				Failures: 7, Throttles: 4, Ratio: 0.25, Window: 90 * time.Second,
 				Cooldown: 2 * time.Second, MaxCooldown: time.Minute, Probes: 2,
 			},
-			WhenOpen: policy.Fail, MaxWait: 2 * time.Minute, FallbackAfter: 10 * time.Second,
+			WhenOpen: weir.Fail, MaxWait: 2 * time.Minute, FallbackAfter: 10 * time.Second,
 		},
 	})
-	equal(t, "the model's own limit", model.Limits.Tokens, policy.Rate{N: 5_000_000, Per: 24 * time.Hour})
+	equal(t, "the model's own limit", model.Limits.Tokens, weir.Rate{N: 5_000_000, Per: 24 * time.Hour})
 	equal(t, "the model's inherited limit", model.Limits.Requests, got.Policy.Limits.Requests)
 	equal(t, "the model's statuses", len(model.Breaker.On.Statuses), 101)
 }
@@ -116,16 +116,16 @@ const zeroAndOff = `upstreams:
 
 func TestZeroAndOffDoNotMeanTheDefault(t *testing.T) {
 	u := find(t, parse(t, zeroAndOff), "openai")
-	equal(t, "retry", u.Policy.Retry, policy.Retry{Attempts: policy.Off, Base: policy.NoWait, Jitter: policy.NoJitter})
-	equal(t, "breaker", u.Policy.Breaker, policy.Breaker{
-		Failures: policy.Off, Throttles: policy.Off, Ratio: policy.Off,
-		Window: time.Minute, Cooldown: policy.NoWait, MaxCooldown: policy.Forever, Probes: 1,
+	equal(t, "retry", u.Policy.Retry, weir.Retry{Attempts: weir.Off, Base: weir.NoWait, Jitter: weir.NoJitter})
+	equal(t, "breaker", u.Policy.Breaker, weir.Breaker{
+		Failures: weir.Off, Throttles: weir.Off, Ratio: weir.Off,
+		Window: time.Minute, Cooldown: weir.NoWait, MaxCooldown: weir.Forever, Probes: 1,
 	})
-	equal(t, "max_wait", u.Policy.MaxWait, policy.NoWait)
-	equal(t, "timeouts", u.Timeouts, weirhttp.Timeouts{FirstByte: policy.Forever, Idle: policy.Forever})
+	equal(t, "max_wait", u.Policy.MaxWait, weir.NoWait)
+	equal(t, "timeouts", u.Timeouts, weirhttp.Timeouts{FirstByte: weir.Forever, Idle: weir.Forever})
 	free := u.Models["free"]
-	equal(t, "a model's caps", []int{free.Limits.Requests.N, free.Limits.Concurrency}, []int{policy.Off, policy.Off})
-	equal(t, "a model's max_wait", free.MaxWait, policy.Forever)
+	equal(t, "a model's caps", []int{free.Limits.Requests.N, free.Limits.Concurrency}, []int{weir.Off, weir.Off})
+	equal(t, "a model's max_wait", free.MaxWait, weir.Forever)
 }
 
 func TestWhatIsWrittenLoadsAgain(t *testing.T) {
@@ -162,7 +162,7 @@ func TestEmptyFileMeansTheDefaults(t *testing.T) {
 	for _, yaml := range []string{"", "\n", "# nothing\n", "---\n", "\ufeff", "upstreams:\n", "upstreams:\n  openai:\n"} {
 		c := parse(t, yaml)
 		equal(t, yaml, len(c.Upstreams()), len(weirhttp.Builtins()))
-		equal(t, yaml, find(t, c, "openai").Policy, policy.ForModels())
+		equal(t, yaml, find(t, c, "openai").Policy, weir.ModelDefaults())
 	}
 }
 
@@ -218,7 +218,7 @@ func TestFlagsBeatTheFileAndTheFileBeatsDefaults(t *testing.T) {
 	c.SetDefaultMaxWait(time.Hour)
 	equal(t, "with a default", waits(c), []time.Duration{time.Minute, 2 * time.Minute, time.Hour, 30 * time.Second})
 	c.SetMaxWait(0)
-	equal(t, "with a flag", waits(c), []time.Duration{policy.NoWait, policy.NoWait, policy.NoWait, policy.NoWait})
+	equal(t, "with a flag", waits(c), []time.Duration{weir.NoWait, weir.NoWait, weir.NoWait, weir.NoWait})
 
 	equal(t, "SetStream", c.SetStream("whole"), nil)
 	equal(t, "stream", find(t, c, "groq").Stream, weirhttp.Whole)

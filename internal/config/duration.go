@@ -7,7 +7,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/words"
 )
 
@@ -49,7 +49,7 @@ func parseDuration(s string) (time.Duration, bool) {
 		total += n * float64(unit)
 		rest = strings.TrimSpace(rest)
 	}
-	return time.Duration(min(math.Round(total), float64(policy.Forever))), s != ""
+	return time.Duration(min(math.Round(total), float64(weir.Forever))), s != ""
 }
 
 // timeUnit returns the length of the unit with that name, or zero.
@@ -79,16 +79,16 @@ func timeUnit(name string) time.Duration {
 func parseBound(s string) (time.Duration, bool) {
 	switch strings.ToLower(s) {
 	case off, "forever", "unlimited":
-		return policy.Forever, true
+		return weir.Forever, true
 	}
 	return parseDuration(s)
 }
 
 func formatDuration(d time.Duration) string {
 	switch {
-	case d <= policy.NoWait:
+	case d <= weir.NoWait:
 		return "0"
-	case d >= policy.Forever:
+	case d >= weir.Forever:
 		return off
 	}
 	return words.ExactDuration(d)
@@ -99,7 +99,7 @@ func formatDuration(d time.Duration) string {
 func durations(kind, advice string, valid func(time.Duration) bool) form[time.Duration] {
 	return form[time.Duration]{format: formatDuration, parse: func(s string) (time.Duration, error) {
 		if d, ok := parseBound(s); ok && valid(d) {
-			return max(d, policy.NoWait), nil
+			return max(d, weir.NoWait), nil
 		}
 		return 0, notA(s, kind, advice)
 	}}
@@ -110,15 +110,15 @@ func bound() form[time.Duration] {
 }
 
 func delay() form[time.Duration] {
-	return durations("a duration", "it like 500ms or 30s", func(d time.Duration) bool { return d < policy.Forever })
+	return durations("a duration", "it like 500ms or 30s", func(d time.Duration) bool { return d < weir.Forever })
 }
 
 func timeout() form[time.Duration] {
 	return durations("a duration above 0", "it like 30s or 10m, or off for no timeout",
-		func(d time.Duration) bool { return d > policy.NoWait })
+		func(d time.Duration) bool { return d > weir.NoWait })
 }
 
 func window() form[time.Duration] {
 	return durations("a duration above 0", "it like 60s or 5m",
-		func(d time.Duration) bool { return d > policy.NoWait && d < policy.Forever })
+		func(d time.Duration) bool { return d > weir.NoWait && d < weir.Forever })
 }

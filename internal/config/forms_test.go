@@ -4,11 +4,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir"
 )
 
 func TestRatesAreReadAsPeopleTypeThem(t *testing.T) {
-	for want, forms := range map[policy.Rate][]string{
+	for want, forms := range map[weir.Rate][]string{
 		{N: 500, Per: time.Minute}:          {"500/min", "500 / minute", "500/m", "500 per minute", "500/Min", "500/60s", "0.5k/min"},
 		{N: 30000, Per: time.Minute}:        {"30k/min", "30K/min", "30 k/min", "30,000/min", "30_000/min", "30 000/min"},
 		{N: 1100, Per: time.Hour}:           {"1.1k/hour", "1100/h"},
@@ -41,7 +41,7 @@ func TestDurationsAreReadAsPeopleTypeThem(t *testing.T) {
 		500 * time.Millisecond: {"500ms", "0.5s", ".5 sec"},
 		90 * time.Second:       {"90s", " 90 S ", "1m30s", "1 min 30 sec", "1.5 minutes"},
 		24 * time.Hour:         {"1d", "1 day", "24h"},
-		policy.Forever:         {"off", "forever", "99999999999 days"},
+		weir.Forever:           {"off", "forever", "99999999999 days"},
 	} {
 		for _, form := range forms {
 			var got Duration

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
-	"github.com/weir/weir/internal/reserved"
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -60,7 +60,7 @@ func timeoutKeys(firstByte, idle *time.Duration) section {
 	return section{{"first_byte", bind(firstByte, timeout())}, {"idle", bind(idle, timeout())}}
 }
 
-func limitKeys(l *policy.Limits) section {
+func limitKeys(l *weir.Limits) section {
 	return section{
 		{"requests", bind(&l.Requests, rates())},
 		{"tokens", bind(&l.Tokens, rates())},
@@ -86,7 +86,7 @@ func lack() form[bool] {
 	}
 }
 
-func policyKeys(p *policy.Policy) section {
+func policyKeys(p *weir.Policy) section {
 	r, b := &p.Retry, &p.Breaker
 	return section{
 		{"limits", limitKeys(&p.Limits)},
@@ -99,14 +99,14 @@ func policyKeys(p *policy.Policy) section {
 		{"breaker", then{section{
 			{"on", match{&b.On}},
 			{"failures", bind(&b.Failures, threshold())},
-			{"throttles", only{bind(&b.Throttles, threshold()), func() error { return besideOn(b, b.Throttles == policy.Off) }}},
-			{"ratio", only{bind(&b.Ratio, ratio()), func() error { return besideOn(b, b.Ratio == policy.Off) }}},
+			{"throttles", only{bind(&b.Throttles, threshold()), func() error { return besideOn(b, b.Throttles == weir.Off) }}},
+			{"ratio", only{bind(&b.Ratio, ratio()), func() error { return besideOn(b, b.Ratio == weir.Off) }}},
 			{"window", bind(&b.Window, window())},
 			{"cooldown", bind(&b.Cooldown, delay())},
 			{"max_cooldown", bind(&b.MaxCooldown, bound())},
 			{"probes", bind(&b.Probes, probes())},
 		}, func() error { return checkCooldowns(b) }}},
-		{"when_open", bind(&p.WhenOpen, oneOf("a choice", policy.Wait, policy.Fail))},
+		{"when_open", bind(&p.WhenOpen, oneOf("a choice", weir.Wait, weir.Fail))},
 		{"max_wait", bind(&p.MaxWait, bound())},
 		{"fallback_after", bind(&p.FallbackAfter, bound())},
 	}
@@ -121,7 +121,7 @@ func (u *upstream) modelSchema(model string) setting {
 			return errors.New("a model's name is matched exactly; write it as requests do, without *")
 		}
 		if u.Models == nil {
-			u.Models, u.Capacities = map[string]policy.Policy{}, map[string]weirhttp.Capacity{}
+			u.Models, u.Capacities = map[string]weir.Policy{}, map[string]weirhttp.Capacity{}
 		}
 		u.Models[model], u.Capacities[model] = p, capacity
 		return nil
@@ -151,7 +151,7 @@ func (u *upstream) forModels() error {
 }
 
 func (u *upstream) check() error {
-	if err := reserved.Check(u.Name); err != nil {
+	if err := fallback.CheckUpstreamName(u.Name); err != nil {
 		return err
 	}
 	if u.API == mcpAPI {
@@ -173,14 +173,14 @@ func (u *upstream) check() error {
 	return errors.New("is not built in, so it needs a url like https://api.example.com")
 }
 
-func besideOn(b *policy.Breaker, off bool) error {
+func besideOn(b *weir.Breaker, off bool) error {
 	if b.On.IsZero() || off {
 		return nil
 	}
 	return errors.New("has no effect beside breaker.on, which counts only failures within window; remove one of them")
 }
 
-func checkCooldowns(b *policy.Breaker) error {
+func checkCooldowns(b *weir.Breaker) error {
 	if b.MaxCooldown == 0 || b.Cooldown <= b.MaxCooldown {
 		return nil
 	}

@@ -6,11 +6,12 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/policy"
 )
 
 // match is a list of statuses, outcomes and the word timeout.
-type match struct{ field *policy.Match }
+type match struct{ field *weir.Match }
 
 func (m match) read(p place) {
 	list := items(p.value)
@@ -43,7 +44,7 @@ func (m match) add(word string) error {
 	words := []string{"a status like 429 or 5xx", "timeout"}
 	for outcome := policy.OK + 1; outcome < policy.Outcomes; outcome++ {
 		if name == outcome.String() {
-			m.field.Outcomes = append(m.field.Outcomes, outcome)
+			m.field.Outcomes = append(m.field.Outcomes, weir.Outcome(outcome))
 			return nil
 		}
 		words = append(words, outcome.String())

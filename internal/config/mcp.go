@@ -13,9 +13,9 @@ import (
 	"sync"
 	"unicode"
 
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/internal/mcp"
-	"github.com/weir/weir/internal/policy"
-	"github.com/weir/weir/internal/reserved"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -23,7 +23,7 @@ import (
 const mcpAPI weirhttp.API = "mcp"
 
 // Rate is a flag that reads a rate as the file does.
-type Rate policy.Rate
+type Rate weir.Rate
 
 // Set implements pflag.Value.
 func (r *Rate) Set(s string) error {
@@ -36,7 +36,7 @@ func (r *Rate) String() string {
 	if *r == (Rate{}) {
 		return ""
 	}
-	return formatRate(policy.Rate(*r))
+	return formatRate(weir.Rate(*r))
 }
 
 // Type implements pflag.Value.
@@ -82,10 +82,10 @@ func (c *Config) AddMCPURL(name, rawURL string) (string, error) {
 // server with a name like the one derived.
 func (c *Config) addMCP(chosen, derived string) (*upstream, error) {
 	if chosen == "" {
-		for chosen = derived; c.find(chosen) != nil || reserved.Is(chosen); {
+		for chosen = derived; c.find(chosen) != nil || fallback.IsReserved(chosen); {
 			chosen += "-mcp"
 		}
-	} else if err := reserved.Check(chosen); err != nil {
+	} else if err := fallback.CheckUpstreamName(chosen); err != nil {
 		return nil, err
 	}
 	if u := c.find(chosen); u != nil && u.API != mcpAPI {

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/mcp"
-	"github.com/weir/weir/internal/policy"
 )
 
 const servers = `upstreams:
@@ -44,12 +44,12 @@ func TestMCPKeysReachTheirFields(t *testing.T) {
 	equal(t, "command", s.Command, []string{"npx", "-y", "some-search", "--key", "hunter2", "eu"})
 	equal(t, "dir", s.Dir, "eu/work")
 	equal(t, "env", s.Env, map[string]string{"KEY": "one", "OTHER": "hunter2"})
-	equal(t, "limit", s.Policy.Limits.Requests, policy.Rate{N: 1, Per: time.Second})
-	equal(t, "a default", s.Policy.WhenOpen, policy.Fail)
+	equal(t, "limit", s.Policy.Limits.Requests, weir.Rate{N: 1, Per: time.Second})
+	equal(t, "a default", s.Policy.WhenOpen, weir.Fail)
 	equal(t, "pattern", s.Errors.Throttled[0].MatchString("Slow Down"), true)
 	equal(t, "no patterns, and not the built-in", s.Errors.Unavailable != nil, true)
 	equal(t, "tool", s.Tools["find"], mcp.Tool{
-		Effect: mcp.ReadOnly, Timeouts: mcp.Timeouts{FirstByte: 2 * time.Minute}, Limits: policy.Limits{Concurrency: 1},
+		Effect: mcp.ReadOnly, Timeouts: mcp.Timeouts{FirstByte: 2 * time.Minute}, Limits: weir.Limits{Concurrency: 1},
 	})
 
 	spare := tiers("find")[0].Server

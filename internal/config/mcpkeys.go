@@ -11,8 +11,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/mcp"
-	"github.com/weir/weir/internal/policy"
 )
 
 // mcpKeys returns the keys that only an MCP server has.
@@ -87,8 +87,8 @@ func (u *upstream) checkMCP() error {
 	return checkNoTokens(u.Policy.Limits, u.FallbackLimit)
 }
 
-func checkNoTokens(limits ...policy.Limits) error {
-	if slices.ContainsFunc(limits, func(l policy.Limits) bool { return l.Tokens != policy.Rate{} }) {
+func checkNoTokens(limits ...weir.Limits) error {
+	if slices.ContainsFunc(limits, func(l weir.Limits) bool { return l.Tokens != weir.Rate{} }) {
 		return errors.New("a tool uses no tokens; limit its requests or concurrency")
 	}
 	return nil

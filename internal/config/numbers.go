@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/words"
 )
@@ -55,13 +56,13 @@ func counts(most int, kind, advice string) form[int] {
 }
 
 func threshold() form[int] {
-	return orEndless(counts(policy.Off, "a count of 1 or more", "it like 5, or off"), off, isOff)
+	return orEndless(counts(weir.Off, "a count of 1 or more", "it like 5, or off"), off, isOff)
 }
 
 // attempts does not take off, which reads as "no retries" as well as "no bound".
 func attempts() form[int] {
 	const unlimited = "unlimited"
-	finite := counts(policy.Off, "a number of attempts", "it like 5, or 1 for no retries, or unlimited")
+	finite := counts(weir.Off, "a number of attempts", "it like 5, or 1 for no retries, or unlimited")
 	return orEndless(finite, unlimited, func(s string) bool { return strings.EqualFold(s, unlimited) })
 }
 
@@ -69,20 +70,20 @@ func probes() form[int] {
 	return counts(policy.MaxProbes, "a number of canaries", fmt.Sprint("one from 1 to ", policy.MaxProbes))
 }
 
-func tokens() form[int] { return counts(policy.Off, "a number of tokens", "it like 8192 or 128k") }
+func tokens() form[int] { return counts(weir.Off, "a number of tokens", "it like 8192 or 128k") }
 
-// orEndless adds policy.Off to a form. It is written as word, and read from any
+// orEndless adds weir.Off to a form. It is written as word, and read from any
 // text that means it.
 func orEndless(finite form[int], word string, means func(string) bool) form[int] {
 	return form[int]{
 		parse: func(s string) (int, error) {
 			if means(s) {
-				return policy.Off, nil
+				return weir.Off, nil
 			}
 			return finite.parse(s)
 		},
 		format: func(n int) string {
-			if n == policy.Off {
+			if n == weir.Off {
 				return word
 			}
 			return finite.format(n)
@@ -100,7 +101,7 @@ func parseShare(s string) (float64, bool) {
 }
 
 func formatShare(share float64) string {
-	if share == policy.Off || share == policy.NoJitter {
+	if share == weir.Off || share == weir.NoJitter {
 		return off
 	}
 	return strconv.FormatFloat(share, 'f', -1, 64)
@@ -109,7 +110,7 @@ func formatShare(share float64) string {
 func jitter() form[float64] {
 	return form[float64]{format: formatShare, parse: func(s string) (float64, error) {
 		if share, ok := parseShare(s); ok || isOff(s) {
-			return max(share, policy.NoJitter), nil
+			return max(share, weir.NoJitter), nil
 		}
 		return 0, notA(s, "a share from 0 to 1", "it like 0.3 or 30%, or off")
 	}}
@@ -118,7 +119,7 @@ func jitter() form[float64] {
 func ratio() form[float64] {
 	return form[float64]{format: formatShare, parse: func(s string) (float64, error) {
 		if isOff(s) {
-			return policy.Off, nil
+			return weir.Off, nil
 		}
 		if share, ok := parseShare(s); ok && share > 0 {
 			return share, nil
@@ -127,12 +128,12 @@ func ratio() form[float64] {
 	}}
 }
 
-func rates() form[policy.Rate] { return form[policy.Rate]{parseRate, formatRate} }
+func rates() form[weir.Rate] { return form[weir.Rate]{parseRate, formatRate} }
 
-func parseRate(s string) (policy.Rate, error) {
+func parseRate(s string) (weir.Rate, error) {
 	if isOff(s) {
 		// The zero Rate would let a model inherit its upstream's.
-		return policy.Rate{N: policy.Off, Per: time.Second}, nil
+		return weir.Rate{N: weir.Off, Per: time.Second}, nil
 	}
 	count, period, _ := strings.Cut(strings.Replace(strings.ToLower(s), " per ", "/", 1), "/")
 	if period = strings.TrimSpace(period); strings.IndexAny(period, digits+".") != 0 {
@@ -142,20 +143,20 @@ func parseRate(s string) (policy.Rate, error) {
 	per, isPeriod := parseDuration(period)
 	switch {
 	case !isAmount || !isPeriod || per == 0:
-		return policy.Rate{}, notA(s, "a rate", "it like 500/min or 10/s")
+		return weir.Rate{}, notA(s, "a rate", "it like 500/min or 10/s")
 	case n == 0:
-		return policy.Rate{}, fmt.Errorf("%q would let no call through; write off for no cap, or use weir trip", s)
-	case n >= policy.Off:
-		return policy.Rate{}, fmt.Errorf("%q is more than 2B; write it for a shorter period", s)
+		return weir.Rate{}, fmt.Errorf("%q would let no call through; write off for no cap, or use weir trip", s)
+	case n >= weir.Off:
+		return weir.Rate{}, fmt.Errorf("%q is more than 2B; write it for a shorter period", s)
 	}
 	// A bucket holds whole calls, so 0.5/s is kept as 1/2s.
 	whole := math.Ceil(n)
-	stretched := min(math.Round(float64(per)*(whole/n)), float64(policy.Forever))
-	return policy.Rate{N: int(whole), Per: time.Duration(stretched)}, nil
+	stretched := min(math.Round(float64(per)*(whole/n)), float64(weir.Forever))
+	return weir.Rate{N: int(whole), Per: time.Duration(stretched)}, nil
 }
 
-func formatRate(r policy.Rate) string {
-	if r.N == policy.Off {
+func formatRate(r weir.Rate) string {
+	if r.N == weir.Off {
 		return off
 	}
 	return strconv.Itoa(r.N) + "/" + words.Period(r.Per)

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -39,7 +39,7 @@ func origin(rawURL string) string {
 // says. Zero means that no call waits.
 func (c *Config) SetMaxWait(d time.Duration) {
 	for _, u := range c.upstreams {
-		u.Policy.MaxWait = max(d, policy.NoWait)
+		u.Policy.MaxWait = max(d, weir.NoWait)
 		for model, p := range u.Models {
 			p.MaxWait = u.Policy.MaxWait
 			u.Models[model] = p

@@ -9,11 +9,11 @@ import (
 
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/anthropic"
-	"github.com/weir/weir/internal/dialect/dialecttest"
 	"github.com/weir/weir/internal/dialect/gemini"
 	"github.com/weir/weir/internal/dialect/openai"
 	"github.com/weir/weir/internal/dialect/plain"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/testkit/dialecttest"
 )
 
 const geminiStream = "/v1beta/models/g:streamGenerateContent?alt=sse"

@@ -8,11 +8,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/dialecttest"
 	"github.com/weir/weir/internal/dialect/fault"
 	"github.com/weir/weir/internal/dialect/limit"
 	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/testkit/dialecttest"
 )
 
 var streamPaths = []string{"/v1/chat/completions", "/v1/responses", "/v1/messages", geminiStream, "/api/chat"}

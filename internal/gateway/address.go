@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/reserved"
+	"github.com/weir/weir/internal/fallback"
 )
 
 // Address is all that a caller needs to use a gateway.
@@ -59,7 +59,7 @@ func (o *Options) URL(addr net.Addr) string {
 func Answers(ctx context.Context, gatewayURL string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, gatewayURL+"/"+reserved.Health, nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, gatewayURL+"/"+fallback.HealthPath, nil)
 	if err != nil {
 		return false
 	}

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/certtest"
+	"github.com/weir/weir/internal/testkit/certtest"
 )
 
 func TestLatestGatewayThatAnswersIsFound(t *testing.T) {

@@ -162,7 +162,7 @@ func (g *Gateway) Close() error {
 	return g.server.Close()
 }
 
-func (g *Gateway) engine() *engine.Engine { return (*engine.Engine)(g.weir) }
+func (g *Gateway) engine() *engine.Engine { return engine.Of(g.weir) }
 
 func isLoopback(addr net.Addr) bool {
 	tcp, ok := addr.(*net.TCPAddr)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/dashboard"
-	"github.com/weir/weir/internal/reserved"
+	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -70,7 +70,7 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 			"weir is not known by the name in this request's Host header; use its address, or give weir serve --allow-host NAME")
 	case isCrossSite(r):
 		refuse(w, r, http.StatusForbidden, "forbidden", "weir takes no requests from other sites' pages")
-	case t.name == reserved.Health:
+	case t.name == fallback.HealthPath:
 		g.calls.Add(1)
 		g.health(w)
 	case s.token != "" && !takeToken(r, t.token, s.token):
@@ -79,7 +79,7 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 			"weir needs its token, as the Weir-Token header, as the API key or as the URL prefix /~TOKEN; weir env prints it")
 	case t.name == "":
 		dashboard.Handler{Engine: g.engine()}.ServeHTTP(w, r)
-	case t.name == reserved.Metrics:
+	case t.name == fallback.MetricsPath:
 		g.metrics.ServeHTTP(w, r)
 	case g.viewOnly:
 		refuse(w, r, http.StatusNotFound, "unknown_upstream", "this gateway serves only the dashboard and /metrics")

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/internal/gateway"
-	"github.com/weir/weir/internal/reserved"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -102,7 +102,7 @@ func (p *Plan) taken(u Upstream) bool {
 	if api, known := p.configuredAPI(u.Name); known && api != u.API {
 		return true
 	}
-	return reserved.Check(u.Name) != nil ||
+	return fallback.CheckUpstreamName(u.Name) != nil ||
 		slices.ContainsFunc(p.Upstreams, func(b Upstream) bool { return b.Name == u.Name && b != u })
 }
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir"
 )
 
 func TestBadArgumentsTripNothing(t *testing.T) {
@@ -40,7 +40,7 @@ func TestDeadToolOpensForEveryAgentAndLeavesItsSiblings(t *testing.T) {
 
 func TestOneBucketCoversAllToolsAndAgents(t *testing.T) {
 	s, state := newStage(t, "s"), t.TempDir()
-	s.Policy.Limits.Requests = policy.Rate{N: 1, Per: time.Hour}
+	s.Policy.Limits.Requests = weir.Rate{N: 1, Per: time.Hour}
 	client, server := s.connect(state)
 	client.call(1, "read", "{}")
 	server.answer(said("ok"))
@@ -55,7 +55,7 @@ func TestOneBucketCoversAllToolsAndAgents(t *testing.T) {
 func TestParallelCallsQueueAtTheLimit(t *testing.T) {
 	const calls, gap = 5, 50 * time.Millisecond
 	s := newStage(t, "s")
-	s.Policy.Limits.Requests = policy.Rate{N: 1, Per: gap}
+	s.Policy.Limits.Requests = weir.Rate{N: 1, Per: gap}
 	client, server := s.connect(t.TempDir())
 	start := time.Now()
 	for id := range calls {

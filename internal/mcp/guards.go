@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/internal/policy"
@@ -8,6 +9,7 @@ import (
 
 // guards is a server's dependencies: a circuit for each tool, and one bucket.
 type guards struct {
+	weir   *weir.Weir
 	engine *engine.Engine
 	id     engine.ID
 	pool   *engine.Dependency
@@ -15,20 +17,21 @@ type guards struct {
 	policies map[string]*policy.Policy
 }
 
-func newGuards(e *engine.Engine, s *Server) *guards {
-	g := &guards{engine: e, id: s.identity(), policies: map[string]*policy.Policy{"": limited(s, policy.Limits{})}}
-	g.pool = e.Dependency(g.id, &s.Policy)
+func newGuards(w *weir.Weir, s *Server) *guards {
+	g := &guards{weir: w, engine: engine.Of(w), id: s.identity()}
+	g.policies = map[string]*policy.Policy{"": g.limited(s, weir.Limits{})}
+	g.pool = g.engine.Dependency(g.id, engine.PolicyFor(w, s.Policy))
 	for name, tool := range s.Tools {
-		g.policies[name] = limited(s, tool.Limits)
+		g.policies[name] = g.limited(s, tool.Limits)
 	}
 	return g
 }
 
 // limited returns s's policy with other limits.
-func limited(s *Server, limits policy.Limits) *policy.Policy {
+func (g *guards) limited(s *Server, limits weir.Limits) *policy.Policy {
 	p := s.Policy
 	p.Limits = limits
-	return &p
+	return engine.PolicyFor(g.weir, p)
 }
 
 func (g *guards) tool(name string) *engine.Dependency {
@@ -43,10 +46,10 @@ func (g *guards) tool(name string) *engine.Dependency {
 
 // fallbackCap returns what limits s as a fallback, or nil if nothing does.
 func (g *guards) fallbackCap(s *Server) *engine.Dependency {
-	if s.FallbackLimit == (policy.Limits{}) {
+	if s.FallbackLimit == (weir.Limits{}) {
 		return nil
 	}
 	id := g.id
 	id.Model = fallback.Cap
-	return g.engine.Dependency(id, limited(s, s.FallbackLimit))
+	return g.engine.Dependency(id, g.limited(s, s.FallbackLimit))
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine"
 )
 
@@ -28,7 +29,7 @@ type Options struct {
 	Server *Server
 	// Fallbacks returns the tiers of one of Server's tools. Nil means that none has any.
 	Fallbacks func(tool string) []Tier
-	Engine    *engine.Engine
+	Weir      *weir.Weir
 	Logger    *slog.Logger
 	// Stderr gets all that servers print besides their messages.
 	Stderr io.Writer
@@ -75,7 +76,7 @@ func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, o Options) err
 	defer r.client.Close()
 	r.primary = r.newBackend(o.Server, r, os.Environ())
 	if o.Fallbacks != nil {
-		r.shelf = &shelf{engine: o.Engine, log: o.Logger, key: o.Server.cacheKey(), staleFor: o.Server.StaleFor}
+		r.shelf = &shelf{engine: engine.Of(o.Weir), log: o.Logger, key: o.Server.cacheKey(), staleFor: o.Server.StaleFor}
 		r.primary.copies.shelf = r.shelf
 	}
 
@@ -99,7 +100,7 @@ func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, o Options) err
 func (r *relay) newBackend(s *Server, role role, env []string) *backend {
 	return &backend{
 		Server: s, role: role, env: env, stderr: r.Stderr, log: r.Logger,
-		guards: newGuards(r.Engine, s), changed: make(chan struct{}),
+		guards: newGuards(r.Weir, s), changed: make(chan struct{}),
 	}
 }
 

@@ -102,7 +102,7 @@ func (q *request) forward() {
 		if q.Method == methodListen { // It stands for as long as the server takes.
 			call, deadline = policy.Call{Repeatable: true}, time.Now().Add(policy.Forever)
 		}
-		backoff, again := call.Retry(&b.Policy, &reply.Result, rand.Float64())
+		backoff, again := call.Retry(b.guards.policies[""], &reply.Result, rand.Float64())
 		// A server that has never been there is a mistake, and not worth a wait.
 		mistake := q.opens() && reply.Outcome == policy.Unavailable && reply.Status == 0
 		if !again || mistake || backoff > time.Until(deadline) {

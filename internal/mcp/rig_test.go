@@ -15,8 +15,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/policy"
 )
 
 // patience is how long a test waits for what should happen at once.
@@ -116,7 +114,7 @@ const (
 
 // quick returns a server's settings, with waits too short to notice.
 func quick(name string) Server {
-	p := policy.ForTools()
+	p := weir.ToolDefaults()
 	p.Retry.Base, p.Breaker.Cooldown, p.Breaker.MaxCooldown = time.Millisecond, time.Hour, time.Hour
 	return Server{Name: name, Policy: p, Timeouts: Timeouts{patience, patience}, StaleFor: time.Hour}
 }
@@ -180,7 +178,7 @@ func newAgent(t *testing.T, state string, s *Server, tiers ...Tier) *agent {
 	if err != nil {
 		t.Fatal(err)
 	}
-	o := Options{Server: s, Engine: (*engine.Engine)(w), Logger: slog.New(slog.DiscardHandler), Stderr: io.Discard}
+	o := Options{Server: s, Weir: w, Logger: slog.New(slog.DiscardHandler), Stderr: io.Discard}
 	if tiers != nil {
 		o.Fallbacks = func(string) []Tier { return tiers }
 	}

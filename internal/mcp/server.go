@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/policy"
 )
 
 // Server is an MCP server, and how its tools are guarded. It has a Command or
@@ -33,12 +33,12 @@ type Server struct {
 	Headers map[string]string
 
 	// Policy's limits cover all the tools together. The rest applies to each.
-	Policy   policy.Policy
+	Policy   weir.Policy
 	Timeouts Timeouts
 	// StaleFor is how old a last-known-good answer may be.
 	StaleFor time.Duration
 	// FallbackLimit caps what the server is sent as a fallback.
-	FallbackLimit policy.Limits
+	FallbackLimit weir.Limits
 	// Errors tells the errors that are not the caller's own business.
 	Errors Patterns
 	// Tools holds the settings of single tools, by name.
@@ -58,7 +58,7 @@ type Tool struct {
 	// Effect is the user's word on the tool. Empty means its annotations.
 	Effect Effect
 	// Limits caps this tool, within its server's limits.
-	Limits policy.Limits
+	Limits weir.Limits
 	// Timeouts' zero fields are taken from the server.
 	Timeouts Timeouts
 }

@@ -54,9 +54,15 @@ func (c *Call) Retry(p *Policy, res *Result, chance float64) (backoff time.Durat
 		c.attempts >= p.Retry.Attempts || !worthRetrying(p, res) {
 		return 0, false
 	}
-	doubled := scale(p.Retry.Base, math.Ldexp(1, min(c.setbacks-1, 62)))
-	backoff = min(doubled, max(p.Breaker.MaxCooldown, p.Retry.Base))
-	return max(scale(backoff, 1+p.Retry.Jitter*chance), res.Hint), true
+	return max(p.Backoff(c.setbacks, chance), res.Hint), true
+}
+
+// Backoff returns the wait after n failures in a row: Retry.Base, doubled for each
+// failure after the first up to Breaker.MaxCooldown, plus jitter. chance is uniform
+// in [0, 1), and zero adds no jitter.
+func (p *Policy) Backoff(n int, chance float64) time.Duration {
+	doubled := scale(p.Retry.Base, math.Ldexp(1, min(n-1, 62)))
+	return scale(min(doubled, max(p.Breaker.MaxCooldown, p.Retry.Base)), 1+p.Retry.Jitter*chance)
 }
 
 func worthRetrying(p *Policy, res *Result) bool {

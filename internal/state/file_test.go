@@ -16,7 +16,7 @@ import (
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
-	"github.com/weir/weir/internal/state/storetest"
+	"github.com/weir/weir/internal/testkit/storetest"
 )
 
 var id = state.ID{Upstream: "up", URL: "https://user:pw-in-url@up.example", Account: "sk-secret-key"}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
-	"github.com/weir/weir/internal/state/storetest"
+	"github.com/weir/weir/internal/testkit/storetest"
 )
 
 func TestFileChangesOnlyWithItsVersion(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/state"
-	"github.com/weir/weir/internal/state/storetest"
+	"github.com/weir/weir/internal/testkit/storetest"
 )
 
 // A writer reports each batch of updates that it has finished with one byte.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir/internal/dialect/dialecttest"
+	"github.com/weir/weir/internal/testkit/dialecttest"
 	"github.com/weir/weir/internal/translate"
 	"github.com/weir/weir/weirtest"
 )

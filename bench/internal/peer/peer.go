@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/weir/weir/internal/isolate"
+	"github.com/weir/weir/internal/testkit/isolate"
 )
 
 // builtVariable gives the weir binary to the copy of a program that runs in the

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/dialect/dialecttest"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/testkit/dialecttest"
 )
 
 var now = time.Date(2026, 8, 19, 14, 0, 0, 0, time.UTC) // 1787148000

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/dialect/dialecttest"
+	"github.com/weir/weir/internal/testkit/dialecttest"
 )
 
 var now = time.Date(2026, 8, 19, 14, 0, 0, 0, time.UTC) // 1787148000

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/redistest"
 )
 
 // Fleet describes the machines.

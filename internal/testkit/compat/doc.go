@@ -4,5 +4,5 @@
 // a state folder that was written under it. Neither is ever changed. A new format
 // gets a new folder: give it a weir.yaml, and then run
 //
-//	go test ./internal/compat -write
+//	go test ./internal/testkit/compat -write
 package compat

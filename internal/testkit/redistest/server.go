@@ -16,7 +16,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weir/weir/internal/certtest"
+	"github.com/weir/weir/internal/testkit/certtest"
 )
 
 const (

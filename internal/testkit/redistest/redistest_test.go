@@ -8,8 +8,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weir/weir/internal/certtest"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/certtest"
+	"github.com/weir/weir/internal/testkit/redistest"
 )
 
 func must(t *testing.T, cmd redis.Cmder) {

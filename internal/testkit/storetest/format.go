@@ -27,7 +27,7 @@ func PinFormat(t *testing.T, name string, types ...reflect.Type) {
 	recorded, err := os.ReadFile(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		t.Fatalf("a new format needs fixtures in internal/compat, and a file %s that holds:\n%s", path, &shape)
+		t.Fatalf("a new format needs fixtures in internal/testkit/compat, and a file %s that holds:\n%s", path, &shape)
 	case err != nil:
 		t.Fatal(err)
 	case strings.ReplaceAll(string(recorded), "\r", "") != shape.String():

@@ -6,9 +6,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/weir/weir/internal/testkit/outside"
 )
 
 // Header reads "name: value" pairs, separated by newlines or " | ".
@@ -47,17 +48,12 @@ func (e *Exchange) IsStream() bool {
 	return strings.HasPrefix(e.Headers["content-type"], "text/event-stream")
 }
 
-// Recordings returns the exchanges in shared/recordings, beside the repository's
-// root, with their placeholders filled in. It skips the test if there are none.
+// Recordings returns the recorded exchanges, with their placeholders filled in.
+// They are outside data, so the test is skipped where that is not available.
 func Recordings(t testing.TB) []Exchange {
 	t.Helper()
-	_, self, _, _ := runtime.Caller(0)
-	files, _ := filepath.Glob(filepath.Join(self, "../../../../../shared/recordings/*.json")) // the pattern is valid
-	if len(files) == 0 {
-		t.Skip("no recordings in ../shared/recordings")
-	}
 	var all []Exchange
-	for _, file := range files {
+	for _, file := range outside.Files(t, "recordings/*.json") {
 		var exchanges []Exchange
 		data, err := os.ReadFile(file)
 		if err == nil {
