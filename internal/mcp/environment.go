@@ -5,22 +5,17 @@ import (
 	"os"
 	"slices"
 	"strings"
-
-	"github.com/weir/weir/internal/launch"
 )
 
 // tellingEnvironment returns, in order, the variables that could bear on what a
 // server answers. It leaves out those known only to number one run of a shell, a
 // terminal or an agent, with which no run would find the answers of the last.
-func tellingEnvironment() []string {
+func tellingEnvironment(gatewayVariables []string) []string {
 	names := []string{
 		"_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "ITERM_SESSION_ID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY",
 		"TERM_SESSION_ID", "TMUX", "TMUX_PANE", "WINDOWID", "WT_SESSION", "XDG_SESSION_ID",
 	}
-	for _, v := range launch.Variables("") { // Under weir run they hold a new port each time.
-		names = append(names, v.Name)
-	}
-	incidental := named(names...)
+	incidental := named(append(names, gatewayVariables...)...)
 	return slices.Sorted(slices.Values(slices.DeleteFunc(os.Environ(), func(assignment string) bool {
 		return incidental(assignment) || strings.HasPrefix(assignment, "WEIR_") ||
 			strings.HasPrefix(assignment, "CLAUDE_CODE_") && !strings.HasPrefix(assignment, "CLAUDE_CODE_OAUTH")

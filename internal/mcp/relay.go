@@ -33,6 +33,9 @@ type Options struct {
 	Logger    *slog.Logger
 	// Stderr gets all that servers print besides their messages.
 	Stderr io.Writer
+	// GatewayVariables names the environment variables that weir run points at its
+	// gateway. They hold a new port on every run, so cache keys leave them out.
+	GatewayVariables []string
 }
 
 // relay is one client's time with one server.
@@ -76,7 +79,7 @@ func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, o Options) err
 	defer r.client.Close()
 	r.primary = r.newBackend(o.Server, r, os.Environ())
 	if o.Fallbacks != nil {
-		r.shelf = &shelf{engine: engine.Of(o.Weir), log: o.Logger, key: o.Server.cacheKey(), staleFor: o.Server.StaleFor}
+		r.shelf = &shelf{engine: engine.Of(o.Weir), log: o.Logger, key: o.Server.cacheKey(gatewayVariables(o)), staleFor: o.Server.StaleFor}
 		r.primary.copies.shelf = r.shelf
 	}
 

@@ -108,11 +108,11 @@ func (s *Server) identity() engine.ID {
 }
 
 // cacheKey covers all that could make s answer one caller and not another.
-func (s *Server) cacheKey() cache.Key {
+func (s *Server) cacheKey(gatewayVariables []string) cache.Key {
 	key := cache.NewKey("mcp", s.URL).With(assignments(s.Headers)...)
 	if s.URL != "" {
 		return key
 	}
 	dir, _ := filepath.Abs(s.Dir) // a folder that is gone runs no server
-	return key.With(s.Command...).With(dir).With(tellingEnvironment()...).With(assignments(s.Env)...)
+	return key.With(s.Command...).With(dir).With(tellingEnvironment(gatewayVariables)...).With(assignments(s.Env)...)
 }
