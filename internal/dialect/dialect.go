@@ -5,12 +5,9 @@
 package dialect
 
 import (
-	"encoding/json"
-	"math/bits"
 	"net/http"
 	"time"
 
-	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -71,50 +68,6 @@ type Answer struct {
 	Cut bool
 }
 
-// Events is the format of one request's streamed answer.
-type Events interface {
-	// Framing is how the events are delimited.
-	Framing() sse.Framing
-	// Read adds what e says to p. It keeps no reference to e.
-	Read(p *Progress, e *sse.Event)
-	// Ping returns an event that says nothing, or "" if the format has none.
-	Ping() string
-	// Error returns the events that end a stream with p, in a form that the
-	// official SDKs raise.
-	Error(p Problem) []byte
-}
-
-// Progress is how far a stream has come.
-type Progress struct {
-	// Content says that there is something for the caller to see.
-	Content bool
-	// Whole says that the answer is complete, though usage may follow.
-	Whole bool
-	// Ended says that the format's last event has come.
-	Ended bool
-	// Failure is the JSON of the error that the provider sent, if it did.
-	Failure []byte
-	Usage   policy.Usage
-	// Head and Tail are text that events are likely to begin and end with, and that is
-	// known to say nothing. In Chat Completions they are nearly all of each.
-	Head, Tail []byte
-
-	finished uint64 // a bit for each choice
-}
-
-// Finish notes that one of a request's n choices is complete. The answer is
-// whole once they all are.
-func (p *Progress) Finish(choice, n int) {
-	p.finished |= 1 << (uint(choice) % 64)
-	p.Content = true
-	p.Whole = bits.OnesCount64(p.finished) >= min(n, 64)
-}
-
-// Fail notes that the provider sent the error in data.
-func (p *Progress) Fail(data []byte) {
-	p.Failure = append([]byte{}, data...)
-}
-
 // Problem is an error that weir writes for a caller.
 type Problem struct {
 	// Status is the HTTP status that it has, or would have outside a stream.
@@ -130,8 +83,12 @@ type Problem struct {
 // Seconds returns RetryAfter as a number of seconds.
 func (p Problem) Seconds() int { return int(p.RetryAfter / time.Second) }
 
-// JSON encodes a value that is made only of strings, numbers and structs.
-func JSON(v any) []byte {
-	data, _ := json.Marshal(v) // such values always encode
-	return data
-}
+// The places where a request may carry its credential.
+var (
+	// KeyHeaders are in canonical form.
+	KeyHeaders = [...]string{
+		"Authorization", "X-Api-Key", "X-Goog-Api-Key", "Api-Key", "X-Subscription-Token", "Private-Token",
+	}
+	// KeyParameters are names in a URL's query.
+	KeyParameters = [...]string{"key", "api_key", "apikey", "access_token"}
+)

@@ -18,10 +18,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/scan"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 type (
@@ -57,8 +56,8 @@ func Read(r *http.Request, body []byte) (*Call, error) {
 	}
 	found := format.dialect().Inspect(r, body)
 	return &Call{format, r.URL, found.Model, found.Events, sync.OnceValue(func() parsed {
-		text := scan.Text(body)
-		if !scan.IsObject(text) {
+		text := rawjson.Text(body)
+		if !rawjson.IsObject(text) {
 			return parsed{body: &rawjson.Object{}, request: &neutral.Request{Obstacle: "a body that is not a JSON object"}}
 		}
 		object := rawjson.Parse(text)

@@ -11,11 +11,10 @@ import (
 
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/fault"
-	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // maxEvent bounds one event of a stream.
@@ -48,7 +47,7 @@ func parseWhole(f Format, model string, body []byte) (*rawjson.Object, policy.Us
 		return nil, found.Usage, errCut
 	case found.Failed:
 		return nil, found.Usage, newFailure(body)
-	case !scan.IsObject(text):
+	case !rawjson.IsObject(text):
 		return nil, found.Usage, errGarbled
 	}
 	return rawjson.Parse(text), found.Usage, nil
@@ -78,7 +77,7 @@ func decodeList(relay *neutral.Relay, body []byte) error {
 	}
 	var events []byte
 	for _, chunk := range chunks {
-		events = append(events, Gemini.event("", dialect.JSON(chunk))...)
+		events = append(events, Gemini.event("", rawjson.Marshal(chunk))...)
 	}
 	return decodeStream(Gemini, relay, events)
 }
@@ -135,7 +134,7 @@ func (s *source) step() (done bool, err error) {
 		return false, nil
 	}
 	// The last event may lack its blank line, as Google's errors do.
-	if last := sse.Parse(s.buffer.Rest()); scan.Valid(last.Data) || string(last.Data) == endOfChat {
+	if last := sse.Parse(s.buffer.Rest()); rawjson.Valid(last.Data) || string(last.Data) == endOfChat {
 		if err := s.event(last); err != nil {
 			return false, err
 		}
@@ -153,7 +152,7 @@ func (s *source) event(e *sse.Event) error {
 		return nil
 	}
 	var data *rawjson.Object
-	if text := string(e.Data); scan.IsObject(text) {
+	if text := string(e.Data); rawjson.IsObject(text) {
 		data = rawjson.Parse(text)
 	} else if text != endOfChat && string(e.Name) != "error" {
 		return errGarbled // to skip it would leave a hole in the answer

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/internal/dialect/scan"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
 	"github.com/weir/weir/internal/translate/schema"
@@ -119,7 +119,7 @@ func arguments(c *neutral.Call) string {
 	switch {
 	case !c.Freeform && strings.TrimSpace(c.Arguments) == "":
 		return "{}"
-	case !c.Freeform && scan.IsObject(c.Arguments):
+	case !c.Freeform && rawjson.IsObject(c.Arguments):
 		return c.Arguments
 	}
 	return neutral.WrapInput(c.Arguments)

@@ -10,12 +10,12 @@ import (
 	google "github.com/weir/weir/internal/dialect/gemini"
 	"github.com/weir/weir/internal/dialect/openai"
 	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/chat"
 	"github.com/weir/weir/internal/translate/gemini"
 	"github.com/weir/weir/internal/translate/messages"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/rawjson"
 	"github.com/weir/weir/internal/translate/responses"
 )
 

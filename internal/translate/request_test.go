@@ -38,7 +38,7 @@ func checkAccepted(t *testing.T, name string, to translate.Target) {
 	if _, ok := got.Tool("read"); !ok || got.Model != to.Model || !got.Stream {
 		t.Errorf("the provider saw %+v", got)
 	}
-	if !tr.Same && !slices.Equal(got.ToolResults, []string{"alpha", "beta"}) {
+	if !tr.SameFormat && !slices.Equal(got.ToolResults, []string{"alpha", "beta"}) {
 		t.Errorf("the results are %q", got.ToolResults)
 	}
 	for _, text := range []string{"Be brief.", "The folder is /src.", "Read both files.", "Now compare them."} {
@@ -46,7 +46,7 @@ func checkAccepted(t *testing.T, name string, to translate.Target) {
 			t.Errorf("%q is lost from %s", text, body)
 		}
 	}
-	if strings.Contains(body, "SIGNED") || !tr.Same && (strings.Contains(body, "billing") || !strings.Contains(body, "Reading.")) {
+	if strings.Contains(body, "SIGNED") || !tr.SameFormat && (strings.Contains(body, "billing") || !strings.Contains(body, "Reading.")) {
 		t.Errorf("the wrong things were dropped from %s", body)
 	}
 	if again := must(agent(name).For(to)); string(again.Body) != body {

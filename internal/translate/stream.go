@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/sse"
-	"github.com/weir/weir/internal/translate/rawjson"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // pingAfter is how long a caller hears nothing while the target sends only what
@@ -26,7 +26,7 @@ const pingAfter = 5 * time.Second
 func (t *Translation) Stream(body io.Reader, redact func(string) string) io.Reader {
 	s := &stream{caller: t.call.events, model: t.target.Model, redact: redact, spoke: time.Now()}
 	to, codec := t.caller(), t.call.format.codec()
-	if t.Same {
+	if t.SameFormat {
 		s.source = newSource(t.format, body, s.filtering(t.format, codec.Filter(to)))
 		s.source.events = t.call.events // which knows how many choices to expect
 		s.finish = func() error { return nil }

@@ -22,7 +22,8 @@ type Target struct {
 	// where that is known.
 	MaxOutput int
 	// Home says that its upstream is the primary's.
-	Home bool
+	SameUpstream bool
+	Home         bool // the old name of SameUpstream
 	// Format is the format to speak. Zero picks the one that suits it best.
 	Format Format
 }
@@ -31,13 +32,14 @@ type Target struct {
 type Translation struct {
 	// URL is a path and a query, to be joined to the target's base URL, unless
 	// Whole says that it is all there.
-	URL   *url.URL
-	Whole bool
+	URL         *url.URL
+	AbsoluteURL bool
 	// Header holds the headers that the format requires.
 	Header http.Header
 	Body   []byte
 	// Same says that the target speaks the caller's format.
-	Same bool
+	SameFormat  bool
+	Same, Whole bool // the old names of SameFormat and AbsoluteURL
 	// Omitted names the provider's own tools that the model is not offered.
 	Omitted []string
 
@@ -49,15 +51,16 @@ type Translation struct {
 
 // For returns the request for t. Its error is an *Unfit.
 func (c *Call) For(t Target) (*Translation, error) {
+	t.SameUpstream = t.SameUpstream || t.Home
 	source := c.parsed()
 	r := source.request
 	p := profile.Of(t.URL, t.Model)
-	p.Home = t.Home
+	p.Home = t.SameUpstream
 	if t.MaxOutput > 0 {
 		p.MaxOutput = p.Lower(t.MaxOutput)
 	}
 	tr := &Translation{call: c, target: t, format: cmp.Or(t.Format, c.formatFor(t, p))}
-	tr.Same = tr.format == c.format
+	tr.SameFormat = tr.format == c.format
 
 	var err error
 	switch {
@@ -65,9 +68,9 @@ func (c *Call) For(t Target) (*Translation, error) {
 		err = neutral.Unfitf("a request for a model")
 	case source.text == "":
 		err = neutral.Unfitf("%s", r.Obstacle)
-	case r.Stored != "" && (!t.Home || !tr.Same):
+	case r.Stored != "" && (!t.SameUpstream || !tr.SameFormat):
 		err = neutral.Unfitf("state that the first provider keeps (%s)", r.Stored)
-	case tr.Same:
+	case tr.SameFormat:
 		body := source.body.Clone()
 		err = tr.format.codec().EditRequest(body, r, p)
 		tr.Body = body.Bytes()
@@ -78,6 +81,7 @@ func (c *Call) For(t Target) (*Translation, error) {
 		return nil, err
 	}
 	tr.address()
+	tr.Same, tr.Whole = tr.SameFormat, tr.AbsoluteURL
 	return tr, nil
 }
 
@@ -85,9 +89,9 @@ func (c *Call) For(t Target) (*Translation, error) {
 // for tools, which has no stop sequences; other servers are best at Chat.
 func (c *Call) formatFor(t Target, p profile.Profile) Format {
 	switch {
-	case t.Home && p.Server == profile.OpenAI && p.OnlyResponses():
+	case t.SameUpstream && p.Server == profile.OpenAI && p.OnlyResponses():
 		return Responses
-	case t.Home:
+	case t.SameUpstream:
 		return c.format
 	case t.API == "anthropic":
 		return Messages
@@ -119,16 +123,16 @@ func (t *Translation) rewrite(source *neutral.Request, p profile.Profile) error 
 // address sets the URL and the headers.
 func (t *Translation) address() {
 	t.Header = http.Header{"Content-Type": {"application/json"}}
-	if t.format == Messages && !t.Same {
+	if t.format == Messages && !t.SameFormat {
 		t.Header.Set("Anthropic-Version", "2023-06-01")
 	}
 	model := strings.TrimPrefix(t.target.Model, "models/")
 	t.URL = t.format.path(model, t.call.Streamed())
 	switch {
-	case t.target.Home && t.Same:
+	case t.target.SameUpstream && t.SameFormat:
 		u := *t.call.url
 		u.Path, u.RawPath = homePath(u.Path, model, t.URL.Path), ""
-		t.URL, t.Whole = &u, true
+		t.URL, t.AbsoluteURL = &u, true
 	case strings.Contains(t.target.URL.Path, "/publishers/"): // Vertex, whose version comes earlier
 		t.URL.Path = strings.TrimPrefix(t.URL.Path, "/v1beta")
 	}
@@ -155,7 +159,7 @@ func homePath(path, model, usual string) string {
 // caller's format.
 func (t *Translation) Answer(body []byte) ([]byte, error) {
 	to, codec := t.caller(), t.call.format.codec()
-	if t.Same {
+	if t.SameFormat {
 		answer, _, err := parseWhole(t.format, t.target.Model, body)
 		if err != nil {
 			return nil, err
@@ -172,7 +176,7 @@ func (t *Translation) Answer(body []byte) ([]byte, error) {
 
 func (t *Translation) caller() profile.Caller {
 	to := t.call.caller()
-	to.Home = t.target.Home
+	to.Home = t.target.SameUpstream
 	return to
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // attachmentTokens is about what an image costs once it has been scaled to fit.
@@ -36,16 +36,16 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 		return req
 	}
 	streamed := false
-	sum := scan.Object(body, func(key, value []byte) {
+	size := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
 		switch string(key) {
 		case "model":
 			req.Model = gjson.ParseBytes(value).Str
 		case "stream":
 			streamed = string(value) == "true"
 		case "max_tokens":
-			req.Size.MaxOutput = dialect.Number(gjson.ParseBytes(value))
+			req.Size.MaxOutput = rawjson.Count(gjson.ParseBytes(value))
 		case "mcp_servers": // the provider calls their tools
-			req.Stateful = req.Stateful || dialect.Filled(gjson.ParseBytes(value))
+			req.Stateful = req.Stateful || rawjson.NonEmpty(gjson.ParseBytes(value))
 		case "container": // code runs in it, and one with an id keeps its files
 			container := gjson.ParseBytes(value)
 			req.Stateful = req.Stateful || container.Str != "" || container.Get("id").Str != ""
@@ -53,7 +53,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 			req.Account = subscriber(r.Header, value)
 		}
 	})
-	req.Size.Text, req.Size.Media = sum.Text, sum.Attachments*attachmentTokens
+	req.Size.Text, req.Size.Media = size.Text, size.Media
 	if req.Document = !streamed; streamed {
 		req.Events = messages{req.Model}
 	}
@@ -72,7 +72,7 @@ func subscriber(h http.Header, metadata []byte) string {
 // Answer implements dialect.Dialect.
 func (Dialect) Answer(model string, body []byte) dialect.Answer {
 	var usage policy.Usage
-	a := dialect.ReadDocument(body, func(key, value []byte) {
+	a := dialect.ScanAnswer(body, func(key, value []byte) {
 		if string(key) == "usage" {
 			usage = addUsage(usage, model, gjson.ParseBytes(value))
 		}
@@ -88,11 +88,11 @@ func addUsage(u policy.Usage, model string, counts gjson.Result) policy.Usage {
 	counts.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "input_tokens", "cache_creation_input_tokens":
-			input += dialect.Number(value)
+			input += rawjson.Count(value)
 		case "cache_read_input_tokens":
-			cached = dialect.Number(value)
+			cached = rawjson.Count(value)
 		case "output_tokens":
-			u.Output = max(u.Output, dialect.Number(value))
+			u.Output = max(u.Output, rawjson.Count(value))
 		}
 		return true
 	})
@@ -112,7 +112,7 @@ func (Dialect) Error(p dialect.Problem) []byte {
 		Type    string `json:"type"`
 		Message string `json:"message"`
 	}
-	return dialect.JSON(struct {
+	return rawjson.Marshal(struct {
 		Type  string `json:"type"`
 		Error detail `json:"error"`
 	}{"error", detail{errorType(p.Status), p.Message}})

@@ -13,7 +13,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir/internal/dialect/hint"
 	"github.com/weir/weir/internal/dialect/limit"
 	"github.com/weir/weir/internal/policy"
 )
@@ -51,7 +50,7 @@ type Fault struct {
 
 // Read judges r, which arrived at now.
 func Read(r Reply, now time.Time) Fault {
-	j := judge{Reply: r, body: parse(r.Body), clock: hint.Clock(r.Header, now)}
+	j := judge{Reply: r, body: parse(r.Body), clock: limit.ServerTime(r.Header, now)}
 	if r.Status < http.StatusBadRequest {
 		// The headers were written for a success, and Anthropic's successes can
 		// carry a Retry-After that means nothing.
@@ -105,8 +104,8 @@ func (j *judge) copyHeaders() {
 // hint returns the wait that the reply asks for in so many words.
 func (j *judge) hint() time.Duration {
 	return cmp.Or(
-		hint.FromHeader(j.Header, j.clock),
-		hint.FromText(j.message),
+		limit.RetryAfter(j.Header, j.clock),
+		limit.WaitInText(j.message),
 		j.retryInfo(),
 		j.wait("resets_in_seconds"), j.wait("resets_at"), j.wait("metadata.resets_at"),
 		j.wait("retry_after"), j.wait("metadata.retry_after_seconds"),
@@ -114,7 +113,7 @@ func (j *judge) hint() time.Duration {
 }
 
 func (j *judge) wait(path string) time.Duration {
-	return hint.Parse(j.json.Get(path).String(), j.clock)
+	return limit.ParseWait(j.json.Get(path).String(), j.clock)
 }
 
 func (j *judge) outcome() policy.Outcome {

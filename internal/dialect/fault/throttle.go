@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/internal/dialect/hint"
+	"github.com/weir/weir/internal/dialect/limit"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -32,7 +32,7 @@ func (j *judge) tooMany() policy.Outcome {
 		j.result.Hint = cmp.Or(j.result.Hint, untilNext(used))
 	}
 	if j.Header.Get("X-Ratelimit-Remaining") == "" { // Together sends the reset alone
-		j.result.Hint = cmp.Or(j.result.Hint, hint.Parse(j.Header.Get("X-Ratelimit-Reset"), j.clock))
+		j.result.Hint = cmp.Or(j.result.Hint, limit.ParseWait(j.Header.Get("X-Ratelimit-Reset"), j.clock))
 	}
 	switch {
 	case j.says("secondary rate", "abuse detection"):
@@ -81,7 +81,7 @@ func untilNext(r policy.Reading) time.Duration {
 
 // subscription judges a Claude subscription whose allowance is used up.
 func (j *judge) subscription() policy.Outcome {
-	j.result.Hint = cmp.Or(hint.Parse(j.Header.Get("Anthropic-Ratelimit-Unified-Reset"), j.clock), j.result.Hint)
+	j.result.Hint = cmp.Or(limit.ParseWait(j.Header.Get("Anthropic-Ratelimit-Unified-Reset"), j.clock), j.result.Hint)
 	// The other claims, such as seven_day_opus, are for one model.
 	claim := j.Header.Get("Anthropic-Ratelimit-Unified-Representative-Claim")
 	j.result.Billing = claim == "five_hour" || claim == "seven_day"

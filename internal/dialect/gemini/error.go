@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // loaded matches the phrases that Gemini CLI acts on wherever they stand in a
@@ -35,7 +36,7 @@ func (Dialect) Error(p dialect.Problem) []byte {
 		s.Message = loaded().ReplaceAllString(p.Message, "$1$3$5-$2$4$6") + " Please retry in " + delay + "."
 		s.Details = []retryInfo{{"type.googleapis.com/google.rpc.RetryInfo", delay}}
 	}
-	return dialect.JSON(struct {
+	return rawjson.Marshal(struct {
 		Error status `json:"error"`
 	}{s})
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // attachmentTokens is what an image of four tiles costs.
@@ -55,7 +55,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 		return req
 	}
 	var chunks stream
-	sum := scan.Object(body, func(key, value []byte) {
+	size := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
 		switch string(key) {
 		case "model":
 			req.Model = strings.TrimPrefix(gjson.ParseBytes(value).Str, "models/")
@@ -65,13 +65,13 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 			req.Stateful = hasMCPServers(value)
 		case "generationConfig", "generation_config":
 			config := gjson.ParseBytes(value)
-			req.Size.MaxOutput = dialect.Number(config.Get("maxOutputTokens")) + dialect.Number(config.Get("max_output_tokens"))
-			chunks.candidates = dialect.Number(config.Get("candidateCount")) + dialect.Number(config.Get("candidate_count"))
+			req.Size.MaxOutput = rawjson.Count(config.Get("maxOutputTokens")) + rawjson.Count(config.Get("max_output_tokens"))
+			chunks.candidates = rawjson.Count(config.Get("candidateCount")) + rawjson.Count(config.Get("candidate_count"))
 		}
 	})
 	model, method := split(r.URL.Path)
 	req.Model = cmp.Or(model, req.Model)
-	req.Size.Text, req.Size.Media = sum.Text, sum.Attachments*attachmentTokens
+	req.Size.Text, req.Size.Media = size.Text, size.Media
 
 	// Without alt=sse a stream is one JSON array, which passes like a download.
 	req.Document = method != "streamGenerateContent"
@@ -87,14 +87,14 @@ func hasMCPServers(tools []byte) bool {
 		return false // as for most agents, whose tools are long
 	}
 	return slices.ContainsFunc(gjson.ParseBytes(tools).Array(), func(tool gjson.Result) bool {
-		return dialect.Filled(tool.Get("mcpServers")) || dialect.Filled(tool.Get("mcp_servers"))
+		return rawjson.NonEmpty(tool.Get("mcpServers")) || rawjson.NonEmpty(tool.Get("mcp_servers"))
 	})
 }
 
 // Answer implements dialect.Dialect.
 func (Dialect) Answer(_ string, body []byte) dialect.Answer {
 	var usage policy.Usage
-	a := dialect.ReadDocument(body, func(key, value []byte) {
+	a := dialect.ScanAnswer(body, func(key, value []byte) {
 		switch string(key) {
 		case "usageMetadata":
 			usage = readUsage(gjson.ParseBytes(value))
@@ -110,9 +110,9 @@ func readUsage(counts gjson.Result) (u policy.Usage) {
 	counts.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "promptTokenCount":
-			u.Input = dialect.Number(value)
+			u.Input = rawjson.Count(value)
 		case "candidatesTokenCount", "thoughtsTokenCount":
-			u.Output += dialect.Number(value)
+			u.Output += rawjson.Count(value)
 		}
 		return true
 	})

@@ -6,8 +6,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // stream is the answer to streamGenerateContent. It has no last event: a
@@ -19,11 +19,11 @@ type stream struct {
 func (stream) Framing() sse.Framing { return sse.Blocks }
 
 func (s stream) Read(p *dialect.Progress, e *sse.Event) {
-	if p.Content && !p.Whole && onlyContent(e.Data) || !scan.Valid(e.Data) {
+	if p.Content && !p.Whole && onlyContent(e.Data) || !rawjson.Valid(e.Data) {
 		return
 	}
 	chunk := gjson.ParseBytes(e.Data)
-	if dialect.Filled(chunk.Get("error")) {
+	if rawjson.NonEmpty(chunk.Get("error")) {
 		p.Fail(e.Data)
 		return
 	}
@@ -38,7 +38,7 @@ func (s stream) Read(p *dialect.Progress, e *sse.Event) {
 	}
 	chunk.Get("candidates").ForEach(func(_, candidate gjson.Result) bool {
 		if reason := candidate.Get("finishReason").Str; reason != "" && reason != "FINISH_REASON_UNSPECIFIED" {
-			p.Finish(dialect.Number(candidate.Get("index")), s.candidates)
+			p.Finish(rawjson.Count(candidate.Get("index")), s.candidates)
 		}
 		p.Content = p.Content || hasContent(candidate)
 		return true
@@ -55,7 +55,7 @@ func onlyContent(data []byte) bool {
 func hasContent(candidate gjson.Result) bool {
 	for _, part := range candidate.Get("content.parts").Array() {
 		for _, value := range part.Map() {
-			if dialect.Filled(value) {
+			if rawjson.NonEmpty(value) {
 				return true
 			}
 		}

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/dialect/hint"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -99,21 +98,21 @@ func (r *reader) reset(value string) (reset, grain time.Duration) {
 	case value == "":
 		return 0, 0
 	case strings.HasSuffix(value, "s"):
-		return hint.Parse(value, r.now), time.Millisecond
+		return ParseWait(value, r.now), time.Millisecond
 	case len(value) >= unixDigits && !strings.Contains(value[:unixDigits], "."):
 		// An instant is only as precise as the Date that it is measured from.
-		return hint.Parse(value, r.clock()), time.Second
+		return ParseWait(value, r.clock()), time.Second
 	case strings.Contains(value, "."):
-		return hint.Parse(value, r.now), time.Millisecond
+		return ParseWait(value, r.now), time.Millisecond
 	}
-	return hint.Parse(value, r.now), time.Second
+	return ParseWait(value, r.now), time.Second
 }
 
 // clock returns the server's time. Date is rounded down to a second, so this
 // machine's clock is the better one where the two agree.
 func (r *reader) clock() time.Time {
 	if r.server.IsZero() {
-		r.server = hint.Clock(r.header, r.now)
+		r.server = ServerTime(r.header, r.now)
 		if ahead := r.now.Sub(r.server); ahead >= 0 && ahead < time.Second {
 			r.server = r.now
 		}

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/dialect/hint"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -52,7 +51,7 @@ func (r *reader) triples(prefix string) {
 	}
 }
 
-func (r *reader) window(it item) time.Duration { return hint.Parse(it.param("w"), r.now) }
+func (r *reader) window(it item) time.Duration { return ParseWait(it.param("w"), r.now) }
 
 func (r *reader) gitHubWindow() time.Duration {
 	switch resource := r.get("X-Ratelimit-Resource"); {

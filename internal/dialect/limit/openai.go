@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/dialect/hint"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -60,9 +59,9 @@ func meaning(suffix string) (unit policy.Unit, window time.Duration, ok bool) {
 // renewal returns the window that Azure states for a unit, or zero.
 func (r *reader) renewal(unit policy.Unit) time.Duration {
 	if unit == policy.Requests {
-		return hint.Parse(r.get("X-Ratelimit-Renewalperiod-Requests"), r.now)
+		return ParseWait(r.get("X-Ratelimit-Renewalperiod-Requests"), r.now)
 	}
-	return hint.Parse(r.get("X-Ratelimit-Renewalperiod-Tokens"), r.now)
+	return ParseWait(r.get("X-Ratelimit-Renewalperiod-Tokens"), r.now)
 }
 
 // usualWindow returns the window of a limit that states none.

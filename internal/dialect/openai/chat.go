@@ -6,8 +6,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // comment is a ping that no parser of events hands to its caller.
@@ -32,7 +32,7 @@ func (c chat) Read(p *dialect.Progress, e *sse.Event) {
 		p.Fail(e.Data)
 	case p.Content && !isNotable(bytes.TrimSuffix(bytes.TrimPrefix(e.Data, p.Head), p.Tail)):
 		// Nearly every chunk is only more content, and is not parsed.
-	case scan.Valid(e.Data):
+	case rawjson.Valid(e.Data):
 		c.readChunk(p, e.Data)
 		if !p.Whole {
 			p.Head, p.Tail = aroundDelta(e.Data)
@@ -49,19 +49,21 @@ func aroundDelta(data []byte) (head, tail []byte) {
 		return nil, nil
 	}
 	data = bytes.Clone(data)
-	_, rest := scan.Cut(scan.Text(bytes.TrimSpace(data[start:])))
+	_, rest := rawjson.Cut(rawjson.Text(bytes.TrimSpace(data[start:])))
 	return data[:start], data[len(data)-len(rest):]
 }
 
 // isNotable reports whether part of a chunk may hold an ending, usage or an error,
 // of which some have only a message to show for it.
-func isNotable(data []byte) bool { return scan.Mentions(data, "_reason", "usage", "error", "message") }
+func isNotable(data []byte) bool {
+	return rawjson.Mentions(data, "_reason", "usage", "error", "message")
+}
 
 func (c chat) readChunk(p *dialect.Progress, data []byte) {
 	var choices, counts, groq gjson.Result
 	for key, value := range gjson.ParseBytes(data).ForEach {
 		switch {
-		case key.Str == "error" && dialect.Filled(value), key.Str == "object" && value.Str == "error":
+		case key.Str == "error" && rawjson.NonEmpty(value), key.Str == "object" && value.Str == "error":
 			p.Fail(data)
 			return
 		case key.Str == "choices":
@@ -84,7 +86,7 @@ func (c chat) readChunk(p *dialect.Progress, data []byte) {
 		case "error":
 			p.Fail([]byte(choice.Raw))
 		default:
-			p.Finish(dialect.Number(choice.Get("index")), c.choices)
+			p.Finish(rawjson.Count(choice.Get("index")), c.choices)
 		}
 		return true
 	})
@@ -95,7 +97,7 @@ func (c chat) readChunk(p *dialect.Progress, data []byte) {
 func hasContent(choice gjson.Result) bool {
 	found := choice.Get("text").Str != ""
 	choice.Get("delta").ForEach(func(key, value gjson.Result) bool {
-		found = found || key.Str != "role" && dialect.Filled(value)
+		found = found || key.Str != "role" && rawjson.NonEmpty(value)
 		return !found
 	})
 	return found

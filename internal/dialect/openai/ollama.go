@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // ollama is a stream of Ollama's own API, which an upstream serves beside its
@@ -19,7 +20,7 @@ func (ollama) Read(p *dialect.Progress, e *sse.Event) {
 	switch {
 	case bytes.HasSuffix(e.Data, []byte(`"done":false}`)): // as nearly every line does
 		p.Content = true
-	case dialect.Filled(gjson.GetBytes(e.Data, "error")):
+	case rawjson.NonEmpty(gjson.GetBytes(e.Data, "error")):
 		p.Fail(e.Data)
 	case gjson.GetBytes(e.Data, "done").Bool():
 		p.Usage = Dialect{}.Answer("", e.Data).Usage
@@ -32,7 +33,7 @@ func (ollama) Read(p *dialect.Progress, e *sse.Event) {
 func (ollama) Ping() string { return "" }
 
 func (ollama) Error(p dialect.Problem) []byte {
-	return append(dialect.JSON(struct {
+	return append(rawjson.Marshal(struct {
 		Error string `json:"error"`
 	}{p.Message}), '\n')
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // attachmentTokens is what a large image costs in high detail.
@@ -48,16 +48,16 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	path, sdk := r.URL.Path, r.Header.Get("X-Stainless-Lang")
 	streamed := isOllama(path)
 	var chunks chat
-	sum := scan.Object(body, func(key, value []byte) {
+	size := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
 		switch string(key) {
 		case "model":
 			req.Model = gjson.ParseBytes(value).Str
 		case "stream":
 			streamed = string(value) == "true"
 		case "max_tokens", "max_completion_tokens", "max_output_tokens":
-			req.Size.MaxOutput = max(req.Size.MaxOutput, dialect.Number(gjson.ParseBytes(value)))
+			req.Size.MaxOutput = max(req.Size.MaxOutput, rawjson.Count(gjson.ParseBytes(value)))
 		case "n":
-			chunks.choices = dialect.Number(gjson.ParseBytes(value))
+			chunks.choices = rawjson.Count(gjson.ParseBytes(value))
 		case "stream_options":
 			chunks.takesEmptyChunk = gjson.GetBytes(value, "include_usage").Bool() && sdk != "go"
 		default:
@@ -65,7 +65,7 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 		}
 	})
 	req.Model = cmp.Or(deployment(path), req.Model)
-	req.Size.Text, req.Size.Media = sum.Text, sum.Attachments*attachmentTokens
+	req.Size.Text, req.Size.Media = size.Text, size.Media
 	req.Size.Reserve = reserve(r.URL)
 
 	switch {
@@ -111,16 +111,16 @@ func (Dialect) Answer(_ string, body []byte) dialect.Answer {
 	var usage, native policy.Usage
 	var counts gjson.Result
 	var groq bool
-	a := dialect.ReadDocument(body, func(key, value []byte) {
+	a := dialect.ScanAnswer(body, func(key, value []byte) {
 		switch string(key) {
 		case "usage":
 			counts = gjson.ParseBytes(value)
 		case "x_groq":
 			groq = true
 		case "prompt_eval_count":
-			native.Input = dialect.Number(gjson.ParseBytes(value))
+			native.Input = rawjson.Count(gjson.ParseBytes(value))
 		case "eval_count":
-			native.Output = dialect.Number(gjson.ParseBytes(value))
+			native.Output = rawjson.Count(gjson.ParseBytes(value))
 		}
 	})
 	if usage = readUsage(counts); groq {
@@ -135,9 +135,9 @@ func readUsage(counts gjson.Result) (u policy.Usage) {
 	counts.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "prompt_tokens", "input_tokens":
-			u.Input = dialect.Number(value)
+			u.Input = rawjson.Count(value)
 		case "completion_tokens", "output_tokens":
-			u.Output = dialect.Number(value)
+			u.Output = rawjson.Count(value)
 		}
 		return true
 	})
@@ -147,7 +147,7 @@ func readUsage(counts gjson.Result) (u policy.Usage) {
 // readGroqUsage is readUsage for Groq, whose cached tokens are free.
 func readGroqUsage(counts gjson.Result) policy.Usage {
 	u := readUsage(counts)
-	u.Free = min(dialect.Number(counts.Get("prompt_tokens_details.cached_tokens")), u.Input)
+	u.Free = min(rawjson.Count(counts.Get("prompt_tokens_details.cached_tokens")), u.Input)
 	return u
 }
 
@@ -180,7 +180,7 @@ func newError(p dialect.Problem) apiError {
 
 // Error implements dialect.Dialect.
 func (Dialect) Error(p dialect.Problem) []byte {
-	return dialect.JSON(struct {
+	return rawjson.Marshal(struct {
 		Error apiError `json:"error"`
 	}{newError(p)})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // responses is a stream of the Responses API.
@@ -34,7 +35,7 @@ func (responses) Read(p *dialect.Progress, e *sse.Event) {
 	case "error":
 		p.Fail(e.Data)
 	case "":
-		if dialect.Filled(gjson.GetBytes(e.Data, "error")) {
+		if rawjson.NonEmpty(gjson.GetBytes(e.Data, "error")) {
 			p.Fail(e.Data)
 		}
 	case "response.created", "response.queued", "response.in_progress", "response.metadata",
@@ -72,13 +73,13 @@ func (responses) Error(p dialect.Problem) []byte {
 		failed.Error.Code = "server_error"
 	}
 	return append(
-		sse.Format("error", dialect.JSON(struct {
+		sse.Format("error", rawjson.Marshal(struct {
 			Type    string   `json:"type"`
 			Code    string   `json:"code"`
 			Message string   `json:"message"`
 			Error   apiError `json:"error"`
 		}{"error", e.Code, e.Message, e})),
-		sse.Format("response.failed", dialect.JSON(struct {
+		sse.Format("response.failed", rawjson.Marshal(struct {
 			Type     string  `json:"type"`
 			Response failure `json:"response"`
 		}{"response.failed", failed}))...)

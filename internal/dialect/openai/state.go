@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // changesState reports whether a member of a request has the provider change
@@ -15,7 +15,7 @@ func changesState(key, value []byte) bool {
 	case "background": // it runs on, whether or not anybody waits
 		return string(value) == "true"
 	case "conversation": // the input and the answer are added to it
-		return dialect.Filled(gjson.ParseBytes(value))
+		return rawjson.NonEmpty(gjson.ParseBytes(value))
 	case "tools":
 		return hasActingTool(value)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir/internal/dialect/scan"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // token matches the comments, strings, names and brackets of a GraphQL document.
@@ -18,7 +18,7 @@ var token = sync.OnceValue(func() *regexp.Regexp {
 // isQuery reports whether a GraphQL request surely changes nothing. A batch, or
 // a document that is only named by its hash, may.
 func isQuery(body []byte) bool {
-	if !scan.Valid(body) {
+	if !rawjson.Valid(body) {
 		return false
 	}
 	fields := gjson.GetManyBytes(body, "query", "operationName")

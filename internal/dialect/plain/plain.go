@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // Dialect implements dialect.Dialect. Its value is the service whose ways it
@@ -79,7 +80,7 @@ func gitHubResource(path string) string {
 // kept the whole request from running.
 func (Dialect) Answer(_ string, body []byte) dialect.Answer {
 	var limited, ran bool
-	a := dialect.ReadDocument(body, func(key, value []byte) {
+	a := dialect.ScanAnswer(body, func(key, value []byte) {
 		switch string(key) {
 		case "data":
 			ran = string(value) != "null"
@@ -107,7 +108,7 @@ func (Dialect) Error(p dialect.Problem) []byte {
 		Code    string `json:"code"`
 		Message string `json:"message"`
 	}
-	return dialect.JSON(struct {
+	return rawjson.Marshal(struct {
 		Message string `json:"message"`
 		Error   detail `json:"error"`
 	}{p.Message, detail{p.Code, p.Message}})

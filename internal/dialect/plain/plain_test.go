@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 func TestOnlyASureQueryIsARead(t *testing.T) {
@@ -28,7 +29,7 @@ func TestOnlyASureQueryIsARead(t *testing.T) {
 		{`subscription { a }`, "", false},
 		{``, "", false},
 	} {
-		body := dialect.JSON(map[string]string{"query": c.document, "operationName": c.operation})
+		body := rawjson.Marshal(map[string]string{"query": c.document, "operationName": c.operation})
 		if got := GitHub.Inspect(httptest.NewRequest(http.MethodPost, "/graphql", nil), body).Read; got != c.read {
 			t.Errorf("%s as %q: read is %v", c.document, c.operation, got)
 		}

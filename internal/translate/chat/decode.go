@@ -3,9 +3,8 @@ package chat
 import (
 	"cmp"
 
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // Decoder returns a function that reads a whole answer, or each chunk of one.
@@ -13,8 +12,8 @@ func (Codec) Decoder(r *neutral.Relay) func(*rawjson.Object) {
 	return func(chunk *rawjson.Object) {
 		r.Name(chunk.Get("model").Str)
 		if usage := chunk.Get("usage"); usage.IsObject() {
-			r.Usage.Cached = dialect.Number(usage.Get("prompt_tokens_details.cached_tokens"))
-			r.Usage.Reasoning = dialect.Number(usage.Get("completion_tokens_details.reasoning_tokens"))
+			r.Usage.Cached = rawjson.Count(usage.Get("prompt_tokens_details.cached_tokens"))
+			r.Usage.Reasoning = rawjson.Count(usage.Get("completion_tokens_details.reasoning_tokens"))
 		}
 		for choice := range rawjson.Elements(chunk.Get("choices")) {
 			decodeChoice(r, choice)
@@ -27,9 +26,9 @@ func decodeChoice(r *neutral.Relay, choice *rawjson.Object) {
 	switch {
 	case choice.Get("index").Num > 0:
 		r.Refuse("several choices")
-	case dialect.Filled(choice.Get("logprobs").Get("content")):
+	case rawjson.NonEmpty(choice.Get("logprobs").Get("content")):
 		r.Refuse("log probabilities")
-	case m.Has("audio"), dialect.Filled(m.Get("images")), m.Has("function_call"):
+	case m.Has("audio"), rawjson.NonEmpty(m.Get("images")), m.Has("function_call"):
 		r.Refuse("a sound, an image or a legacy function call")
 	}
 	r.Text(m.Get("content").Str)
@@ -43,7 +42,7 @@ func decodeChoice(r *neutral.Relay, choice *rawjson.Object) {
 	key := 0
 	for c := range rawjson.Elements(m.Get("tool_calls")) {
 		if key++; c.Has("index") && !choice.Has("message") {
-			key = dialect.Number(c.Get("index"))
+			key = rawjson.Count(c.Get("index"))
 		}
 		f := c.Get("function")
 		r.Call(key, c.Get("id").Str, f.Get("name").Str)

@@ -3,10 +3,9 @@ package chat
 import (
 	"cmp"
 
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // EditRequest changes what p would refuse in a request of its own format.
@@ -16,7 +15,7 @@ func (Codec) EditRequest(body *rawjson.Object, r *neutral.Request, p profile.Pro
 	}
 	body.Set("model", p.Model)
 	for _, key := range []string{"max_tokens", "max_completion_tokens"} {
-		if n := dialect.Number(body.Get(key)); n > 0 {
+		if n := rawjson.Count(body.Get(key)); n > 0 {
 			body.Set(key, p.Lower(n))
 		}
 		if p.Reasons() || !p.Home && p.Server != profile.OpenAI {
@@ -85,7 +84,7 @@ func editAssistant(m *rawjson.Object, p profile.Profile, home bool, id func(stri
 			c.SetRaw("extra_content", unsigned)
 		}
 	})
-	if p.Server == profile.DeepSeek && dialect.Filled(m.Get("tool_calls")) {
+	if p.Server == profile.DeepSeek && rawjson.NonEmpty(m.Get("tool_calls")) {
 		m.Set("reasoning_content", cmp.Or(m.Get("reasoning_content").Str, m.Get("reasoning").Str))
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"crypto/rand"
 	"time"
 
-	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
 )
@@ -79,7 +79,7 @@ func (Codec) WriteAnswer(a *neutral.Answer, to profile.Caller) []byte {
 	out := newCompletion("chat.completion", a.Model)
 	out.Choices = []choice{{Message: new(assistant(a.Content, calls, to.Primary)), FinishReason: finishReason(a.Stop)}}
 	out.Usage = newUsage(a.Usage)
-	return dialect.JSON(out)
+	return rawjson.Marshal(out)
 }
 
 // Encoder returns a Sink that writes a stream to w.

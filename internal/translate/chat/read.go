@@ -7,9 +7,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // Codec reads and writes the format.
@@ -20,10 +19,10 @@ type reader struct{ *neutral.Request }
 // ReadRequest returns a request's neutral form.
 func (Codec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	r := reader{&neutral.Request{
-		MaxOutput:   cmp.Or(dialect.Number(body.Get("max_completion_tokens")), dialect.Number(body.Get("max_tokens"))),
-		Temperature: neutral.Number(body.Get("temperature")),
-		TopP:        neutral.Number(body.Get("top_p")),
-		Stop:        neutral.Strings(body.Get("stop")),
+		MaxOutput:   cmp.Or(rawjson.Count(body.Get("max_completion_tokens")), rawjson.Count(body.Get("max_tokens"))),
+		Temperature: rawjson.Float(body.Get("temperature")),
+		TopP:        rawjson.Float(body.Get("top_p")),
+		Stop:        rawjson.Strings(body.Get("stop")),
 	}}
 	for m := range rawjson.Elements(body.Get("messages")) {
 		r.message(m)
@@ -34,10 +33,10 @@ func (Codec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	r.choice(body.Get("tool_choice"))
 	r.Choice.Serial = body.Get("parallel_tool_calls").Type == gjson.False
 	if format := body.Get("response_format"); strings.HasPrefix(format.Get("type").Str, "json_") {
-		r.Output = &neutral.Output{Schema: neutral.Object(format.Get("json_schema.schema"))}
+		r.Output = &neutral.Output{Schema: rawjson.ObjectText(format.Get("json_schema.schema"))}
 	}
 	for _, key := range []string{"functions", "audio", "logit_bias"} {
-		if dialect.Filled(body.Get(key)) {
+		if rawjson.NonEmpty(body.Get(key)) {
 			r.Refuse("the parameter %s", key)
 		}
 	}
@@ -110,7 +109,7 @@ func (r reader) tool(t *rawjson.Object) {
 	r.Offer(neutral.Tool{
 		Name:        neutral.Name{Name: f.Get("name").Str},
 		Description: f.Get("description").Str,
-		Schema:      neutral.Object(f.Get("parameters")),
+		Schema:      rawjson.ObjectText(f.Get("parameters")),
 		Strict:      f.Get("strict").Bool(),
 	})
 }
@@ -122,7 +121,7 @@ func (r reader) choice(choice gjson.Result) {
 	case "required", "any", "function":
 		r.Choice.Mode = neutral.Required
 	}
-	for _, name := range append(neutral.Strings(choice.Get("function.name")), neutral.Strings(choice.Get("allowed_tools.tools.#.function.name"))...) {
+	for _, name := range append(rawjson.Strings(choice.Get("function.name")), rawjson.Strings(choice.Get("allowed_tools.tools.#.function.name"))...) {
 		r.Choice.Only = append(r.Choice.Only, neutral.Name{Name: name})
 	}
 }

@@ -5,10 +5,9 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/rawjson"
 	"github.com/weir/weir/internal/translate/schema"
 )
 
@@ -121,7 +120,7 @@ func (Codec) WriteRequest(r *neutral.Request, p profile.Profile) ([]byte, error)
 			f.Type, f.Schema.Name, f.Schema.Schema, f.Schema.Strict = "json_schema", "answer", json.RawMessage(s), schema.IsStrict(s)
 		}
 	}
-	return rawjson.Marshal(&out, "messages", &out.Messages, r.Size)
+	return rawjson.MarshalRequest(&out, "messages", &out.Messages, r.Size)
 }
 
 // admit refuses what p would refuse, or worse, ignore.
@@ -155,9 +154,9 @@ func (out *request) offer(r *neutral.Request, p profile.Profile) {
 	}
 	switch r.Choice.Mode {
 	case neutral.None:
-		out.ToolChoice = dialect.JSON("none")
+		out.ToolChoice = rawjson.Marshal("none")
 	case neutral.Required: // a named tool is by now the only one, and more servers know this form
-		out.ToolChoice = dialect.JSON("required")
+		out.ToolChoice = rawjson.Marshal("required")
 	case neutral.Auto:
 	}
 	if r.Choice.Serial && !p.OSeries() { // which refuse the parameter

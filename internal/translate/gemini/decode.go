@@ -1,9 +1,8 @@
 package gemini
 
 import (
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // Decoder returns a function that reads a whole answer, or each chunk of one.
@@ -15,8 +14,8 @@ func (Codec) Decoder(r *neutral.Relay) func(*rawjson.Object) {
 		}
 		r.Name(chunk.Get("modelVersion").Str)
 		if usage := chunk.Get("usageMetadata"); usage.IsObject() {
-			r.Usage.Cached = dialect.Number(usage.Get("cachedContentTokenCount"))
-			r.Usage.Reasoning = dialect.Number(usage.Get("thoughtsTokenCount"))
+			r.Usage.Cached = rawjson.Count(usage.Get("cachedContentTokenCount"))
+			r.Usage.Reasoning = rawjson.Count(usage.Get("thoughtsTokenCount"))
 		}
 		if chunk.Get("promptFeedback").Get("blockReason").Str != "" {
 			r.Stop = neutral.Filtered
@@ -39,7 +38,7 @@ func decodePart(r *neutral.Relay, key int, p *rawjson.Object) {
 	case p.Get("thought").Bool():
 	case call.IsObject():
 		r.Call(key, call.Get("id").Str, call.Get("name").Str)
-		r.Settle(key, neutral.Object(call.Get("args")))
+		r.Settle(key, rawjson.ObjectText(call.Get("args")))
 	case p.Has("inlineData"), p.Has("fileData"), p.Has("executableCode"), p.Has("codeExecutionResult"):
 		r.Refuse("an attachment, or the work of a provider's own tool")
 	default:

@@ -5,8 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 
-	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/scan"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
 )
@@ -45,7 +44,7 @@ func newResponse(id, model string, parts ...part) response {
 func finished(id string, a *neutral.Answer) response {
 	var parts []part
 	for _, c := range a.Calls {
-		if scan.IsObject(c.Arguments) { // which one that the cap cut short is not
+		if rawjson.IsObject(c.Arguments) { // which one that the cap cut short is not
 			parts = append(parts, callPart(&c, answerSignature()))
 		}
 	}
@@ -67,11 +66,11 @@ func finished(id string, a *neutral.Answer) response {
 
 func (r response) encode(to profile.Caller) []byte {
 	if to.Wrapped {
-		return dialect.JSON(struct {
+		return rawjson.Marshal(struct {
 			Response response `json:"response"`
 		}{r})
 	}
-	return dialect.JSON(r)
+	return rawjson.Marshal(r)
 }
 
 // WriteAnswer returns the body of an answer that is not streamed.

@@ -9,9 +9,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/rawjson"
 	"github.com/weir/weir/internal/translate/schema"
 )
 
@@ -80,9 +79,9 @@ func (Codec) ReadRequest(body *rawjson.Object) *neutral.Request {
 const cachedContent = "cached content"
 
 func (r reader) config(c *rawjson.Object) {
-	r.MaxOutput = dialect.Number(get(c, "maxOutputTokens"))
-	r.Temperature, r.TopP = neutral.Number(c.Get("temperature")), neutral.Number(get(c, "topP"))
-	r.Stop = neutral.Strings(get(c, "stopSequences"))
+	r.MaxOutput = rawjson.Count(get(c, "maxOutputTokens"))
+	r.Temperature, r.TopP = rawjson.Float(c.Get("temperature")), rawjson.Float(get(c, "topP"))
+	r.Stop = rawjson.Strings(get(c, "stopSequences"))
 	switch kind := get(c, "responseMimeType").Str; kind {
 	case "", "text/plain":
 	case "application/json":
@@ -90,7 +89,7 @@ func (r reader) config(c *rawjson.Object) {
 	default:
 		r.Refuse("output of type %.40q", kind)
 	}
-	for _, modality := range neutral.Strings(get(c, "responseModalities")) {
+	for _, modality := range rawjson.Strings(get(c, "responseModalities")) {
 		if !strings.EqualFold(modality, "text") {
 			r.Refuse("output of type %.40q", modality)
 		}
@@ -105,14 +104,14 @@ func (r reader) config(c *rawjson.Object) {
 
 // schemaIn converts either kind, as Gemini CLI puts Google's in the standard's place.
 func schemaIn(o *rawjson.Object, standard, own string) string {
-	return schema.FromGemini(cmp.Or(neutral.Object(get(o, standard)), neutral.Object(get(o, own))))
+	return schema.FromGemini(cmp.Or(rawjson.ObjectText(get(o, standard)), rawjson.ObjectText(get(o, own))))
 }
 
 func (r reader) content(role neutral.Role, c *rawjson.Object) {
 	var parts []neutral.Part
 	for _, p := range list(c, "parts") {
 		if call := object(p, "functionCall"); !call.Empty() {
-			r.Call(neutral.Call{ID: call.Get("id").Str, Tool: neutral.Name{Name: call.Get("name").Str}, Arguments: neutral.Object(call.Get("args"))})
+			r.Call(neutral.Call{ID: call.Get("id").Str, Tool: neutral.Name{Name: call.Get("name").Str}, Arguments: rawjson.ObjectText(call.Get("args"))})
 		} else if response := object(p, "functionResponse"); !response.Empty() {
 			r.Resolve(response.Get("id").Str, response.Get("name").Str, r.result(response))
 		} else if n := len(parts); role == neutral.Model && n > 0 && p.Has("text") {
@@ -208,7 +207,7 @@ func (r reader) choice(c *rawjson.Object) {
 	case "ANY":
 		r.Choice.Mode = neutral.Required
 	}
-	for _, name := range neutral.Strings(get(c, "allowedFunctionNames")) {
+	for _, name := range rawjson.Strings(get(c, "allowedFunctionNames")) {
 		r.Choice.Only = append(r.Choice.Only, neutral.Name{Name: name})
 	}
 }

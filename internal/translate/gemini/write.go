@@ -3,9 +3,9 @@ package gemini
 import (
 	"encoding/json"
 
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 type request struct {
@@ -99,7 +99,7 @@ func (Codec) WriteRequest(r *neutral.Request, p profile.Profile) ([]byte, error)
 	if r.Output != nil {
 		out.Config.MIMEType, out.Config.Schema = "application/json", json.RawMessage(r.Output.Schema)
 	}
-	return rawjson.Marshal(&out, "contents", &out.Contents, r.Size)
+	return rawjson.MarshalRequest(&out, "contents", &out.Contents, r.Size)
 }
 
 func admit(r *neutral.Request, p profile.Profile) error {

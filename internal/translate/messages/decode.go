@@ -3,16 +3,15 @@ package messages
 import (
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // Decoder returns a function that reads a whole answer, or each event of one.
 func (Codec) Decoder(r *neutral.Relay) func(*rawjson.Object) {
 	inputs := map[int]string{} // as each call's first event gave it, which stands if no more comes
 	return func(e *rawjson.Object) {
-		index := dialect.Number(e.Get("index"))
+		index := rawjson.Count(e.Get("index"))
 		switch e.Type() {
 		case "message":
 			decodeMessage(r, e)
@@ -55,8 +54,8 @@ func decodeBlock(r *neutral.Relay, key int, b *rawjson.Object) (input string) {
 }
 
 func decodeEnd(r *neutral.Relay, reason string, usage gjson.Result) {
-	r.Usage.Cached = max(r.Usage.Cached, dialect.Number(usage.Get("cache_read_input_tokens")))
-	r.Usage.Reasoning = max(r.Usage.Reasoning, dialect.Number(usage.Get("output_tokens_details.thinking_tokens")))
+	r.Usage.Cached = max(r.Usage.Cached, rawjson.Count(usage.Get("cache_read_input_tokens")))
+	r.Usage.Reasoning = max(r.Usage.Reasoning, rawjson.Count(usage.Get("output_tokens_details.thinking_tokens")))
 	switch reason {
 	case "":
 	case "max_tokens", "model_context_window_exceeded":

@@ -4,10 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // EditRequest changes what p would refuse in a request of its own format.
@@ -36,7 +35,7 @@ func (Codec) EditRequest(body *rawjson.Object, r *neutral.Request, p profile.Pro
 			return false
 		}
 		changes = append(changes, demote(m)...)
-		return dialect.Filled(m.Get("content"))
+		return rawjson.NonEmpty(m.Get("content"))
 	})
 	for _, change := range changes {
 		changeTools(body, change)
@@ -50,7 +49,7 @@ func unsigned(b *rawjson.Object) bool { return !strings.HasSuffix(b.Type(), "thi
 func editThinking(body *rawjson.Object, r *neutral.Request, p profile.Profile) {
 	if p.ClaudeBefore(406) {
 		body.Edit("output_config", func(c *rawjson.Object) { c.Delete("effort") })
-		if !dialect.Filled(body.Get("output_config")) {
+		if !rawjson.NonEmpty(body.Get("output_config")) {
 			body.Delete("output_config")
 		}
 	}
@@ -61,7 +60,7 @@ func editThinking(body *rawjson.Object, r *neutral.Request, p profile.Profile) {
 	case kind == "enabled" && p.ClaudeFrom(407):
 		body.SetRaw("thinking", `{"type":"adaptive"}`)
 	case kind == "adaptive" && p.ClaudeBefore(406),
-		kind == "enabled" && (midTurn || dialect.Number(thinking.Get("budget_tokens")) >= p.Lower(r.MaxOutput)):
+		kind == "enabled" && (midTurn || rawjson.Count(thinking.Get("budget_tokens")) >= p.Lower(r.MaxOutput)):
 		body.Delete("thinking")
 		emptied := false
 		body.Edit("context_management", func(c *rawjson.Object) {

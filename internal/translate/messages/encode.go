@@ -5,9 +5,8 @@ import (
 	"crypto/rand"
 	"strings"
 
-	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
 )
@@ -87,12 +86,12 @@ func (Codec) WriteAnswer(a *neutral.Answer, _ profile.Caller) []byte {
 		out.Content = append(out.Content, textBlock(a.Content))
 	}
 	for _, c := range a.Calls {
-		if scan.IsObject(c.Arguments) { // which one that the cap cut short is not
+		if rawjson.IsObject(c.Arguments) { // which one that the cap cut short is not
 			out.Content = append(out.Content, toolUse(&c, c.Arguments))
 		}
 	}
 	out.ending, out.Usage = newEnding(a.Stop), newUsage(a.Usage)
-	return dialect.JSON(out)
+	return rawjson.Marshal(out)
 }
 
 // Encoder returns a Sink that writes a stream to w.

@@ -9,9 +9,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // Codec reads and writes the format.
@@ -22,10 +21,10 @@ type reader struct{ *neutral.Request }
 // ReadRequest returns a request's neutral form.
 func (Codec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	r := reader{&neutral.Request{
-		MaxOutput:   dialect.Number(body.Get("max_tokens")),
-		Temperature: neutral.Number(body.Get("temperature")),
-		TopP:        neutral.Number(body.Get("top_p")),
-		Stop:        neutral.Strings(body.Get("stop_sequences")),
+		MaxOutput:   rawjson.Count(body.Get("max_tokens")),
+		Temperature: rawjson.Float(body.Get("temperature")),
+		TopP:        rawjson.Float(body.Get("top_p")),
+		Stop:        rawjson.Strings(body.Get("stop_sequences")),
 	}}
 	for t := range rawjson.Elements(body.Get("tools")) {
 		r.tool(t)
@@ -41,13 +40,13 @@ func (Codec) ReadRequest(body *rawjson.Object) *neutral.Request {
 		}
 	}
 	r.choice(body.Get("tool_choice"))
-	if s := cmp.Or(neutral.Object(body.Get("output_config").Get("format.schema")), neutral.Object(body.Get("output_format").Get("schema"))); s != "" {
+	if s := cmp.Or(rawjson.ObjectText(body.Get("output_config").Get("format.schema")), rawjson.ObjectText(body.Get("output_format").Get("schema"))); s != "" {
 		r.Output = &neutral.Output{Schema: s}
 	}
 	if body.Has("container") {
 		r.Refer("a container")
 	}
-	if dialect.Filled(body.Get("mcp_servers")) {
+	if rawjson.NonEmpty(body.Get("mcp_servers")) {
 		r.Refuse("MCP servers that the provider calls")
 	}
 	if body.Has("compaction") {
@@ -115,7 +114,7 @@ func (r reader) block(b *rawjson.Object) []neutral.Part {
 	case "document":
 		return append([]neutral.Part{{Text: b.Get("title").Str}, {Text: b.Get("context").Str}}, r.source(b, neutral.PDF)...)
 	case "search_result":
-		text := append([]string{b.Get("title").Str, b.Get("source").Str}, neutral.Strings(b.Get("content").Get("#.text"))...)
+		text := append([]string{b.Get("title").Str, b.Get("source").Str}, rawjson.Strings(b.Get("content").Get("#.text"))...)
 		return []neutral.Part{{Text: strings.Join(text, "\n")}}
 	case "tool_reference":
 		return []neutral.Part{{Text: "The tool " + b.Get("tool_name").Str + " is available."}}
@@ -150,7 +149,7 @@ func (r reader) tool(t *rawjson.Object) {
 		r.Offer(neutral.Tool{
 			Name:        neutral.Name{Name: t.Get("name").Str},
 			Description: t.Get("description").Str,
-			Schema:      neutral.Object(t.Get("input_schema")),
+			Schema:      rawjson.ObjectText(t.Get("input_schema")),
 			Strict:      t.Get("strict").Bool(),
 		})
 	case strings.HasPrefix(kind, "tool_search_"): // every tool is offered, so there is none to find

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/rawjson"
 	"github.com/weir/weir/internal/translate/schema"
 )
 
@@ -102,7 +102,7 @@ func (Codec) WriteRequest(r *neutral.Request, p profile.Profile) ([]byte, error)
 		}
 		out.OutputConfig.Format.Type, out.OutputConfig.Format.Schema = "json_schema", json.RawMessage(closed)
 	}
-	return rawjson.Marshal(&out, "messages", &out.Messages, r.Size)
+	return rawjson.MarshalRequest(&out, "messages", &out.Messages, r.Size)
 }
 
 func (out *request) offer(r *neutral.Request) {

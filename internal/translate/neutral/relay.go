@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // Relay takes an answer as a provider gives it, where fragments of several
@@ -24,6 +26,13 @@ type Relay struct {
 	opened int    // how many of calls the sink has; the last is open unless sealed
 	held   []byte // text that came in the midst of a call
 	err    error
+}
+
+// draft is a tool call as far as it has arrived.
+type draft struct {
+	Call
+	arguments rawjson.Partial
+	sealed    bool // the sink has all of it
 }
 
 // NewRelay returns a Relay to sink. The model is the one to name if the answer
@@ -62,7 +71,7 @@ func (r *Relay) Text(text string) {
 // repeat of the call that has the key, since some servers send the id with
 // every fragment, and others give every call the same key.
 func (r *Relay) Call(key int, id, name string) {
-	if d := r.byKey[key]; d != nil && (id == "" || id == d.ID) && (name == "" || !d.sealed && !d.whole()) {
+	if d := r.byKey[key]; d != nil && (id == "" || id == d.ID) && (name == "" || !d.sealed && !d.arguments.Complete()) {
 		return
 	}
 	if name == "" {
@@ -89,7 +98,7 @@ func (r *Relay) Arguments(key int, fragment string) {
 			r.Refuse("arguments that belong to no tool call")
 		}
 	default:
-		if d.add(fragment); d == r.calls[r.opened-1] {
+		if d.arguments.Add(fragment); d == r.calls[r.opened-1] {
 			r.sink.Arguments(fragment)
 		}
 		r.advance()
@@ -98,7 +107,7 @@ func (r *Relay) Arguments(key int, fragment string) {
 
 // Settle says that a call is over, and gives its arguments if none have come.
 func (r *Relay) Settle(key int, arguments string) {
-	if d := r.byKey[key]; d != nil && len(d.arguments) == 0 {
+	if d := r.byKey[key]; d != nil && len(d.arguments.Bytes()) == 0 {
 		r.Arguments(key, cmp.Or(arguments, "{}"))
 	}
 }
@@ -109,7 +118,7 @@ func (r *Relay) advance() {
 	for r.opened < len(r.calls) || len(r.held) > 0 {
 		if r.opened > 0 {
 			open := r.calls[r.opened-1]
-			if open.sealed = open.sealed || open.whole(); !open.sealed {
+			if open.sealed = open.sealed || open.arguments.Complete(); !open.sealed {
 				return
 			}
 		}
@@ -120,8 +129,8 @@ func (r *Relay) advance() {
 		}
 		next := r.calls[r.opened]
 		r.opened++
-		if r.sink.Call(next.Call); len(next.arguments) > 0 {
-			r.sink.Arguments(string(next.arguments))
+		if r.sink.Call(next.Call); len(next.arguments.Bytes()) > 0 {
+			r.sink.Arguments(string(next.arguments.Bytes()))
 		}
 	}
 }
@@ -131,12 +140,12 @@ func (r *Relay) Close() error {
 	r.begin()
 	cutShort := r.Stop == Capped || r.Stop == Filtered
 	for i, d := range r.calls {
-		if len(bytes.TrimSpace(d.arguments)) == 0 && !cutShort && i < r.opened {
+		if len(bytes.TrimSpace(d.arguments.Bytes())) == 0 && !cutShort && i < r.opened {
 			d.sealed = true
 			r.sink.Arguments("{}")
 			r.advance()
 		}
-		if !d.sealed && !d.whole() && !cutShort {
+		if !d.sealed && !d.arguments.Complete() && !cutShort {
 			return errors.New("the model wrote a tool call whose arguments are not a JSON object")
 		}
 	}

@@ -3,9 +3,8 @@ package responses
 import (
 	"cmp"
 
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // Decoder returns a function that reads a whole answer, or each event of one.
@@ -23,7 +22,7 @@ type decoder struct {
 func (d *decoder) event(e *rawjson.Object) {
 	key := -d.calls
 	if e.Has("output_index") {
-		key = dialect.Number(e.Get("output_index"))
+		key = rawjson.Count(e.Get("output_index"))
 	}
 	switch e.Type() {
 	case "":
@@ -90,8 +89,8 @@ func (d *decoder) response(r *rawjson.Object) {
 			key++
 		}
 	}
-	d.Usage.Cached = dialect.Number(r.Get("usage").Get("input_tokens_details.cached_tokens"))
-	d.Usage.Reasoning = dialect.Number(r.Get("usage").Get("output_tokens_details.reasoning_tokens"))
+	d.Usage.Cached = rawjson.Count(r.Get("usage").Get("input_tokens_details.cached_tokens"))
+	d.Usage.Reasoning = rawjson.Count(r.Get("usage").Get("output_tokens_details.reasoning_tokens"))
 	switch status := r.Get("status").Str; {
 	case r.Get("incomplete_details").Get("reason").Str == "content_filter":
 		d.Stop = neutral.Filtered

@@ -3,9 +3,9 @@ package responses
 import (
 	"strings"
 
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // EditRequest changes what p would refuse in a request of its own format.

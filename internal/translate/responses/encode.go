@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
 )
@@ -68,7 +68,7 @@ type event struct {
 func (Codec) WriteAnswer(a *neutral.Answer, _ profile.Caller) []byte {
 	var e encoder
 	a.Replay(&e)
-	return dialect.JSON(e.response)
+	return rawjson.Marshal(e.response)
 }
 
 // Encoder returns a Sink that writes a stream to w.

@@ -7,9 +7,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/rawjson"
 )
 
 // Codec reads and writes the format.
@@ -20,9 +19,9 @@ type reader struct{ *neutral.Request }
 // ReadRequest returns a request's neutral form.
 func (Codec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	r := reader{&neutral.Request{
-		MaxOutput:   dialect.Number(body.Get("max_output_tokens")),
-		Temperature: neutral.Number(body.Get("temperature")),
-		TopP:        neutral.Number(body.Get("top_p")),
+		MaxOutput:   rawjson.Count(body.Get("max_output_tokens")),
+		Temperature: rawjson.Float(body.Get("temperature")),
+		TopP:        rawjson.Float(body.Get("top_p")),
 	}}
 	r.tools(body.Get("tools"), group{})
 	r.Say(neutral.System, neutral.Part{Text: body.Get("instructions").Str})
@@ -33,10 +32,10 @@ func (Codec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	r.choice(body.Get("tool_choice"))
 	r.Choice.Serial = body.Get("parallel_tool_calls").Type == gjson.False
 	if format := body.Get("text").Get("format"); strings.HasPrefix(format.Get("type").Str, "json_") {
-		r.Output = &neutral.Output{Schema: neutral.Object(format.Get("schema"))}
+		r.Output = &neutral.Output{Schema: rawjson.ObjectText(format.Get("schema"))}
 	}
 	for _, key := range []string{"previous_response_id", "conversation", "prompt"} {
-		if dialect.Filled(body.Get(key)) {
+		if rawjson.NonEmpty(body.Get(key)) {
 			r.Refer(key)
 		}
 	}
@@ -130,7 +129,7 @@ func (r reader) tools(list gjson.Result, in group) {
 			r.Offer(neutral.Tool{
 				Name:        neutral.Name{Space: in.name, Name: name},
 				Description: strings.TrimSpace(in.description + "\n\n" + description),
-				Schema:      neutral.Object(t.Get("parameters")),
+				Schema:      rawjson.ObjectText(t.Get("parameters")),
 				Strict:      t.Get("strict").Bool(),
 				Freeform:    kind == "custom",
 			})

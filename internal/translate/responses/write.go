@@ -3,9 +3,9 @@ package responses
 import (
 	"encoding/json"
 
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/rawjson"
 	"github.com/weir/weir/internal/translate/schema"
 )
 
@@ -93,7 +93,7 @@ func (Codec) WriteRequest(r *neutral.Request, p profile.Profile) ([]byte, error)
 	default:
 		return nil, neutral.Unfitf("an output schema that is not an object")
 	}
-	return rawjson.Marshal(&out, "input", &out.Input, r.Size)
+	return rawjson.MarshalRequest(&out, "input", &out.Input, r.Size)
 }
 
 func (out *request) offer(r *neutral.Request) {

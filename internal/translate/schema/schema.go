@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir/internal/translate/rawjson"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // maxDepth bounds the work on a schema. No provider takes one so deep.

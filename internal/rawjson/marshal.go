@@ -7,12 +7,12 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Marshal encodes a request whose conversation is in the field with this key, which it
+// MarshalRequest encodes a request whose conversation is in the field with this key, which it
 // empties. size is about how long the result will be.
 //
 // encoding/json would grow a buffer to hold it all and then copy that, so it is given
 // one turn at a time.
-func Marshal[R, T any](request *R, key string, field *[]T, size int) ([]byte, error) {
+func MarshalRequest[R, T any](request *R, key string, field *[]T, size int) ([]byte, error) {
 	turns := *field
 	*field = []T{}
 	frame, err := json.Marshal(request)

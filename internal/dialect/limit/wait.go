@@ -1,8 +1,4 @@
-// Package hint reads the ways in which a server says how long to wait.
-//
-// Every function returns zero for a value that is absent, malformed, past or
-// absurd, so that the caller backs off as it would with no hint.
-package hint
+package limit
 
 import (
 	"math"
@@ -15,37 +11,37 @@ import (
 )
 
 const (
-	// longest is the longest wait that is believed.
-	longest = 366 * 24 * time.Hour
+	// maxWait is the maxWait wait that is believed.
+	maxWait = 366 * 24 * time.Hour
 
 	// Numbers from these up are Unix times. As waits they would be decades.
 	unixSeconds = 1e9
 	unixMillis  = 1e12
 )
 
-// Clock returns the time by the clock of the server that sent h, so that the
+// ServerTime returns the time by the clock of the server that sent h, so that the
 // instants it names are right however wrong this machine's clock is. Without a
 // Date it returns now.
-func Clock(h http.Header, now time.Time) time.Time {
+func ServerTime(h http.Header, now time.Time) time.Time {
 	if date, err := http.ParseTime(h.Get("Date")); err == nil {
 		return date
 	}
 	return now
 }
 
-// FromHeader reads retry-after-ms or else Retry-After. The clock is the server's.
-func FromHeader(h http.Header, clock time.Time) time.Duration {
+// RetryAfter reads retry-after-ms or else Retry-After. The clock is the server's.
+func RetryAfter(h http.Header, clock time.Time) time.Duration {
 	if ms, err := strconv.ParseFloat(h.Get("Retry-After-Ms"), 64); err == nil {
 		if d := seconds(ms / 1000); d > 0 {
 			return d
 		}
 	}
-	return Parse(h.Get("Retry-After"), clock)
+	return ParseWait(h.Get("Retry-After"), clock)
 }
 
-// Parse reads a wait given as seconds, a Go duration, a Unix time in seconds or
+// ParseWait reads a wait given as seconds, a Go duration, a Unix time in seconds or
 // milliseconds, an RFC 3339 time or an HTTP date. The clock is the server's.
-func Parse(value string, clock time.Time) time.Duration {
+func ParseWait(value string, clock time.Time) time.Duration {
 	value = strings.TrimSpace(value)
 	switch {
 	case value == "":
@@ -56,7 +52,7 @@ func Parse(value string, clock time.Time) time.Duration {
 		return untilDate(value, clock)
 	case value[len(value)-1] > '9':
 		d, _ := time.ParseDuration(value) // zero if malformed
-		return believed(d)
+		return plausible(d)
 	}
 	n, _ := strconv.ParseFloat(value, 64) // zero or infinite if malformed
 	if n >= unixMillis {
@@ -72,7 +68,7 @@ func Parse(value string, clock time.Time) time.Duration {
 func longestListed(list string, clock time.Time) (wait time.Duration) {
 	weekday := ""
 	for item := range strings.SplitSeq(list, ", ") {
-		wait = max(wait, Parse(item, clock), untilDate(weekday+", "+item, clock))
+		wait = max(wait, ParseWait(item, clock), untilDate(weekday+", "+item, clock))
 		weekday = item
 	}
 	return wait
@@ -83,7 +79,7 @@ func untilDate(value string, clock time.Time) time.Duration {
 	if err != nil {
 		t, _ = http.ParseTime(value) // long past if malformed
 	}
-	return believed(t.Sub(clock))
+	return plausible(t.Sub(clock))
 }
 
 var (
@@ -93,9 +89,9 @@ var (
 	term = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\d.]+) ?([a-z]+)`) })
 )
 
-// FromText reads advice such as "Please try again in 1m26.4s" or "retry after
+// WaitInText reads advice such as "Please try again in 1m26.4s" or "retry after
 // 7 seconds" in an error's message.
-func FromText(message string) time.Duration {
+func WaitInText(message string) time.Duration {
 	match := advice().FindStringSubmatch(message)
 	if match == nil {
 		return 0
@@ -103,12 +99,12 @@ func FromText(message string) time.Duration {
 	var total float64
 	for _, t := range term().FindAllStringSubmatch(strings.ToLower(match[1]), -1) {
 		n, _ := strconv.ParseFloat(t[1], 64) // zero or infinite if malformed
-		total += n * unit(t[2]).Seconds()
+		total += n * timeUnit(t[2]).Seconds()
 	}
 	return seconds(total)
 }
 
-func unit(name string) time.Duration {
+func timeUnit(name string) time.Duration {
 	switch name {
 	case "ms", "millisecond", "milliseconds":
 		return time.Millisecond
@@ -125,14 +121,14 @@ func unit(name string) time.Duration {
 }
 
 func seconds(n float64) time.Duration {
-	if n > 0 && n <= longest.Seconds() { // false for NaN
+	if n > 0 && n <= maxWait.Seconds() { // false for NaN
 		return time.Duration(math.Round(n*1e6)) * time.Microsecond
 	}
 	return 0
 }
 
-func believed(d time.Duration) time.Duration {
-	if d < 0 || d > longest {
+func plausible(d time.Duration) time.Duration {
+	if d < 0 || d > maxWait {
 		return 0
 	}
 	return d

@@ -1,5 +1,3 @@
-// Package rawjson edits JSON objects, keeping the order of their members and
-// the very text of each value that it is not asked to change.
 package rawjson
 
 import (
@@ -7,9 +5,6 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/scan"
 )
 
 // Object is a JSON object, taken apart one level deep. The zero value is {}.
@@ -56,7 +51,7 @@ func (o *Object) Has(key string) bool { return o.Get(key).Type != gjson.Null }
 func (o *Object) Empty() bool { return len(o.members) == 0 }
 
 // Set gives a member a value that is made of strings, numbers and structs.
-func (o *Object) Set(key string, value any) { o.SetRaw(key, string(dialect.JSON(value))) }
+func (o *Object) Set(key string, value any) { o.SetRaw(key, string(Marshal(value))) }
 
 // SetRaw gives a member a value that is already JSON.
 func (o *Object) SetRaw(key, value string) {
@@ -148,14 +143,14 @@ func (o *Object) Append(key, element string) {
 }
 
 // Precede inserts value before an element that Filter or Each is visiting.
-func (o *Object) Precede(value any) { o.before = string(dialect.JSON(value)) }
+func (o *Object) Precede(value any) { o.before = string(Marshal(value)) }
 
 // String returns the object as JSON.
 func (o *Object) String() string {
 	if o.text != "" {
 		return o.text
 	}
-	return scan.Text(o.Bytes())
+	return Text(o.Bytes())
 }
 
 // Bytes is String for a caller that needs a slice of its own.

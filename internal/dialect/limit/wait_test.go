@@ -1,12 +1,10 @@
-package hint
+package limit
 
 import (
 	"net/http"
 	"testing"
 	"time"
 )
-
-var clock = time.Date(2026, 8, 19, 14, 0, 0, 0, time.UTC) // 1787148000
 
 func TestEveryFormOfWait(t *testing.T) {
 	for value, want := range map[string]time.Duration{
@@ -15,7 +13,7 @@ func TestEveryFormOfWait(t *testing.T) {
 		"1787148030": 30 * time.Second, "1787148001500": 1500 * time.Millisecond,
 		"Wed, 19 Aug 2026 14:02:51 GMT": 171 * time.Second, "2026-08-19T16:00:05+02:00": 5 * time.Second,
 	} {
-		if got := Parse(value, clock); got != want {
+		if got := ParseWait(value, now); got != want {
 			t.Errorf("%q: got %v, want %v", value, got, want)
 		}
 	}
@@ -26,7 +24,7 @@ func TestUnusableWaitIsNoHint(t *testing.T) {
 		"", "0", "-5", "-3s", "soon", "NaN", "Inf", "1e400", "99999999999999999999", "999999999", "9999999h",
 		"1787147000", "Wed, 19 Aug 2026 13:00:00 GMT", "Fri, 31 Dec 9999 23:59:59 GMT", "1:2",
 	} {
-		if got := Parse(value, clock); got != 0 {
+		if got := ParseWait(value, now); got != 0 {
 			t.Errorf("%q: got %v", value, got)
 		}
 	}
@@ -34,14 +32,14 @@ func TestUnusableWaitIsNoHint(t *testing.T) {
 
 func TestDateIsReadAgainstTheServersClock(t *testing.T) {
 	h := http.Header{"Date": {"Wed, 19 Aug 2026 09:00:00 GMT"}, "Retry-After": {"Wed, 19 Aug 2026 09:00:04 GMT"}}
-	if got := FromHeader(h, Clock(h, clock)); got != 4*time.Second {
+	if got := RetryAfter(h, ServerTime(h, now)); got != 4*time.Second {
 		t.Errorf("got %v", got)
 	}
 }
 
 func TestMillisecondsWinUnlessUnusable(t *testing.T) {
 	for ms, want := range map[string]time.Duration{"250": 250 * time.Millisecond, "0": time.Second, "x": time.Second} {
-		if got := FromHeader(http.Header{"Retry-After": {"1"}, "Retry-After-Ms": {ms}}, clock); got != want {
+		if got := RetryAfter(http.Header{"Retry-After": {"1"}, "Retry-After-Ms": {ms}}, now); got != want {
 			t.Errorf("%s: got %v", ms, got)
 		}
 	}
@@ -57,7 +55,7 @@ func TestAdviceInText(t *testing.T) {
 		"Please try again later":                                     0,
 		"retry after 3 attempts":                                     0,
 	} {
-		if got := FromText(text); got != want {
+		if got := WaitInText(text); got != want {
 			t.Errorf("%q: got %v, want %v", text, got, want)
 		}
 	}
@@ -68,8 +66,8 @@ func FuzzWaitsStayInRange(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, s string) {
-		for _, d := range []time.Duration{Parse(s, clock), FromText(s), FromHeader(http.Header{"Retry-After-Ms": {s}}, clock)} {
-			if d < 0 || d > longest {
+		for _, d := range []time.Duration{ParseWait(s, now), WaitInText(s), RetryAfter(http.Header{"Retry-After-Ms": {s}}, now)} {
+			if d < 0 || d > maxWait {
 				t.Errorf("got %v", d)
 			}
 		}

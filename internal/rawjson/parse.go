@@ -8,8 +8,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/weir/weir/internal/dialect/scan"
 )
 
 // Parse takes apart text, which is valid JSON. Any other value than an object
@@ -24,8 +22,8 @@ func Parse(text string) *Object {
 	members := make([]member, 0, 16)
 	for rest = skipToValue(rest); strings.HasPrefix(rest, `"`); rest = skipToValue(rest) {
 		var key, value string
-		key, rest = scan.Cut(rest)
-		value, rest = scan.Cut(skipToValue(rest))
+		key, rest = Cut(rest)
+		value, rest = Cut(skipToValue(rest))
 		members = append(members, newMember(unquote(key), value))
 	}
 	o.members = append(o.members, members...)
@@ -38,7 +36,7 @@ func Elements(v gjson.Result) iter.Seq[*Object] {
 		rest, isArray := strings.CutPrefix(v.Raw, "[")
 		for isArray {
 			var element string
-			if element, rest = scan.Cut(skipToValue(rest)); element == "" || !yield(Parse(element)) {
+			if element, rest = Cut(skipToValue(rest)); element == "" || !yield(Parse(element)) {
 				return
 			}
 		}
@@ -68,7 +66,7 @@ func unquote(raw string) string {
 		text = append(text, rest[:i]...)
 		text, rest = appendEscape(text, rest[i:])
 	}
-	return scan.Text(append(text, rest...))
+	return Text(append(text, rest...))
 }
 
 // appendEscape appends what the escape at the front of s stands for, and returns what

@@ -1,0 +1,74 @@
+package dialect
+
+import (
+	"bytes"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/rawjson"
+)
+
+// ScanRequest calls member for each top-level member of a request's body, and
+// returns the request's size. An attachment (an image, a document or a sound,
+// inline or linked) counts as attachmentTokens, and its data does not count as
+// text. The body is not validated: that is the provider's job.
+func ScanRequest(body []byte, attachmentTokens int, member func(key, value []byte)) policy.Size {
+	size := policy.Size{Text: len(body)}
+	rawjson.Scan(body, member, func(parent, key, value []byte) {
+		switch string(key) {
+		case "data":
+			if !isBase64(value) || !holdsAttachment(parent) {
+				return
+			}
+		case "url":
+			if !holdsAttachment(parent) {
+				return
+			}
+		case "image_url", "file_url", "file_data", "fileUri", "file_uri":
+		default:
+			return
+		}
+		size.Media += attachmentTokens
+		if bytes.HasPrefix(value, []byte("data:")) || isBase64(value) {
+			size.Text -= len(value)
+		}
+	})
+	return size
+}
+
+// holdsAttachment reports whether key names an object that holds an attachment.
+func holdsAttachment(key []byte) bool {
+	switch string(key) {
+	case "source", "image_url", "input_audio", "inlineData", "inline_data":
+		return true
+	}
+	return false
+}
+
+// isBase64 tells encoded data from plain text, which a document's source may
+// also be. It looks only at the start of value.
+func isBase64(value []byte) bool {
+	const sample = 64
+	return len(value) >= sample && !bytes.ContainsAny(value[:sample], " .,:;(<{")
+}
+
+// ScanAnswer calls member for each top-level member of a 2xx body. It makes the
+// two checks that are the same in every dialect: whether the body was cut short,
+// and whether it is an error. A blank body counts as cut. Any other body that is
+// not a JSON object passes both checks.
+func ScanAnswer(body []byte, member func(key, value []byte)) Answer {
+	body = bytes.TrimSpace(body) // some servers send blank lines to keep the connection alive
+	if len(body) > 0 && body[0] != '{' {
+		return Answer{}
+	}
+	var a Answer
+	complete := rawjson.Members(body, func(key, value []byte) {
+		if string(key) == "error" {
+			a.Failed = rawjson.NonEmpty(gjson.ParseBytes(value))
+		}
+		member(key, value)
+	})
+	a.Cut = !complete
+	return a
+}

@@ -1,0 +1,167 @@
+package dialect
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math/bits"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/rawjson"
+)
+
+// Events is the format of one request's streamed answer.
+type Events interface {
+	// Framing is how the events are delimited.
+	Framing() sse.Framing
+	// Read adds what e says to p. It keeps no reference to e.
+	Read(p *Progress, e *sse.Event)
+	// Ping returns an event that says nothing, or "" if the format has none.
+	Ping() string
+	// Error returns the events that end a stream with p, in a form that the
+	// official SDKs raise.
+	Error(p Problem) []byte
+}
+
+// Progress is how far a stream has come.
+type Progress struct {
+	// Content says that there is something for the caller to see.
+	Content bool
+	// Whole says that the answer is complete, though usage may follow.
+	Whole bool
+	// Ended says that the format's last event has come.
+	Ended bool
+	// Failure is the JSON of the error that the provider sent, if it did.
+	Failure []byte
+	Usage   policy.Usage
+	// Head and Tail are text that events are likely to begin and end with, and that is
+	// known to say nothing. In Chat Completions they are nearly all of each.
+	Head, Tail []byte
+
+	finished uint64 // a bit for each choice
+}
+
+// Finish notes that one of a request's n choices is complete. The answer is
+// whole once they all are.
+func (p *Progress) Finish(choice, n int) {
+	p.finished |= 1 << (uint(choice) % 64)
+	p.Content = true
+	p.Whole = bits.OnesCount64(p.finished) >= min(n, 64)
+}
+
+// Fail notes that the provider sent the error in data.
+func (p *Progress) Fail(data []byte) {
+	p.Failure = append([]byte{}, data...)
+}
+
+// EventType returns an event's name or, if it has none, the "type" in its data.
+func EventType(e *sse.Event) []byte {
+	if len(e.Name) > 0 {
+		return e.Name
+	}
+	return []byte(gjson.GetBytes(e.Data, "type").Str)
+}
+
+const (
+	// DoneMarker is the data of the last event of a Chat Completions stream. It is
+	// the only data in any format that is not JSON.
+	DoneMarker = "[DONE]"
+	// MaxEvent is the size of the largest event that a Stream reads.
+	MaxEvent = 32 << 20
+)
+
+// ErrCut means that an answer stopped before its provider had said how it ends.
+var ErrCut = errors.New("its answer stopped short of the end")
+
+var errEventTooLarge = fmt.Errorf("it sent an event over weir's limit of %d MiB", MaxEvent>>20)
+
+// Stream reads a streamed answer, and decides when and how it has ended. Call
+// Read until Done, and Take to pass on what has arrived. Then either Failure is
+// the provider's error, or Broken is why the stream broke, or the answer is
+// whole. A Stream is not safe for concurrent use.
+type Stream struct {
+	Progress
+	// Begun says that content came before any failure. It goes by the order of the
+	// events, so it does not depend on how they were split into reads.
+	Begun bool
+	// Err is why nothing more can be read. It is io.EOF after a clean close.
+	Err error
+
+	events Events
+	source io.Reader
+	buffer sse.Buffer
+}
+
+// NewStream returns a Stream that reads the decompressed body in source. It uses
+// space, which may be nil, as its buffer until it needs more.
+func NewStream(events Events, source io.Reader, space []byte) Stream {
+	return Stream{events: events, source: source, buffer: sse.NewBuffer(events.Framing(), space)}
+}
+
+// Read reads from the source once, and updates Progress with each event that
+// this completes.
+func (s *Stream) Read() {
+	s.Err = s.buffer.Fill(s.source)
+	for e := s.buffer.Next(); e != nil; e = s.buffer.Next() {
+		s.events.Read(&s.Progress, e)
+		s.Begun = s.Begun || s.Content && s.Failure == nil
+	}
+	if s.Err != nil {
+		s.readRest()
+	} else if len(s.buffer.Rest()) > MaxEvent {
+		s.Err = errEventTooLarge
+	}
+}
+
+// readRest handles the text that follows the last complete event. Half an event
+// is dropped. But some servers leave only the blank line off their last event,
+// as Google does with errors, and that event counts.
+func (s *Stream) readRest() {
+	rest := s.buffer.Rest()
+	e := sse.Parse(rest)
+	clean := errors.Is(s.Err, io.EOF)
+	if !rawjson.Valid(e.Data) && string(e.Data) != DoneMarker {
+		if s.Whole && clean && len(bytes.TrimSpace(rest)) == 0 {
+			s.buffer.KeepRest("")
+		}
+		return
+	}
+	s.events.Read(&s.Progress, e)
+	switch {
+	case !s.Concluded():
+	case e.Bare, clean && s.Failure == nil:
+		s.buffer.KeepRest("")
+	default:
+		s.buffer.KeepRest("\n\n") // a client may ignore an event that does not end
+	}
+}
+
+// Take returns the text of the events that have been read since the last Take.
+// It is valid until the next Read.
+func (s *Stream) Take() []byte { return s.buffer.Take() }
+
+// Len returns how many bytes have been read and not taken.
+func (s *Stream) Len() int { return s.buffer.Len() }
+
+// Concluded reports whether the provider has said how the answer ends: that it
+// is whole, or that it has failed. More events, such as usage, may follow.
+func (s *Stream) Concluded() bool { return s.Whole || s.Failure != nil }
+
+// Done reports whether there is nothing more to read.
+func (s *Stream) Done() bool { return s.Ended || s.Err != nil }
+
+// Broken returns why a stream that is Done stopped before it had Concluded, or
+// nil if it did not. The error is ErrCut if the connection closed cleanly.
+func (s *Stream) Broken() error {
+	switch {
+	case s.Concluded():
+		return nil
+	case errors.Is(s.Err, io.EOF):
+		return ErrCut
+	}
+	return s.Err
+}
