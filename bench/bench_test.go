@@ -16,7 +16,7 @@ func TestReportNamesEachMissOfWeirsAndNoOneElses(t *testing.T) {
 	result := func(name string, weirs int, bad float64) drill.Result {
 		return drill.Result{
 			Name: name, Weirs: weirs, Slowest: 3 + 3*bad, Disclosed: 10 - int(bad), UrgentWait: new(bad), AllowanceUsed: new(0.98 - bad),
-			Witnessed: drill.Witnessed{Seconds: 1 + bad, FellBack: new(10), RefusedPer100: new(9 * bad), ReachedDead: new(15 + int(bad)), Recovery: new(5 + bad)},
+			ProviderStats: drill.ProviderStats{Seconds: 1 + bad, FellBack: new(10), RefusedPer100: new(9 * bad), ReachedDead: new(15 + int(bad)), Recovery: new(5 + bad)},
 		}
 	}
 	results := map[string][]drill.Result{}

@@ -24,7 +24,7 @@ type redis struct {
 
 func (r *redis) trials() []drill.Trial {
 	scratch := func(url string) string {
-		state, err := drill.ScratchIn(url)
+		state, err := drill.ScratchRedisURL(url)
 		r.scope.Check(err)
 		return state
 	}

@@ -115,10 +115,10 @@ func TestEveryScenarioButTheBurstDefeatsPlainRetries(t *testing.T) {
 			jobs := s.plan(Load{Calls: 8}.Or(s.Load))
 			p := weirtest.New(s.swarmProvider(jobs))
 			defer p.Close()
-			client, outcomes := &http.Client{Transport: p.Transport()}, make(chan outcome)
+			client, outcomes := &http.Client{Transport: p.Transport()}, make(chan callReport)
 			for _, j := range jobs {
 				j.Endpoint.URL = "http://provider"
-				go j.run(t.Context(), client, func(o outcome) { outcomes <- o })
+				go j.run(t.Context(), client, func(o callReport) { outcomes <- o })
 			}
 			var sum tally
 			for range len(jobs) * 8 {
@@ -127,7 +127,7 @@ func TestEveryScenarioButTheBurstDefeatsPlainRetries(t *testing.T) {
 			if troubled := p.Stats().Refused > 30 || sum.failed > 30; troubled == (s.Name == "burst") {
 				t.Errorf("%s: %d calls failed, with %+v", s.Name, sum.failed, p.Stats())
 			}
-			if bound := p.Shortest(laneOf); bound > sum.last || s.Name == "burst" && bound != sum.last {
+			if bound := p.Shortest(sequenceOf); bound > sum.last || s.Name == "burst" && bound != sum.last {
 				t.Errorf("%s took %v against a bound of %v", s.Name, sum.last, bound)
 			}
 		})
@@ -143,7 +143,7 @@ func TestSeedDecidesThePlan(t *testing.T) {
 
 func TestRecoveryIsWhenHalfOfTheAgentsAreBack(t *testing.T) {
 	entry := func(agent string, second int, r weirtest.Result) weirtest.Entry {
-		return weirtest.Entry{Request: &weirtest.Request{Prompt: fmt.Sprintf(promptHead, agent, 1)}, At: time.Duration(second) * time.Second, Result: r}
+		return weirtest.Entry{Request: &weirtest.Request{Prompt: fmt.Sprintf(promptPrefix, agent, 1)}, At: time.Duration(second) * time.Second, Result: r}
 	}
 	log := []weirtest.Entry{
 		entry("b", 1, weirtest.Served), entry("a", 11, weirtest.Served), entry("a", 12, weirtest.Served),
@@ -155,13 +155,13 @@ func TestRecoveryIsWhenHalfOfTheAgentsAreBack(t *testing.T) {
 }
 
 func TestOwnAgentGetsNoRealKeyOrAddress(t *testing.T) {
-	st, err := newStage(Scenario{}, weirtest.Config{}, "")
+	box, err := newSandbox(Scenario{}, weirtest.Config{}, "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer st.close()
+	defer box.close()
 	home := t.TempDir()
-	env := st.soloEnv([]string{
+	env := box.soloEnv([]string{
 		"OPENAI_API_KEY=real", "ANTHROPIC_AUTH_TOKEN=real", "OPENAI_BASE_URL=https://real.example",
 		"WEIR_STATE=real", "WEIR_GATEWAY=real", "CODEX_HOME=" + home,
 	})
@@ -169,14 +169,14 @@ func TestOwnAgentGetsNoRealKeyOrAddress(t *testing.T) {
 		t.Error(all)
 	}
 	for _, command := range []string{"codex", "gemini", "python"} {
-		if err := st.checkContained([]string{command}, env); err != nil {
+		if err := box.checkContained([]string{command}, env); err != nil {
 			t.Error(err)
 		}
 	}
 	if err := os.WriteFile(filepath.Join(home, "config.toml"), []byte(`openai_base_url = "https://real.example"`), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := st.checkContained([]string{"codex"}, env); err == nil || !strings.Contains(err.Error(), "could reach a real provider") {
+	if err := box.checkContained([]string{"codex"}, env); err == nil || !strings.Contains(err.Error(), "could reach a real provider") {
 		t.Errorf("Codex with a base URL of its own: %v", err)
 	}
 }
@@ -184,8 +184,8 @@ func TestOwnAgentGetsNoRealKeyOrAddress(t *testing.T) {
 func TestComparisonShowsOnlyTheFiguresThatApply(t *testing.T) {
 	var out strings.Builder
 	err := WriteComparison(&out, []Result{
-		{Name: "bare", Calls: 9, Failed: 2, Errors: map[string]int{"503": 2}, Witnessed: Witnessed{Seconds: 4, ReachedDead: new(6)}},
-		{Name: "weir", Calls: 9, Slowest: 11, Witnessed: Witnessed{Seconds: 12, ReachedDead: new(1), Recovery: new(0.5)}},
+		{Name: "bare", Calls: 9, Failed: 2, Errors: map[string]int{"503": 2}, ProviderStats: ProviderStats{Seconds: 4, ReachedDead: new(6)}},
+		{Name: "weir", Calls: 9, Slowest: 11, ProviderStats: ProviderStats{Seconds: 12, ReachedDead: new(1), Recovery: new(0.5)}},
 	})
 	want := `                              bare      weir
 failed calls                  2 of 9    0 of 9

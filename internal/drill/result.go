@@ -34,11 +34,12 @@ type Result struct {
 	// the served calls served, divided by the time taken.
 	AllowanceUsed *float64 `json:"allowance_used,omitempty"`
 
-	Witnessed
+	ProviderStats
 }
 
-// Witnessed holds the figures that need no word from the agents.
-type Witnessed struct {
+// ProviderStats holds the figures that the provider measures by itself, without
+// reports from the agents.
+type ProviderStats struct {
 	Seconds       float64  `json:"seconds"`
 	Served        int      `json:"served"`
 	Refused       int      `json:"refused"`
@@ -50,38 +51,38 @@ type Witnessed struct {
 	Recovery *float64 `json:"recovery_seconds,omitempty"`
 }
 
-// A tally sums up the outcomes that agents have reported.
+// A tally sums up the calls that agents have reported.
 type tally struct {
 	answered, failed, disclosed int
 	errors                      map[string]int
 	slowest, urgentWait, last   time.Duration
 }
 
-func (t *tally) add(agent string, o outcome, now time.Duration) {
-	t.slowest, t.last = max(t.slowest, o.Took), now
+func (t *tally) add(agent string, call callReport, now time.Duration) {
+	t.slowest, t.last = max(t.slowest, call.Took), now
 	if agent == urgentAgent {
-		t.urgentWait = max(t.urgentWait, o.Wait)
+		t.urgentWait = max(t.urgentWait, call.Wait)
 	}
-	if o.Disclosed {
+	if call.Disclosed {
 		t.disclosed++
 	}
-	if o.Error == "" {
+	if call.Error == "" {
 		t.answered++
 		return
 	}
 	if t.failed++; t.errors == nil {
 		t.errors = map[string]int{}
 	}
-	t.errors[o.Error]++
+	t.errors[call.Error]++
 }
 
 func (s *swarm) progress() Progress {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stats, intoOutage := s.stage.Stats(), s.stage.Elapsed()-s.Scenario.outageAt
+	stats, intoOutage := s.sandbox.Stats(), s.sandbox.Elapsed()-s.Scenario.outageAt
 	return Progress{
 		Name: s.Name, Elapsed: time.Since(s.began),
-		Down:  s.Scenario.outage && intoOutage >= 0 && intoOutage < outageLasts,
+		Down:  s.Scenario.outage && intoOutage >= 0 && intoOutage < outageLength,
 		Calls: len(s.jobs) * s.Load.Calls, Answered: s.tally.answered, Failed: s.tally.failed,
 		Refused: stats.Refused, ReachedDead: stats.Faulted,
 	}
@@ -91,10 +92,10 @@ func (s *swarm) result() Result {
 	t, sc := s.tally, s.Scenario
 	r := Result{
 		Name: s.Name, Weirs: s.Weirs, Calls: t.answered + t.failed, Failed: t.failed, Errors: t.errors, Disclosed: t.disclosed,
-		Slowest: t.slowest.Seconds(), Witnessed: witness(s.stage, sc, sc.outageAt, t.last),
+		Slowest: t.slowest.Seconds(), ProviderStats: providerStats(s.sandbox, sc, sc.outageAt, t.last),
 	}
 	if sc.limits != nil && !sc.outage {
-		r.AllowanceUsed = new(s.stage.Shortest(laneOf).Seconds() / r.Seconds)
+		r.AllowanceUsed = new(s.sandbox.Shortest(sequenceOf).Seconds() / r.Seconds)
 	}
 	if sc.urgent {
 		r.UrgentWait = new(t.urgentWait.Seconds())
@@ -102,24 +103,26 @@ func (s *swarm) result() Result {
 	return r
 }
 
-func witness(p *stage, s Scenario, outageAt, took time.Duration) Witnessed {
+func providerStats(p *sandbox, s Scenario, outageAt, took time.Duration) ProviderStats {
 	stats := p.Stats()
-	r := Witnessed{Seconds: took.Seconds(), Served: stats.Served, Refused: stats.Refused, FellBack: p.fellBack()}
+	r := ProviderStats{Seconds: took.Seconds(), Served: stats.Served, Refused: stats.Refused, FellBack: p.fellBack()}
 	if s.limits != nil && stats.Served > 0 {
 		r.RefusedPer100 = new(100 * float64(stats.Refused) / float64(stats.Served))
 	}
 	if s.outage {
-		r.ReachedDead, r.Recovery = &stats.Faulted, recovery(p.Log(), outageAt+outageLasts)
+		r.ReachedDead, r.Recovery = &stats.Faulted, recovery(p.Log(), outageAt+outageLength)
 	}
 	return r
 }
 
-// recovery is nil if no call was served after the outage's end.
+// recovery returns the median time, in seconds, from the end of the outage to
+// each sequence's first served call. It returns nil if no call was served after
+// the outage.
 func recovery(log []weirtest.Entry, end time.Duration) *float64 {
-	back := map[string]time.Duration{} // by lane
+	back := map[string]time.Duration{} // by sequence
 	for _, e := range slices.Backward(log) {
 		if e.At >= end && e.Result == weirtest.Served {
-			back[laneOf(e.Request)] = e.At - end
+			back[sequenceOf(e.Request)] = e.At - end
 		}
 	}
 	if len(back) == 0 {

@@ -5,6 +5,7 @@ package drill
 import (
 	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"time"
@@ -21,10 +22,10 @@ type Scenario struct {
 	dialect weirtest.Dialect // empty means Chat
 	limits  func(scale) []weirtest.Limit
 	hint    weirtest.Hint
-	charges bool // for refused calls
+	charges bool // refused calls count against the limit
 
 	outage       bool
-	outageAt     time.Duration // for a swarm; a lone agent meets it at once
+	outageAt     time.Duration // for a swarm; the user's own agent meets the outage at once
 	fallback     bool          // weir is given a second provider, of another dialect
 	largePrompts bool
 	together     bool // each agent makes all its calls at once
@@ -38,21 +39,22 @@ type Load struct {
 	Seed   uint64 `json:"seed"` // of latencies and prompts
 }
 
-// Or returns l with a zero size taken from usual.
+// Or returns l, with Agents and Calls taken from usual where they are zero.
 func (l Load) Or(usual Load) Load {
 	return Load{cmp.Or(l.Agents, usual.Agents), cmp.Or(l.Calls, usual.Calls), l.Seed}
 }
 
-// A scale fits a scenario's limits to whoever meets them.
+// A scale sets the size of a scenario's limits, which are larger for a swarm
+// than for a single agent.
 type scale struct {
 	rate     int // calls a second
-	inHand   int // calls at the start
+	burst    int // calls that are allowed at once at the start
 	inFlight int
 	tokens   int // in an average call
 }
 
 const (
-	outageLasts = 10 * time.Second
+	outageLength = 10 * time.Second
 	// openAIHint is what OpenAI's refusals carry.
 	openAIHint = weirtest.RetryAfter | weirtest.InBody
 )
@@ -122,37 +124,137 @@ func (s Scenario) provider(sc scale, outageAt time.Duration) weirtest.Config {
 		c.Limits = s.limits(sc)
 	}
 	if s.outage {
-		c.Faults = []weirtest.Fault{{Effect: weirtest.Status(http.StatusServiceUnavailable), After: outageAt, For: outageLasts}}
+		c.Faults = []weirtest.Fault{{Effect: weirtest.Status(http.StatusServiceUnavailable), After: outageAt, For: outageLength}}
 	}
 	return c
 }
 
-// drained is a minute's bucket with little left, as a swarm soon finds it.
+// drained returns a limit per minute that is used up but for the initial burst.
+// A swarm soon brings any limit to that state, so the drill starts there.
 func drained(unit weirtest.Unit, sc scale, cost int) weirtest.Limit {
 	n := 60 * sc.rate * cost
-	return weirtest.Limit{Unit: unit, N: n, Used: n - sc.inHand*cost}
+	return weirtest.Limit{Unit: unit, N: n, Used: n - sc.burst*cost}
 }
 
 func drainedRequests(sc scale) []weirtest.Limit {
 	return []weirtest.Limit{drained(weirtest.Requests, sc, 1)}
 }
 
-// drainedTokens announces roomy limits beside the tight one, as providers do.
+// drainedTokens returns a tight limit on tokens, and two generous limits that
+// are announced beside it, as real providers do.
 func drainedTokens(unit weirtest.Unit) func(scale) []weirtest.Limit {
 	return func(sc scale) []weirtest.Limit {
 		return []weirtest.Limit{drained(unit, sc, sc.tokens), {N: 10_000}, {Unit: weirtest.OutputTokens, N: 2_000_000}}
 	}
 }
 
-// perSecond leaves the announced bucket full, so that its headers mislead.
+// perSecond announces a limit per minute but enforces it per second, so the
+// headers promise more than the provider allows.
 func perSecond(sc scale) []weirtest.Limit {
 	return []weirtest.Limit{{N: 60 * sc.rate}, {N: sc.rate, Per: time.Second, Shape: weirtest.FixedWindow, Silent: true}}
 }
 
 func silentRate(sc scale) []weirtest.Limit {
-	return []weirtest.Limit{{N: sc.rate, Per: time.Second, Burst: sc.inHand, Silent: true}}
+	return []weirtest.Limit{{N: sc.rate, Per: time.Second, Burst: sc.burst, Silent: true}}
 }
 
 func silentCap(sc scale) []weirtest.Limit {
 	return []weirtest.Limit{{Unit: weirtest.InFlight, N: sc.inFlight}}
+}
+
+// A job is all that one agent process has to do.
+type job struct {
+	Name     string
+	Priority string
+	Dialect  weirtest.Dialect
+	Endpoint Endpoint
+	Together bool          // make all calls at once
+	Think    time.Duration // before each call
+	Calls    []call
+}
+
+// An Endpoint is where agents send their calls.
+type Endpoint struct {
+	URL    string // the API's base, without /v1
+	Header map[string]string
+}
+
+type call struct {
+	Prompt  string
+	Latency time.Duration
+}
+
+// promptPrefix starts every prompt. It tells the provider which sequence the
+// call belongs to and how long to take over it. The work is therefore the same
+// through any gateway, and in any order of arrival.
+const promptPrefix = "%s takes %d ms."
+
+const (
+	filler      = "Read the failing test, find the cause in parser.go, and propose the smallest change that fixes it. "
+	urgentAgent = "urgent"
+)
+
+// plan draws every agent's calls from the load's seed.
+func (s Scenario) plan(load Load) []job {
+	rng := rand.New(rand.NewPCG(load.Seed, 0))
+	jobs := make([]job, load.Agents)
+	for i := range jobs {
+		jobs[i] = s.job(fmt.Sprintf("agent-%d", i+1), load.Calls, rng)
+		if s.urgent {
+			jobs[i].Priority = "low"
+		}
+	}
+	if s.urgent {
+		j := s.job(urgentAgent, load.Calls, rng)
+		j.Priority, j.Think = "high", 750*time.Millisecond
+		jobs = append([]job{j}, jobs...)
+	}
+	return jobs
+}
+
+func (s Scenario) job(name string, calls int, rng *rand.Rand) job {
+	j := job{Name: name, Dialect: cmp.Or(s.dialect, weirtest.Chat), Together: s.together}
+	for i := range calls {
+		ms, size, sequence := 200+rng.IntN(401), 600, name
+		if s.largePrompts {
+			size += rng.IntN(19_401)
+		}
+		if s.together {
+			sequence = fmt.Sprintf("%s.%d", name, i)
+		}
+		prompt := fmt.Sprintf(promptPrefix, sequence, ms) + " " + strings.Repeat(filler, size/len(filler)+1)
+		j.Calls = append(j.Calls, call{prompt[:size], time.Duration(ms) * time.Millisecond})
+	}
+	return j
+}
+
+// readPrompt parses promptPrefix. A sequence is a series of calls that are made
+// one after another: usually all the calls of one agent.
+func readPrompt(r *weirtest.Request) (sequence string, latency time.Duration) {
+	var ms int
+	_, _ = fmt.Sscanf(r.Prompt, promptPrefix, &sequence, &ms) // any other prompt is answered at once
+	return sequence, time.Duration(ms) * time.Millisecond
+}
+
+func sequenceOf(r *weirtest.Request) string {
+	sequence, _ := readPrompt(r)
+	return sequence
+}
+
+// swarmProvider configures the scenario's provider for a swarm. Its limits allow
+// 20 calls of the jobs' average size a second, after an initial burst of 32.
+func (s Scenario) swarmProvider(jobs []job) weirtest.Config {
+	calls, tokens := 0, 0
+	for _, j := range jobs {
+		for _, c := range j.Calls {
+			calls++
+			tokens += weirtest.CountTokens(c.Prompt)
+		}
+	}
+	c := s.provider(scale{rate: 20, burst: 32, inFlight: 8, tokens: tokens / calls}, s.outageAt)
+	c.Answer = func(r *weirtest.Request) weirtest.Answer {
+		_, latency := readPrompt(r)
+		return weirtest.Answer{Text: weirtest.DefaultText, Latency: latency}
+	}
+	return c
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-// A Solo is what became of the user's own agent in a scenario.
+// A Solo is the result of running the user's own agent in a scenario.
 type Solo struct {
-	Witnessed
+	ProviderStats
 	Status int `json:"exit_status"`
 }
 
@@ -27,16 +27,16 @@ type Solo struct {
 // The limits are scaled down for a lone agent to meet them, and an outage begins
 // at its first call. state is as in a [Trial].
 func RunSolo(program string, s Scenario, seed uint64, state string, command []string) (Solo, error) {
-	c := s.provider(scale{rate: 1, inHand: 1, inFlight: 1, tokens: 2500}, 0)
+	c := s.provider(scale{rate: 1, burst: 1, inFlight: 1, tokens: 2500}, 0)
 	c.Latency, c.Seed = weirtest.Range{Min: 200 * time.Millisecond, Max: 600 * time.Millisecond}, seed
-	st, err := newStage(s, c, state)
+	box, err := newSandbox(s, c, state)
 	if err != nil {
 		return Solo{}, err
 	}
-	defer st.close()
+	defer box.close()
 
-	env := st.soloEnv(os.Environ())
-	if err := st.checkContained(command, env); err != nil {
+	env := box.soloEnv(os.Environ())
+	if err := box.checkContained(command, env); err != nil {
 		return Solo{}, err
 	}
 	began := time.Now()
@@ -44,12 +44,12 @@ func RunSolo(program string, s Scenario, seed uint64, state string, command []st
 	if err != nil {
 		return Solo{}, err
 	}
-	return Solo{witness(st, s, 0, time.Since(began)), ending.Status}, nil
+	return Solo{providerStats(box, s, 0, time.Since(began)), ending.Status}, nil
 }
 
-// soloEnv is the user's environment, with the stage's settings and made-up keys
+// soloEnv is the user's environment, with the sandbox's settings and made-up keys
 // in place of theirs.
-func (s *stage) soloEnv(user []string) []string {
+func (s *sandbox) soloEnv(user []string) []string {
 	own := s.env()
 	for _, name := range []string{"CODEX_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"} {
 		own = append(own, name+"="+madeUpKey)
@@ -64,7 +64,7 @@ func (s *stage) soloEnv(user []string) []string {
 		dropped = append(dropped, variableName(entry))
 	}
 	return append(slices.DeleteFunc(slices.Clone(user), func(entry string) bool {
-		return isWeirs(entry) || slices.Contains(dropped, variableName(entry))
+		return isWeirVariable(entry) || slices.Contains(dropped, variableName(entry))
 	}), own...)
 }
 
@@ -73,9 +73,9 @@ func variableName(entry string) string {
 	return name
 }
 
-// checkContained refuses a command whose own settings would take its calls past
-// the stage, since a drill must not spend money.
-func (s *stage) checkContained(command, env []string) error {
+// checkContained returns an error if the command's own settings would send its
+// calls anywhere but the sandbox, since a drill must not spend money.
+func (s *sandbox) checkContained(command, env []string) error {
 	dir, err := os.Getwd()
 	if err != nil {
 		return err
@@ -99,5 +99,5 @@ func (s Solo) Write(w io.Writer) error {
 	return writeTable(w, append([]figure{
 		{"exit status", func(Result) string { return strconv.Itoa(s.Status) }},
 		{"calls served", func(r Result) string { return strconv.Itoa(r.Served) }},
-	}, providerFigures()...), []Result{{Name: "with weir", Witnessed: s.Witnessed}})
+	}, providerFigures()...), []Result{{Name: "with weir", ProviderStats: s.ProviderStats}})
 }

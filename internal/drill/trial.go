@@ -1,9 +1,14 @@
 package drill
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
+	"io"
 	"os/exec"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,8 +17,8 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-// A Trial is one swarm's way through a scenario. It has a provider and a state
-// to itself.
+// A Trial is one run of a swarm through a scenario. It has a provider and a
+// state to itself.
 type Trial struct {
 	Name     string
 	Scenario Scenario
@@ -44,7 +49,7 @@ func Run(ctx context.Context, program string, trials []Trial, watch func([]Progr
 			return nil, err
 		}
 		defer s.close()
-		if err := s.assemble(running, program); err != nil {
+		if err := s.startAgents(running, program); err != nil {
 			return nil, cmp.Or(ctx.Err(), err)
 		}
 		swarms[i] = s
@@ -53,7 +58,7 @@ func Run(ctx context.Context, program string, trials []Trial, watch func([]Progr
 	for _, s := range swarms {
 		s.began = time.Now()
 		for i := range s.jobs {
-			group.Go(func() error { return s.follow(i) })
+			group.Go(func() error { return s.runAgent(i) })
 		}
 	}
 	var watcher sync.WaitGroup
@@ -84,7 +89,7 @@ func each[T any](swarms []*swarm, read func(*swarm) T) []T {
 // A swarm is a trial under way.
 type swarm struct {
 	Trial
-	stage     *stage
+	sandbox   *sandbox
 	jobs      []job
 	processes []*process // one for each job
 	began     time.Time
@@ -95,25 +100,25 @@ type swarm struct {
 
 func newSwarm(t Trial) (*swarm, error) {
 	jobs := t.Scenario.plan(t.Load)
-	st, err := newStage(t.Scenario, t.Scenario.swarmProvider(jobs), t.State)
+	box, err := newSandbox(t.Scenario, t.Scenario.swarmProvider(jobs), t.State)
 	if err != nil {
 		return nil, err
 	}
 	t.Weirs = min(t.Weirs, t.Load.Agents)
-	return &swarm{Trial: t, stage: st, jobs: jobs}, nil
+	return &swarm{Trial: t, sandbox: box, jobs: jobs}, nil
 }
 
-// assemble starts the agents and gives them their jobs. The first few run under
-// `weir run`, and the others take turns to borrow those gateways. An agent with
-// high priority has one to itself.
-func (s *swarm) assemble(ctx context.Context, program string) error {
+// startAgents starts the agent processes and sends each its job. The first Weirs
+// agents run under `weir run`, and the others are spread evenly over those
+// agents' gateways. An agent with high priority has a gateway to itself.
+func (s *swarm) startAgents(ctx context.Context, program string) error {
 	shared := len(s.jobs) - s.Load.Agents // the index of the first gateway that is shared
 	for i := range s.jobs {
 		cmd := exec.CommandContext(ctx, program, "drill", AgentCommand)
 		if s.Weirs > 0 && i < shared+s.Weirs {
 			cmd = exec.CommandContext(ctx, program, append([]string{"run", "--"}, cmd.Args...)...)
 		}
-		cmd.Env = s.stage.env()
+		cmd.Env = s.sandbox.env()
 		p, err := start(cmd)
 		if err != nil {
 			return err
@@ -122,16 +127,16 @@ func (s *swarm) assemble(ctx context.Context, program string) error {
 	}
 
 	for i, p := range s.processes {
-		var g greeting
-		if err := p.receive(&g); err != nil {
+		var urls baseURLs
+		if err := p.receive(&urls); err != nil {
 			return err
 		}
 		j := &s.jobs[i]
 		switch {
 		case s.Via != nil:
-			j.Endpoint = s.Via(s.stage.URL(), j.Dialect)
+			j.Endpoint = s.Via(s.sandbox.URL(), j.Dialect)
 		case s.Weirs == 0 || i < shared+s.Weirs:
-			j.Endpoint = g.endpoint(j.Dialect)
+			j.Endpoint = urls.endpoint(j.Dialect)
 		default:
 			j.Endpoint = s.jobs[i-s.Weirs].Endpoint
 		}
@@ -142,19 +147,19 @@ func (s *swarm) assemble(ctx context.Context, program string) error {
 	return nil
 }
 
-// follow sets one agent off, and takes down the outcome of each of its calls.
-func (s *swarm) follow(i int) error {
+// runAgent tells agent i to begin, and adds each of its calls to the tally.
+func (s *swarm) runAgent(i int) error {
 	p, j := s.processes[i], s.jobs[i]
 	if err := p.send(struct{}{}); err != nil {
 		return err
 	}
 	for range j.Calls {
-		var o outcome
-		if err := p.receive(&o); err != nil {
+		var call callReport
+		if err := p.receive(&call); err != nil {
 			return err
 		}
 		s.mu.Lock()
-		s.tally.add(j.Name, o, time.Since(s.began))
+		s.tally.add(j.Name, call, time.Since(s.began))
 		s.mu.Unlock()
 	}
 	return nil
@@ -166,5 +171,50 @@ func (s *swarm) close() {
 		wg.Go(p.stop)
 	}
 	wg.Wait()
-	s.stage.close()
+	s.sandbox.close()
+}
+
+// A process is a running [Agent], perhaps under `weir run`.
+type process struct {
+	cmd    *exec.Cmd
+	in     io.WriteCloser
+	out    *json.Decoder
+	stderr bytes.Buffer // readable once stop has returned
+	stop   func()
+}
+
+// stopTimeout is how long a process may take to end after it is told to.
+const stopTimeout = 5 * time.Second
+
+func start(cmd *exec.Cmd) (*process, error) {
+	p := &process{cmd: cmd}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if p.in, err = cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	p.out, cmd.Stderr = json.NewDecoder(out), &p.stderr
+	cmd.Cancel, cmd.WaitDelay = p.in.Close, stopTimeout
+	p.stop = sync.OnceFunc(func() {
+		p.in.Close()
+		defer time.AfterFunc(stopTimeout, func() { _ = cmd.Process.Kill() }).Stop()
+		_ = cmd.Wait() // the figures come from what the agent reported, not from its status
+	})
+	return p, cmd.Start()
+}
+
+func (p *process) send(message any) error { return p.withStderr(json.NewEncoder(p.in).Encode(message)) }
+
+func (p *process) receive(message any) error { return p.withStderr(p.out.Decode(message)) }
+
+// withStderr stops the process if err is not nil, and adds its standard error to
+// err.
+func (p *process) withStderr(err error) error {
+	if err == nil {
+		return nil
+	}
+	p.stop()
+	return fmt.Errorf("an agent ended early (%w): %s", err, strings.TrimSpace(p.stderr.String()))
 }

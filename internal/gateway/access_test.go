@@ -57,7 +57,7 @@ func TestTokenIsDemandedOnlyWhereThereIsSomethingToProtect(t *testing.T) {
 				r.refuses(http.StatusUnauthorized, "GET "+own)
 			}
 			r.passes("GET " + strings.TrimPrefix(r.Address().Base(), r.Address().URL) + "/up/x")
-			if !Answers(t.Context(), r.Address().URL) {
+			if !IsRunning(t.Context(), r.Address().URL) {
 				t.Error("/healthz needs the token")
 			}
 		})

@@ -40,7 +40,7 @@ func TestCallsPastTheBoundAreRefusedAndNoneIsCut(t *testing.T) {
 	if resp.StatusCode != http.StatusServiceUnavailable || resp.Header.Get("Weir-Error") != "too_many_calls" || resp.Header.Get("Retry-After") == "" {
 		t.Errorf("one call too many: %s %v", resp.Status, resp.Header)
 	}
-	eventually(t, "/healthz to answer", func() bool { return Answers(t.Context(), r.Address().URL) })
+	eventually(t, "/healthz to answer", func() bool { return IsRunning(t.Context(), r.Address().URL) })
 	close(finish)
 	for _, conn := range calls {
 		if resp := reply(conn); resp.StatusCode != http.StatusOK {

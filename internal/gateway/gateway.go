@@ -1,9 +1,13 @@
-// Package gateway serves weirhttp to other processes. It decides who gets in
-// and which upstream a path names; all that happens to a call is weirhttp's.
+// Package gateway is the HTTP server behind weir serve and weir run. It checks
+// that a request may use the gateway, finds the upstream that its path names,
+// and hands it to weirhttp, which does the pacing, retries and fallbacks.
+//
+// Start reading at serve, in handler.go, which routes every request.
 package gateway
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
@@ -13,6 +17,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -24,26 +29,30 @@ import (
 
 // Options configures a Gateway.
 type Options struct {
-	// Upstreams adds to the built-in upstreams, or takes their places.
+	// Upstreams adds to the built-in upstreams. One with the name of a built-in
+	// replaces it.
 	Upstreams []weirhttp.Upstream
 	// Fallbacks and OnDegraded are as in weirhttp.Options.
 	Fallbacks  weirhttp.Fallbacks
 	OnDegraded func(weirhttp.Degradation)
-	// Patience is how long callers wait for a reply's headers. Zero means that
-	// it is judged from each request.
+	// ClientTimeout is how long callers wait for a reply's headers before they give
+	// up. Zero means that it is estimated from each request.
+	ClientTimeout time.Duration
+	// Patience is the former name of ClientTimeout.
 	Patience time.Duration
-	// Reroute returns the path, /UPSTREAM/rest, to serve in place of the one that
-	// a request asked for. Nil means that one.
+	// Reroute, if set, is given each request's path, in the form /UPSTREAM/rest, and
+	// returns the path to serve instead.
 	Reroute func(path string, h http.Header) string
 
-	// Caller is whose turn a call takes unless its headers say otherwise. An
-	// empty Agent means the client's session, or failing that its connection.
+	// Caller is the agent name and priority of a call whose headers give none. If
+	// Agent is empty, the name is made from the client's session id or, without one,
+	// from its address.
 	Caller weir.Caller
 
-	// Token is demanded of every caller. Empty means that one is generated if
-	// NeedsToken says so, and that otherwise none is demanded.
+	// Token is the secret that every caller must present. If it is empty, one is
+	// generated when NeedsToken reports true, and otherwise none is required.
 	Token string
-	// Hosts lists the names that callers may know the gateway by, besides
+	// Hosts lists the names that the gateway accepts in a Host header, besides
 	// localhost and the addresses that it listens on.
 	Hosts []string
 	// Certificate makes the gateway speak only HTTPS. Nil means plain HTTP.
@@ -53,18 +62,20 @@ type Options struct {
 	// ViewOnly serves the dashboard and the metrics, and no upstream.
 	ViewOnly bool
 
-	// Logger takes the server's complaints. Nil means slog.Default().
+	// Logger receives the HTTP server's errors. Nil means slog.Default().
 	Logger *slog.Logger
 
-	// stall is how long a caller may hold up its own call. Zero means a minute.
-	stall time.Duration
+	// stallTimeout is how long a caller may pause while sending its request or
+	// reading the reply. Zero means a minute. Only tests set it.
+	stallTimeout time.Duration
 }
 
-// NeedsToken reports whether a gateway at addr must demand a token: whether it
-// would lend a key, or could be reached from another machine.
+// NeedsToken reports whether a gateway at addr must require a token. It must if
+// it holds an API key that callers could spend, or if other machines can reach
+// it.
 func (o *Options) NeedsToken(addr net.Addr) bool {
 	for _, u := range o.Upstreams {
-		// A URL's user info or query is a credential as often as not.
+		// The user info or query of a URL is often a credential too.
 		if base, err := url.Parse(u.URL); u.Key != "" || u.FallbackKey != "" || err == nil && (base.User != nil || base.RawQuery != "") {
 			return true
 		}
@@ -74,43 +85,43 @@ func (o *Options) NeedsToken(addr net.Addr) bool {
 
 // Gateway is a running server. It is safe for concurrent use.
 type Gateway struct {
-	weir     *weir.Weir
-	addr     net.Addr
-	url      string
-	caller   weir.Caller
-	reroute  func(string, http.Header) string
-	hosts    hosts
-	stall    time.Duration
-	viewOnly bool
-	metrics  *metrics.Handler
+	weir         *weir.Weir
+	addr         net.Addr
+	url          string
+	caller       weir.Caller
+	reroute      func(string, http.Header) string
+	allowedHosts allowedHosts
+	stallTimeout time.Duration
+	viewOnly     bool
+	metrics      *metrics.Handler
 
-	settings atomic.Pointer[settings]
-	server   *http.Server
-	failed   chan error
-	calls    atomic.Uint64
-	underWay atomic.Int64 // calls to upstreams
-	maxCalls int64
-	rest     *time.Timer
-	draining atomic.Bool
+	settings    atomic.Pointer[settings]
+	server      *http.Server
+	failed      chan error
+	calls       atomic.Uint64 // see Calls
+	activeCalls atomic.Int64  // calls to upstreams that have not ended
+	maxCalls    int64
+	freeMemory  *time.Timer // see freeMemoryAfter
+	draining    atomic.Bool
 }
 
-// Start serves on ln, in the background, until Drain or Close. It takes charge
-// of ln even if it fails.
+// Start serves on ln, in the background, until Drain or Close is called. If it
+// fails, it closes ln.
 func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 	if o.Token == "" && o.NeedsToken(ln.Addr()) {
 		o.Token = rand.Text()
 	}
 	g := &Gateway{
-		weir:     w,
-		addr:     ln.Addr(),
-		url:      o.URL(ln.Addr()),
-		caller:   o.Caller,
-		reroute:  o.Reroute,
-		hosts:    hosts{names: o.Hosts, anyAddress: !isLoopback(ln.Addr())},
-		stall:    cmp.Or(o.stall, time.Minute),
-		viewOnly: o.ViewOnly,
-		failed:   make(chan error, 1),
-		maxCalls: math.MaxInt64,
+		weir:         w,
+		addr:         ln.Addr(),
+		url:          o.URL(ln.Addr()),
+		caller:       o.Caller,
+		reroute:      o.Reroute,
+		allowedHosts: allowedHosts{names: o.Hosts, anyAddress: !isLoopback(ln.Addr())},
+		stallTimeout: cmp.Or(o.stallTimeout, time.Minute),
+		viewOnly:     o.ViewOnly,
+		failed:       make(chan error, 1),
+		maxCalls:     math.MaxInt64,
 	}
 	host, _ := os.Hostname() // Without one, the address has to tell gateways apart.
 	g.metrics = metrics.New(g.engine(), host+" "+ln.Addr().String())
@@ -118,21 +129,21 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 		ln.Close()
 		return nil, err
 	}
-	g.rest = g.newRest()
+	g.freeMemory = g.newFreeMemoryTimer()
 	// There is no ReadTimeout or WriteTimeout, since a call may wait for hours.
 	g.server = &http.Server{
 		Handler:           http.HandlerFunc(g.serve),
 		ConnContext:       rememberConn,
-		ReadHeaderTimeout: g.stall,
+		ReadHeaderTimeout: g.stallTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(cmp.Or(o.Logger, slog.Default()).Handler(), slog.LevelWarn),
 	}
 	if o.MaxConnections > 0 {
-		g.server.ConnState = newConnections(o.MaxConnections).track
+		g.server.ConnState = newConnLimiter(o.MaxConnections).track
 		g.maxCalls = int64(MaxCalls(o.MaxConnections))
 	}
-	ln = listener{ln, g.stall}
+	ln = listener{ln, g.stallTimeout}
 	if o.Certificate != nil {
 		ln = tls.NewListener(ln, g.tlsConfig())
 	}
@@ -151,14 +162,14 @@ func (g *Gateway) Address() Address { return Address{URL: g.url, Token: g.settin
 // or to /healthz.
 func (g *Gateway) Calls() uint64 { return g.calls.Load() }
 
-// Failed yields the reason if the gateway stops listening by itself.
+// Failed returns a channel that receives the error if the listener fails.
 func (g *Gateway) Failed() <-chan error { return g.failed }
 
 // Close stops the gateway at once.
 func (g *Gateway) Close() error {
 	defer g.settings.Load().transport.CloseIdleConnections()
 	defer g.metrics.Close()
-	defer g.rest.Stop()
+	defer g.freeMemory.Stop()
 	return g.server.Close()
 }
 
@@ -167,4 +178,113 @@ func (g *Gateway) engine() *engine.Engine { return engine.Of(g.weir) }
 func isLoopback(addr net.Addr) bool {
 	tcp, ok := addr.(*net.TCPAddr)
 	return ok && tcp.IP.IsLoopback()
+}
+
+// settings is the part of a gateway that Reload replaces. A call keeps using the
+// settings that it began with.
+type settings struct {
+	transport   *weirhttp.Transport
+	upstreams   []string
+	token       string
+	certificate *tls.Certificate
+}
+
+// Reload applies o's upstreams, fallbacks, token and certificate to later calls.
+// If it fails, nothing changes. Circuits and learned limits live in the shared
+// state, so they are not affected. A gateway that started with a certificate
+// must be given one.
+func (g *Gateway) Reload(o Options) error {
+	if o.Token == "" && o.NeedsToken(g.addr) {
+		return errors.New("the gateway would hold a key, and has no token to guard it; restart it instead")
+	}
+	transport, err := weirhttp.New(g.weir, weirhttp.Options{
+		Upstreams: o.Upstreams, Fallbacks: o.Fallbacks, OnDegraded: o.OnDegraded, Patience: cmp.Or(o.ClientTimeout, o.Patience),
+	})
+	if err != nil {
+		return err
+	}
+	s := &settings{transport: transport, token: o.Token, certificate: o.Certificate}
+	for _, u := range o.Upstreams {
+		s.upstreams = append(s.upstreams, u.Name)
+	}
+	if old := g.settings.Swap(s); old != nil {
+		old.transport.CloseIdleConnections()
+	}
+	return nil
+}
+
+// tlsConfig offers only HTTP/1.1. timeoutConn detects a caller that has stopped
+// reading by a write that blocks. Under HTTP/2's flow control no write to the
+// connection would block, so such a caller would never be dropped.
+func (g *Gateway) tlsConfig() *tls.Config {
+	return &tls.Config{
+		NextProtos: []string{"http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return g.settings.Load().certificate, nil
+		},
+	}
+}
+
+const (
+	drainPoll = 10 * time.Millisecond
+	// flushTimeout is how long Drain lets the last replies reach their callers after
+	// their handlers have returned.
+	flushTimeout = time.Second
+)
+
+// Drain stops the gateway gracefully, as soon as no call is active. Until then
+// it keeps listening, so that /healthz can report the drain and new callers can
+// be told to retry.
+//
+// During the grace period, calls are still sent upstream. After it, every call
+// that is waiting in the gateway's Weir is refused, and only those already sent
+// go on. When ctx is done their connections are closed too, and Drain returns
+// how many calls that cut off.
+func (g *Gateway) Drain(ctx context.Context, grace time.Duration) (cut int) {
+	defer g.Close()
+	g.draining.Store(true)
+	g.server.SetKeepAlivesEnabled(false)
+
+	early, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	g.awaitCalls(early)
+	g.engine().StopAdmitting()
+	if cut = g.awaitCalls(ctx); cut == 0 {
+		last, cancel := context.WithTimeout(ctx, flushTimeout)
+		defer cancel()
+		_ = g.server.Shutdown(last) // no call is active, so Close may end whatever remains
+	}
+	return cut
+}
+
+// awaitCalls waits until no call is active or ctx is done. It returns the number
+// of calls still active.
+func (g *Gateway) awaitCalls(ctx context.Context) int {
+	for {
+		if n := g.activeCalls.Load(); n == 0 || ctx.Err() != nil {
+			return int(n)
+		}
+		time.Sleep(drainPoll)
+	}
+}
+
+// freeMemoryAfter is how long a gateway must be idle before it returns free
+// memory to the system. A working agent calls more often than this, so it seldom
+// pays for the memory to be mapped again.
+const freeMemoryAfter = 10 * time.Second
+
+// newFreeMemoryTimer returns the timer that frees memory. callEnded restarts it
+// whenever the gateway becomes idle.
+func (g *Gateway) newFreeMemoryTimer() *time.Timer {
+	return time.AfterFunc(freeMemoryAfter, func() {
+		if g.activeCalls.Load() == 0 {
+			debug.FreeOSMemory()
+		}
+	})
+}
+
+func (g *Gateway) callEnded() {
+	if g.activeCalls.Add(-1) == 0 {
+		g.freeMemory.Reset(freeMemoryAfter)
+	}
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/weir/weir/weirhttp"
 )
 
-// patience bounds a wait for something that must happen. No passing test uses it up.
-const patience = 30 * time.Second
+// testTimeout bounds a wait for something that must happen. No passing test uses it up.
+const testTimeout = 30 * time.Second
 
 // A rig is a gateway in front of one upstream, named up, on real sockets.
 type rig struct {
@@ -86,7 +86,7 @@ func start(t *testing.T, s setup) *rig {
 func (r *rig) open(line, body string, headers ...string) net.Conn {
 	conn := must(net.Dial("tcp", r.host))
 	r.t.Cleanup(func() { conn.Close() })
-	if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(testTimeout)); err != nil {
 		r.t.Fatal(err)
 	}
 	head := strings.Join(append([]string{line + " HTTP/1.1"}, headers...), "\r\n")
@@ -132,7 +132,7 @@ func await[T any](t *testing.T, c <-chan T) T {
 	select {
 	case v := <-c:
 		return v
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("waited in vain")
 		panic("unreachable")
 	}
@@ -140,7 +140,7 @@ func await[T any](t *testing.T, c <-chan T) T {
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !done(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("waited in vain for", what)
 		}
@@ -221,7 +221,7 @@ func TestDrainLetsCallsFinishUntilItsDeadline(t *testing.T) {
 	if resp := reply(quick); resp.StatusCode != http.StatusOK {
 		t.Error(resp.Status)
 	}
-	eventually(t, "one call to be left", func() bool { return r.underWay.Load() == 1 })
+	eventually(t, "one call to be left", func() bool { return r.activeCalls.Load() == 1 })
 	cancel()
 	if cut := await(t, stopped); cut != 1 {
 		t.Errorf("Drain cut %d calls, want 1", cut)

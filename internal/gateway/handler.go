@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -12,47 +13,15 @@ import (
 	"github.com/weir/weir/weirhttp"
 )
 
-// target is a request's path, [/~TOKEN]/NAME[rest], still escaped.
-type target struct{ token, name, rest string }
-
-func parseTarget(path string) target {
-	var t target
-	t.name, t.rest = nextSegment(path)
-	// Some clients escape the tilde.
-	if first, err := url.PathUnescape(t.name); err == nil && strings.HasPrefix(first, "~") {
-		t.token = first[1:]
-		t.name, t.rest = nextSegment(t.rest)
-	}
-	return t
-}
-
-// escapedPath returns the path as the caller wrote it. Given one byte that
-// should have been escaped, such as a |, net/url would escape the whole path
-// afresh, and so turn a %2F into a slash.
-func escapedPath(u *url.URL) string {
-	if u.RawPath == "" || u.RawPath == u.EscapedPath() {
-		return u.EscapedPath()
-	}
-	parts := strings.Split(u.RawPath, "%")
-	for i, part := range parts {
-		parts[i] = (&url.URL{Path: part}).EscapedPath()
-	}
-	return strings.Join(parts, "%")
-}
-
-func nextSegment(path string) (segment, rest string) {
-	path = strings.TrimLeft(path, "/")
-	if i := strings.IndexByte(path, '/'); i >= 0 {
-		return path[:i], path[i:]
-	}
-	return path, ""
-}
-
-// serve routes by hand, since http.ServeMux would clean paths and redirect.
+// serve handles every request. It checks the Host header, the origin and the
+// token, and then serves one of the gateway's own pages or forwards the call.
+//
+// It does not use http.ServeMux, which would clean paths and redirect, whereas
+// an upstream must get the path exactly as the caller wrote it.
 func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(weir.WithCaller(r.Context(), g.callerOf(r)))
 	if r.Body != http.NoBody {
-		body := watchBody(w, r.Body, g.stall)
+		body := newTimeoutBody(w, r.Body, g.stallTimeout)
 		defer body.release()
 		r.Body = body
 	}
@@ -62,10 +31,12 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	s := g.settings.Load()
 	route := s.transport.Route(t.name)
+	// A refusal is written in the upstream's dialect, or in OpenAI's if the path
+	// names no upstream.
 	refuse := cmp.Or(route, s.transport.Route(string(weirhttp.OpenAI))).Refuse
 
 	switch {
-	case !g.hosts.has(r.Host):
+	case !g.allowedHosts.has(r.Host):
 		refuse(w, r, http.StatusForbidden, "forbidden",
 			"weir is not known by the name in this request's Host header; use its address, or give weir serve --allow-host NAME")
 	case isCrossSite(r):
@@ -91,5 +62,103 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 		r.URL.RawPath = t.rest
 		r.URL.Path, _ = url.PathUnescape(t.rest) // net/url escaped it
 		g.forward(route, w, r)
+	}
+}
+
+// forward hands a call to weirhttp, unless too many calls are active already.
+func (g *Gateway) forward(route *weirhttp.Route, w http.ResponseWriter, r *http.Request) {
+	defer g.callEnded()
+	if g.activeCalls.Add(1) > g.maxCalls {
+		w.Header().Set("Connection", "close")
+		w.Header().Set("Retry-After", "1")
+		route.Refuse(w, r, http.StatusServiceUnavailable, "too_many_calls",
+			"weir has as many calls under way as its --max-connections allows. Try again later.")
+		return
+	}
+	route.ServeHTTP(coalescing(w, r), r)
+}
+
+// target holds the parts of a request's path, [/~TOKEN]/NAME[rest]. The name and
+// the rest are still percent-encoded.
+type target struct{ token, name, rest string }
+
+func parseTarget(path string) target {
+	var t target
+	t.name, t.rest = nextSegment(path)
+	// Some clients escape the tilde.
+	if first, err := url.PathUnescape(t.name); err == nil && strings.HasPrefix(first, "~") {
+		t.token = first[1:]
+		t.name, t.rest = nextSegment(t.rest)
+	}
+	return t
+}
+
+// escapedPath returns the path with the caller's own percent-encoding.
+//
+// u.EscapedPath is not enough. If the caller left a single byte unescaped that
+// should be escaped, such as |, it encodes the decoded path afresh, which turns
+// %2F into a slash. Here only the text between the caller's escapes is encoded.
+func escapedPath(u *url.URL) string {
+	if u.RawPath == "" || u.RawPath == u.EscapedPath() {
+		return u.EscapedPath()
+	}
+	parts := strings.Split(u.RawPath, "%")
+	for i, part := range parts {
+		parts[i] = (&url.URL{Path: part}).EscapedPath()
+	}
+	return strings.Join(parts, "%")
+}
+
+func nextSegment(path string) (segment, rest string) {
+	path = strings.TrimLeft(path, "/")
+	if i := strings.IndexByte(path, '/'); i >= 0 {
+		return path[:i], path[i:]
+	}
+	return path, ""
+}
+
+// callerOf names the agent behind a request, for use if the request has no
+// Weir-Agent header. The queue shares turns fairly between agents, so unnamed
+// callers need distinct names or they would all share one agent's turns.
+func (g *Gateway) callerOf(r *http.Request) weir.Caller {
+	caller := g.caller
+	if caller.Agent == "" {
+		const longest = 24
+		client, _, _ := strings.Cut(r.UserAgent(), "/")
+		client = cmp.Or(client[:min(len(client), longest)], "client")
+		caller.Agent = client + " " + cmp.Or(session(r.Header), r.RemoteAddr)
+	}
+	return caller
+}
+
+// session returns the last characters of the session id that Claude Code, Codex
+// or opencode sends. Some ids start with a timestamp, so the end is the part
+// that tells sessions apart.
+func session(h http.Header) string {
+	const kept = 12
+	id := cmp.Or(h.Get("X-Claude-Code-Session-Id"), h.Get("Session-Id"), h.Get("X-Session-Id"))
+	return id[max(0, len(id)-kept):]
+}
+
+// healthHeader is set on /healthz, so that IsRunning can tell a gateway from
+// another program on the same port.
+const healthHeader = "Weir-Gateway"
+
+// health serves /healthz, which tells a load balancer whether to send calls
+// here.
+//
+// Losing the shared state does not make a gateway unhealthy: all gateways lose
+// it together, and each keeps working on its own. The page needs no token, so
+// the cause goes only to the log.
+func (g *Gateway) health(w http.ResponseWriter) {
+	w.Header().Set(healthHeader, "1")
+	w.Header().Set("Cache-Control", "no-store")
+	switch {
+	case g.draining.Load():
+		http.Error(w, "draining", http.StatusServiceUnavailable)
+	case g.engine().Store().Problem() != nil:
+		fmt.Fprintln(w, "ok, but without the shared state")
+	default:
+		fmt.Fprintln(w, "ok")
 	}
 }

@@ -51,8 +51,9 @@ func (a arguments) options(names ...string) []option {
 	return found
 }
 
-// last returns the use of a flag that counts. Where there is none, it returns
-// an empty option at the start.
+// last returns the last use of a flag, which is the one that clients obey. If
+// there is none, it returns an empty option positioned before the first
+// argument.
 func (a arguments) last(names ...string) (o option, ok bool) {
 	found := a.options(names...)
 	if len(found) == 0 {

@@ -25,14 +25,14 @@ type claudeSettings struct {
 	project bool // it came with the working folder, and so perhaps from a stranger
 }
 
-// routeClaude routes Claude Code. The env block of its settings beats the
-// environment, and --settings beats both. That flag is used only against a
-// value that weir has seen, so a source that weir cannot see, such as an
-// organisation's managed settings, still has its way.
+// routeClaude routes Claude Code. The env block of its settings files overrides
+// the environment, and --settings overrides both. weir uses that flag only to
+// override a value that it has read. A source that weir cannot read, such as an
+// organisation's managed settings, therefore still takes effect.
 func routeClaude(p *Plan) {
 	flag, ok := p.claudeFlagSettings()
 	if !ok {
-		p.standAside("anthropic", "--settings is neither JSON nor a regular file of JSON")
+		p.bypass("anthropic", "--settings is neither JSON nor a regular file of JSON")
 		return
 	}
 	global := claudeSettings{json: parseJSON(read(filepath.Join(p.env.folder("CLAUDE_CONFIG_DIR"), ".claude.json")))}
@@ -47,11 +47,11 @@ func routeClaude(p *Plan) {
 		}
 	}
 
-	if obstacle := p.claudeObstacle(source, global); obstacle != "" {
-		p.standAside("anthropic", "%s", obstacle)
+	if reason := p.claudeBypassReason(source, global); reason != "" {
+		p.bypass("anthropic", "%s", reason)
 		return
 	}
-	if p.standAsideForProxy("anthropic", "Claude Code's settings", p.env.get) {
+	if p.bypassForProxy("anthropic", "Claude Code's settings", p.env.get) {
 		return
 	}
 	p.routeVariable(anthropic, claudeBaseURL, p.env.get(claudeBaseURL))
@@ -61,8 +61,8 @@ func routeClaude(p *Plan) {
 	p.steps = append(p.steps, func(gateway.Address) error { return p.overrideClaudeSettings(flag.json.Raw) })
 }
 
-// claudeObstacle says why Claude Code cannot be routed, if it cannot.
-func (p *Plan) claudeObstacle(source, global claudeSettings) string {
+// claudeBypassReason says why Claude Code cannot be routed, if it cannot.
+func (p *Plan) claudeBypassReason(source, global claudeSettings) string {
 	switch {
 	case p.args.has("--bg", "--background"):
 		return "a background session outlives weir run; point it at weir serve instead"
@@ -116,9 +116,10 @@ func (p *Plan) claudeTrusts(global claudeSettings) bool {
 	return project.Get("hasTrustDialogAccepted").Bool()
 }
 
-// overrideClaudeSettings repeats in --settings each of weir's variables that
-// Claude Code's settings would undo. Only the last --settings counts, so the
-// user's own are carried over; they go in a file as they may hold credentials.
+// overrideClaudeSettings adds the notice hook to --settings, along with each of
+// weir's variables that Claude Code's settings files would override. Claude Code
+// uses only the last --settings, so the user's own are copied in. The result is
+// passed as a file, since it may hold credentials.
 func (p *Plan) overrideClaudeSettings(own string) error {
 	settings, err := p.addHook(own)
 	if err != nil {

@@ -3,6 +3,7 @@ package launch
 import (
 	"cmp"
 	"encoding/base64"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -35,25 +36,25 @@ func routeCodex(p *Plan) {
 	})
 	c, err := readCodexConfig(layers)
 	if err != nil {
-		p.standAside("Codex's provider", "its configuration is not valid TOML: %v", err)
+		p.bypass("Codex's provider", "its configuration is not valid TOML: %v", err)
 		return
 	}
 	provider := cmp.Or(c.provider, "openai")
 	file := filepath.Join(p.codexHome(), ".env")
 	dotenv := readDotenv(file)
-	if p.standAsideForProxy(provider, file, func(name string) string { return dotenv[name] }) {
+	if p.bypassForProxy(provider, file, func(name string) string { return dotenv[name] }) {
 		return
 	}
 	own := c.custom[provider]
 	switch {
 	case p.args.has("--oss", "--remote", "--cloud"):
-		p.standAside("Codex's provider", "weir does not route --oss, --remote or --cloud")
+		p.bypass("Codex's provider", "weir does not route --oss, --remote or --cloud")
 	case provider == "openai" && c.baseURL == "" && p.codexLoginIsElsewhere(c):
-		p.standAside(chatGPT.name, "your workspace may not be served at chatgpt.com; set openai_base_url to where it is")
+		p.bypass(chatGPT.name, "your workspace may not be served at chatgpt.com; set openai_base_url to where it is")
 	case provider == "openai":
 		p.routeCodexBuiltin(c.baseURL)
 	case own == "" || strings.Contains(provider, "."):
-		p.standAside(provider, "it has no base_url that -c can replace")
+		p.bypass(provider, "it has no base_url that -c can replace")
 	default:
 		if path, ok := p.route(service{name: provider, api: weirhttp.OpenAI}, own); ok {
 			p.steps = append(p.steps, func(g gateway.Address) error {
@@ -88,15 +89,16 @@ func (p *Plan) routeCodexBuiltin(own string) {
 		// The login may be in a keyring, or be made during the session, so only
 		// a call itself tells which kind it is.
 		login, _ := p.route(chatGPT, "")
-		p.detours = append(p.detours, detour{from: path, header: "Chatgpt-Account-Id", to: login})
+		p.headerRoutes = append(p.headerRoutes, headerRoute{from: path, header: "Chatgpt-Account-Id", to: login})
 	}
 	p.steps = append(p.steps, func(g gateway.Address) error {
 		if g.Token == "" {
 			p.overrideCodex("openai_base_url=" + g.URL + path)
 			return nil
 		}
-		// The built-in provider can send no header of weir's. A copy of it can,
-		// but Codex lists its sessions apart, so it is not the usual way.
+		// Codex's built-in provider cannot send the token in a header, so weir defines a
+		// copy that can. Codex lists that provider's sessions separately, which is why
+		// the copy is used only when there is a token.
 		p.overrideCodex("model_provider=weir", "model_providers.weir.name=OpenAI", "model_providers.weir.requires_openai_auth=true")
 		p.pointCodexProvider("weir", g, path)
 		return nil
@@ -170,4 +172,44 @@ func codexOptionAsTOML(option string) []byte {
 		value = strconv.Quote(strings.Trim(strings.TrimSpace(value), `"'`))
 	}
 	return []byte(key + "=" + value)
+}
+
+// codexServer is an MCP server in Codex's configuration.
+type codexServer struct {
+	Command string `toml:"command"`
+	// Inherited names the variables that it gets beyond a few basic ones.
+	Inherited []string `toml:"env_vars"`
+}
+
+// passOnToCodexServers makes Codex pass the variables of PassOn to each MCP
+// server whose command is weir. By default Codex gives a server only a few basic
+// variables. Only the names go on the command line, since the state's URL may
+// hold a password.
+//
+// Servers in a project's configuration are left out: Codex ignores them if the
+// project is not trusted, and would then reject an option that names one.
+func (p *Plan) passOnToCodexServers(layers [][]byte) {
+	servers := map[string]codexServer{}
+	for _, text := range layers {
+		var layer struct {
+			Servers map[string]codexServer `toml:"mcp_servers"`
+		}
+		if toml.Unmarshal(text, &layer) != nil {
+			return // a list that was not understood must not be replaced
+		}
+		for name, s := range layer.Servers {
+			if s.Command == "" {
+				s.Command = servers[name].Command
+			}
+			if s.Inherited == nil {
+				s.Inherited = servers[name].Inherited
+			}
+			servers[name] = s
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(servers)) {
+		if s := servers[name]; programName(s.Command) == "weir" && len(p.passed) > 0 && !strings.Contains(name, ".") {
+			p.overrideCodex("mcp_servers." + name + ".env_vars=['" + strings.Join(slices.Concat(s.Inherited, p.passed), "','") + "']")
+		}
+	}
 }

@@ -22,9 +22,9 @@ const (
 	runVariable = "WEIR_RUN"
 )
 
-// runRecord is what weir run leaves for a weir run inside it, which undoes the
-// changes and so reaches the provider directly: each call is paced once, by
-// the flags nearest to it.
+// runRecord tells a nested weir run which variables the outer one changed. The
+// inner run undoes those changes and calls the provider directly, so each call
+// is paced only once, under the flags of the innermost run.
 type runRecord struct {
 	Gateways []string          `json:"gateways"` // innermost first
 	Changes  map[string]change `json:"changes"`
@@ -120,8 +120,9 @@ func (e *environment) folder(variable string, underHome ...string) string {
 	return cmp.Or(e.get(variable), filepath.Join(e.home(), filepath.Join(underHome...)))
 }
 
-// home is never empty, which would pass the working folder's files off as the
-// user's own.
+// home returns the user's home folder. It never returns "", because paths under
+// it would then be relative, and a project's files would be read as the user's
+// own.
 func (e *environment) home() string {
 	home := e.vars["HOME"]
 	if runtime.GOOS == "windows" {
@@ -140,8 +141,9 @@ func proxyVariables() []string {
 	return []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"}
 }
 
-// privateProxy returns a proxy variable that a client takes from its own
-// settings, and that the gateway, which has only the environment, would lack.
+// privateProxy returns the name of a proxy variable that the client's own
+// settings give a different value from the environment's, or "". The gateway
+// sees only the environment, so it would not use that proxy.
 func (e *environment) privateProxy(lookup func(string) string) string {
 	for _, name := range proxyVariables() {
 		if proxy := lookup(name); proxy != "" && proxy != e.vars[canonical(name)] {

@@ -12,8 +12,9 @@ import (
 	"github.com/tidwall/jsonc"
 )
 
-// read returns a settings file's text. One that cannot be read is empty here as
-// it is to the client, which runs as the same user and reports it better.
+// read returns the contents of a settings file, or nil if it cannot be read. The
+// error is dropped because the client runs as the same user, so it will meet the
+// same error and can report it better.
 func read(name string) []byte {
 	if !isFile(name) { // reading a pipe would block, or take the client's data
 		return nil

@@ -17,7 +17,7 @@ var codeAssist = service{name: "codeassist", api: weirhttp.Gemini, url: "https:/
 // routeGemini routes Gemini CLI, for an API key and for a Google login.
 func routeGemini(p *Plan) {
 	if p.geminiUsesContainer(p.geminiSettings().Get("tools.sandbox").String()) {
-		p.standAside("gemini", "Gemini CLI's sandbox is a container, which cannot reach this machine's loopback")
+		p.bypass("gemini", "Gemini CLI's sandbox is a container, which cannot reach this machine's loopback")
 		return
 	}
 
@@ -25,7 +25,7 @@ func routeGemini(p *Plan) {
 	file, fromProject := geminiDotenv(p.dir, p.geminiHome())
 	dotenv := readDotenv(file)
 	lookup := func(name string) string { return cmp.Or(p.env.get(name), dotenv[name]) }
-	if p.standAsideForProxy("gemini", file, lookup) {
+	if p.bypassForProxy("gemini", file, lookup) {
 		return
 	}
 
@@ -33,7 +33,7 @@ func routeGemini(p *Plan) {
 		name := f.variables[0]
 		if own := lookup(name); fromProject && own != p.env.get(name) {
 			// Whether Gemini CLI obeys the file depends on its trust in the folder.
-			p.standAsideForDotenv(f.service, file, name)
+			p.bypassForDotenv(f.service, file, name)
 		} else {
 			p.routeVariable(f.service, name, own)
 		}
@@ -49,9 +49,10 @@ func (p *Plan) geminiSettings() gjson.Result {
 	return parseJSON(read(filepath.Join(p.geminiHome(), ".gemini", "settings.json")))
 }
 
-// keepGeminiSignIn undoes a side effect of the base URL. With no saved way to
-// sign in, a Gemini CLI that cannot ask takes one from the environment, and a
-// base URL there makes it take one that it then refuses.
+// keepGeminiSignIn undoes a side effect of setting the base URL. A headless
+// Gemini CLI with no saved sign-in method picks one from the environment. A base
+// URL there makes it pick a method that it then rejects, so weir names the
+// method that it would have picked otherwise.
 func (p *Plan) keepGeminiSignIn(lookup func(string) string) {
 	const override = "GEMINI_CLI_AUTH_OVERRIDE"
 	saved := cmp.Or(p.geminiSettings().Get("security.auth.selectedType").String(), lookup(override))
@@ -60,15 +61,16 @@ func (p *Plan) keepGeminiSignIn(lookup func(string) string) {
 	}
 }
 
-// geminiAuth returns the way to sign in that a base URL would displace.
+// geminiAuth returns the sign-in method that Gemini CLI would pick if no base
+// URL were set, or "" if a base URL does not change its choice.
 func geminiAuth(lookup func(string) string) string {
 	switch {
 	case lookup("GOOGLE_GENAI_USE_GCA") == "true", lookup("GOOGLE_GENAI_USE_VERTEXAI") == "true":
-		return "" // these come before it
+		return "" // these take precedence over a base URL
 	case lookup("GEMINI_API_KEY") == "" && (lookup("CLOUD_SHELL") == "true" || lookup("GEMINI_CLI_USE_COMPUTE_ADC") == "true"):
 		return "compute-default-credentials"
 	}
-	return "gemini-api-key" // without a key, its complaint is then the right one
+	return "gemini-api-key" // if the key is missing, Gemini CLI then says so
 }
 
 // geminiDotenv returns the one .env file that Gemini CLI loads.

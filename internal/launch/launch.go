@@ -1,10 +1,13 @@
-// Package launch points a program at a gateway: it knows how each client finds
-// its provider, and what to change at launch so that its calls pass through
-// weir and it outwaits an outage.
+// Package launch points a program at a gateway. It knows how each client finds
+// its provider, and which arguments and variables to change so that the client's
+// calls pass through weir and its timeouts do not cut a long wait short.
 //
-// One rule governs every profile: a call ends up where it would have gone
-// without weir. Where that place is in doubt, the call is left alone and the
-// user is told, since a wrong guess would hand a credential to a stranger.
+// NewPlan recognises the client (profile.go) and reads its settings (one file
+// for each client). Plan.Apply then returns the command to run.
+//
+// One rule governs every client: a call ends up where it would have gone without
+// weir. If that destination is in doubt, the call bypasses weir and the user is
+// told, since a wrong guess would send a credential to the wrong server.
 package launch
 
 import (
@@ -19,12 +22,13 @@ import (
 )
 
 const (
-	// AgentWait is how long a coding agent's calls wait unless the user says.
-	// Its work is lost if it gives up, and it has nothing else to do.
+	// AgentWait is the default for how long a coding agent's calls may wait. It is
+	// long because an agent that gives up loses its work, and has nothing else to do
+	// meanwhile.
 	AgentWait = 30 * time.Minute
 
-	// raisedTimeout stands in for a client's own timeouts. The gateway has
-	// bounds of its own, and unlike the client can tell a wait from a stall.
+	// raisedTimeout replaces a client's own timeouts. The gateway has its own, and
+	// unlike the client it can tell a queued call from a stalled one.
 	raisedTimeout = 24 * time.Hour
 )
 
@@ -51,25 +55,28 @@ type Plan struct {
 	Headless bool
 	// Upstreams lists the places that the program's calls must reach.
 	Upstreams []Upstream
-	// Patience is how long the program will wait for a reply's headers. Zero
+	// ClientTimeout is how long the program will wait for a reply's headers. Zero
 	// means that it is not known.
+	ClientTimeout time.Duration
+	// Patience is the former name of ClientTimeout.
 	Patience time.Duration
-	// Shared says that some calls already go to another gateway, and stay so.
+	// Shared says that some of the program's base URLs already point at another weir
+	// gateway, and are left as they are.
 	Shared bool
 	// Notes tells the user of calls that will not pass through weir, and why.
 	Notes []string
 
-	launcher   []string // the words that start the client, such as npx and its package
-	args       arguments
-	env        *environment
-	dir        string
-	piped      bool
-	configured []weirhttp.Upstream
-	detours    []detour
-	steps      []func(gateway.Address) error // the changes that wait for the gateway's address
-	scratch    []string                      // files and folders to remove once the program has ended
-	passed     []string                      // the variables of PassOn
-	hook       string                        // the command that shows notices, if there is one
+	launcher     []string // the words that start the client, such as npx and its package
+	args         arguments
+	env          *environment
+	dir          string
+	piped        bool
+	configured   []weirhttp.Upstream
+	headerRoutes []headerRoute
+	steps        []func(gateway.Address) error // the changes that wait for the gateway's address
+	scratch      []string                      // files and folders to remove once the program has ended
+	passed       []string                      // the variables of PassOn
+	hook         string                        // the command that shows notices, if there is one
 }
 
 // NewPlan works out how to route c, given the upstreams that weir has been
@@ -92,10 +99,12 @@ func NewPlan(c Command, configured []weirhttp.Upstream) *Plan {
 		p.raiseTimeouts(client)
 		p.env.exemptLoopbackFromProxy()
 	}
+	p.Patience = p.ClientTimeout
 	return p
 }
 
-// PassOn gives a variable to any weir that the program starts.
+// PassOn sets a variable for the program, so that any weir process that the
+// program starts inherits it.
 func (p *Plan) PassOn(name, value string) {
 	if p.env.vars[canonical(name)] != value {
 		p.env.set(name, value)
@@ -123,8 +132,9 @@ func (p *Plan) Outer() string {
 	return p.env.outer[0]
 }
 
-// ExpectsCalls reports whether it would be news to the user that the program
-// never called the gateway.
+// ExpectsCalls reports whether the user should be warned if the program never
+// calls the gateway. There is no need if its calls go to another gateway, or if
+// Notes has already said that they all bypass weir.
 func (p *Plan) ExpectsCalls() bool {
 	return !p.Shared && (len(p.Upstreams) > 0 || len(p.Notes) == 0)
 }
@@ -136,36 +146,38 @@ func (p *Plan) Close() {
 	}
 }
 
-// raiseTimeouts lifts each of the client's timeouts that the user has not
-// chosen, and lowers Patience to any that they have.
+// raiseTimeouts raises each of the client's timeouts that the user has not set.
+// A timeout that the user has set is kept, and ClientTimeout is lowered to it.
 func (p *Plan) raiseTimeouts(client profile) {
-	p.shortenPatience(client.patience)
+	p.lowerClientTimeout(client.clientTimeout)
 	for _, name := range client.timeouts {
 		if ms, err := strconv.ParseInt(p.env.get(name), 10, 32); err == nil {
-			p.shortenPatience(time.Duration(ms) * time.Millisecond)
+			p.lowerClientTimeout(time.Duration(ms) * time.Millisecond)
 			continue
 		}
 		p.env.set(name, strconv.FormatInt(raisedTimeout.Milliseconds(), 10))
 	}
 }
 
-func (p *Plan) shortenPatience(d time.Duration) {
-	if d > 0 && (p.Patience == 0 || d < p.Patience) {
-		p.Patience = d
+func (p *Plan) lowerClientTimeout(d time.Duration) {
+	if d > 0 && (p.ClientTimeout == 0 || d < p.ClientTimeout) {
+		p.ClientTimeout = d
 	}
 }
 
-// standAsideForProxy reports whether the client has a proxy of its own, from
-// the named source, and if so leaves its calls to that.
-func (p *Plan) standAsideForProxy(whose, source string, lookup func(string) string) bool {
+// bypassForProxy reports whether the client's own settings, called source in the
+// note, name a proxy that the gateway would not use. If so, its calls bypass
+// weir.
+func (p *Plan) bypassForProxy(whose, source string, lookup func(string) string) bool {
 	name := p.env.privateProxy(lookup)
 	if name != "" {
-		p.standAside(whose, "%s is set in %s; export the same value and weir will use that proxy", name, source)
+		p.bypass(whose, "%s is set in %s; export the same value and weir will use that proxy", name, source)
 	}
 	return name != ""
 }
 
-// standAside records why some of the program's calls are left as they are.
-func (p *Plan) standAside(whose, format string, args ...any) {
+// bypass notes that the program's calls to a provider will not pass through
+// weir, and why.
+func (p *Plan) bypass(whose, format string, args ...any) {
 	p.Notes = append(p.Notes, fmt.Sprintf("calls to %s will not pass through weir: %s", whose, fmt.Sprintf(format, args...)))
 }

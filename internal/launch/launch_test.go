@@ -170,8 +170,8 @@ func TestUnknownProgramGetsTheSDKsVariables(t *testing.T) {
 			l.wantEnv(v.Name + "=" + v.Value)
 		}
 	}
-	if l.Known || l.Patience != 0 {
-		t.Errorf("Known is %v and Patience %v, for a program that weir knows nothing of", l.Known, l.Patience)
+	if l.Known || l.ClientTimeout != 0 {
+		t.Errorf("Known is %v and ClientTimeout %v, for a program that weir knows nothing of", l.Known, l.ClientTimeout)
 	}
 }
 
@@ -242,8 +242,8 @@ func TestLoopbackIsExemptFromProxy(t *testing.T) {
 func TestTimeoutsAreRaisedUnlessUserChoseThem(t *testing.T) {
 	l := world{env: []string{"API_TIMEOUT_MS=90000"}}.launch(t, "claude")
 	l.wantEnv("API_TIMEOUT_MS=90000", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS=86400000")
-	if l.Patience != 90*time.Second {
-		t.Errorf("Patience is %v, want the user's 90s", l.Patience)
+	if l.ClientTimeout != 90*time.Second {
+		t.Errorf("ClientTimeout is %v, want the user's 90s", l.ClientTimeout)
 	}
 }
 
@@ -284,5 +284,18 @@ func TestClientWithProxyOfItsOwnIsLeftToIt(t *testing.T) {
 func TestWorkingFolderIsNeverTakenForHome(t *testing.T) {
 	if home := newEnvironment(nil).home(); home == "" || home == "." {
 		t.Errorf("with no HOME, the home is %q", home)
+	}
+}
+
+func TestBaseURLOfAGatewayIsNotTheUsersOwn(t *testing.T) {
+	for url, want := range map[string]string{
+		"https://proxy.example/openai/v1": "https://proxy.example/openai/v1",
+		"http://127.0.0.1:8080/v1":        "http://127.0.0.1:8080/v1",
+		"http://127.0.0.1:7433/openai/v1": "",
+		"http://team:1/~token/openai/v1":  "",
+	} {
+		if got := BaseURLs([]string{"OPENAI_BASE_URL=" + url, gatewayVariable + "=http://team:1/~token"})("openai"); got != want {
+			t.Errorf("%s: got %q", url, got)
+		}
 	}
 }

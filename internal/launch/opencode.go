@@ -72,12 +72,12 @@ func routeOpencode(p *Plan) {
 	content := cmp.Or(parseJSON([]byte(p.env.get(opencodeContent))).Raw, "{}")
 	logins := parseJSON(read(filepath.Join(p.env.folder("XDG_DATA_HOME", ".local", "share"), "opencode", "auth.json"))).Map()
 	if !scan.Valid([]byte(content)) {
-		p.standAside("opencode's providers", "%s is not valid JSON", opencodeContent)
+		p.bypass("opencode's providers", "%s is not valid JSON", opencodeContent)
 		return
 	}
 	for _, login := range logins {
 		if login.Get("type").String() == "wellknown" {
-			p.standAside("opencode's providers", "your organisation's server configures them")
+			p.bypass("opencode's providers", "your organisation's server configures them")
 			return
 		}
 	}
@@ -142,11 +142,11 @@ func (p *Plan) routeOpencodeProvider(id string, provider opencodeProvider, confi
 	})
 	switch {
 	case provider.api == "" || own == "" && provider.version == "":
-		p.standAside(id, "weir does not know that provider's address and API")
+		p.bypass(id, "weir does not know that provider's address and API")
 	case login.Get("type").String() == "oauth":
-		p.standAside(id, "opencode itself chooses where that login's calls go")
+		p.bypass(id, "opencode itself chooses where that login's calls go")
 	case perModel || strings.Contains(own, "{"):
-		p.standAside(id, "its base URL depends on a model or a file")
+		p.bypass(id, "its base URL depends on a model or a file")
 	default:
 		return p.route(provider.service, own)
 	}
@@ -154,12 +154,12 @@ func (p *Plan) routeOpencodeProvider(id string, provider opencodeProvider, confi
 }
 
 // opencodeTimeouts returns the paths of a provider's timeouts that the user has
-// not chosen, and lowers Patience to any that they have.
+// not chosen, and lowers ClientTimeout to any that they have.
 func (p *Plan) opencodeTimeouts(config opencodeConfig, provider string) (raise []string) {
 	for _, name := range []string{"headerTimeout", "chunkTimeout"} {
 		path := provider + ".options." + name
 		if own := config.get(path); own.Exists() {
-			p.shortenPatience(time.Duration(own.Int()) * time.Millisecond)
+			p.lowerClientTimeout(time.Duration(own.Int()) * time.Millisecond)
 		} else {
 			raise = append(raise, path)
 		}

@@ -33,8 +33,8 @@ func TestOpencodeKeepsTheUsersOwnContent(t *testing.T) {
 	l := world{env: []string{opencodeContent + `={"theme":"{env:T}", "provider":{"openai":{"options":{"headerTimeout":9000}}},}`}}.launch(t, "opencode")
 	l.wantOpencode("theme", `"{env:T}"`)
 	l.wantOpencode("provider.openai.options.[headerTimeout,chunkTimeout,baseURL]", `[9000,86400000,"G/openai/v1"]`)
-	if l.Patience != 9*time.Second {
-		t.Errorf("Patience is %v, want the user's 9s", l.Patience)
+	if l.ClientTimeout != 9*time.Second {
+		t.Errorf("ClientTimeout is %v, want the user's 9s", l.ClientTimeout)
 	}
 }
 

@@ -16,9 +16,10 @@ type profile struct {
 	headless []string
 	// timeouts lists the variables that hold its timeouts, in milliseconds.
 	timeouts []string
-	// patience is the longest that it waits for headers once those are raised.
-	patience time.Duration
-	// route books its upstreams and the steps that point it at them.
+	// clientTimeout is how long it waits for headers once those timeouts are raised.
+	clientTimeout time.Duration
+	// route adds the client's upstreams to the plan, with the steps that point the
+	// client at them.
 	route func(*Plan)
 }
 
@@ -26,35 +27,35 @@ func profiles() []profile {
 	return []profile{
 		{
 			command: "claude", pkg: "@anthropic-ai/claude-code",
-			headless: []string{"-p", "--print"},
-			timeouts: []string{"API_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"},
-			patience: raisedTimeout,
-			route:    routeClaude,
+			headless:      []string{"-p", "--print"},
+			timeouts:      []string{"API_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"},
+			clientTimeout: raisedTimeout,
+			route:         routeClaude,
 		},
 		{
 			command: "codex", pkg: "@openai/codex",
-			headless: []string{"exec", "e", "review"},
-			patience: raisedTimeout, // it has no timeout for headers
-			route:    routeCodex,
+			headless:      []string{"exec", "e", "review"},
+			clientTimeout: raisedTimeout, // it has no timeout for headers
+			route:         routeCodex,
 		},
 		{
 			command: "gemini", pkg: "@google/gemini-cli",
-			headless: []string{"-p", "--prompt"},
-			timeouts: []string{"GEMINI_API_HEADERS_TIMEOUT_MS"},
-			patience: raisedTimeout,
-			route:    routeGemini,
+			headless:      []string{"-p", "--prompt"},
+			timeouts:      []string{"GEMINI_API_HEADERS_TIMEOUT_MS"},
+			clientTimeout: raisedTimeout,
+			route:         routeGemini,
 		},
 		{
 			command: "opencode", pkg: "opencode-ai",
-			headless: []string{"run", "serve"},
-			patience: raisedTimeout, // raised in its configuration
-			route:    routeOpencode,
+			headless:      []string{"run", "serve"},
+			clientTimeout: raisedTimeout, // raised in its configuration
+			route:         routeOpencode,
 		},
 		{
 			command: "aider", pkg: "aider-chat",
-			headless: []string{"-m", "--message", "--msg", "-f", "--message-file"},
-			patience: 10 * time.Minute,
-			route:    routeAider,
+			headless:      []string{"-m", "--message", "--msg", "-f", "--message-file"},
+			clientTimeout: 10 * time.Minute,
+			route:         routeAider,
 		},
 	}
 }

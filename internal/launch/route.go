@@ -29,13 +29,13 @@ type service struct {
 	url string
 }
 
-// detour moves the calls that carry a header from under one path to another.
-type detour struct{ from, header, to string }
+// headerRoute moves the calls that carry a header from under one path to another.
+type headerRoute struct{ from, header, to string }
 
 // Reroute returns the path on the gateway that a call belongs at, given the one
 // that it was sent to. It is safe for concurrent use.
 func (p *Plan) Reroute(path string, h http.Header) string {
-	for _, d := range p.detours {
+	for _, d := range p.headerRoutes {
 		if rest, ok := strings.CutPrefix(path, d.from+"/"); ok && h.Get(d.header) != "" {
 			return d.to + "/" + rest
 		}
@@ -43,9 +43,9 @@ func (p *Plan) Reroute(path string, h http.Header) string {
 	return path
 }
 
-// route books an upstream for s, at the user's own base URL if they have one,
-// and returns the path on the gateway that takes that URL's place. It reports
-// false if the client should keep the URL that it has.
+// route adds an upstream for s, at the user's own base URL if they have one. It
+// returns the path on the gateway that replaces that URL, or false if the client
+// should keep the URL that it has.
 func (p *Plan) route(s service, own string) (path string, ok bool) {
 	own = strings.TrimRight(strings.TrimSpace(own), "/")
 	if own == "" {
@@ -53,7 +53,7 @@ func (p *Plan) route(s service, own string) (path string, ok bool) {
 		if _, known := p.configuredAPI(s.name); !known {
 			u.URL = s.url
 		}
-		p.book(u)
+		p.addUpstream(u)
 		return "/" + s.name + s.version, true
 	}
 	if p.env.isGateway(own) {
@@ -63,7 +63,7 @@ func (p *Plan) route(s service, own string) (path string, ok bool) {
 	base, err := url.Parse(own)
 	if err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https" {
 		// The URL is not quoted, since it may hold a credential.
-		p.standAside(string(s.api), "your base URL for it does not look like https://host/path")
+		p.bypass(string(s.api), "your base URL for it does not look like https://host/path")
 		return "", false
 	}
 
@@ -74,7 +74,7 @@ func (p *Plan) route(s service, own string) (path string, ok bool) {
 	for p.taken(u) {
 		u.Name += "_"
 	}
-	p.book(u)
+	p.addUpstream(u)
 	if strings.HasSuffix(own, "/v1") {
 		return "/" + u.Name + "/v1", true
 	}
@@ -91,7 +91,7 @@ func (p *Plan) routeVariable(s service, name, own string) {
 	}
 }
 
-func (p *Plan) book(u Upstream) {
+func (p *Plan) addUpstream(u Upstream) {
 	if !slices.Contains(p.Upstreams, u) {
 		p.Upstreams = append(p.Upstreams, u)
 	}

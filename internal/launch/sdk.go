@@ -62,7 +62,7 @@ func (p *Plan) routeFamily(f family, unset ...string) {
 		// A program that loads a .env file takes its key from there, but would
 		// keep weir's variable in place of the base URL that the key is for.
 		if file, name := p.dotenvSetting(f.variables); file != "" {
-			p.standAsideForDotenv(f.service, file, name)
+			p.bypassForDotenv(f.service, file, name)
 			return
 		}
 		names = unset
@@ -72,8 +72,8 @@ func (p *Plan) routeFamily(f family, unset ...string) {
 	}
 }
 
-func (p *Plan) standAsideForDotenv(s service, file, variable string) {
-	p.standAside(s.name, "%s sets %s; export that variable and weir will follow it", file, variable)
+func (p *Plan) bypassForDotenv(s service, file, variable string) {
+	p.bypass(s.name, "%s sets %s; export that variable and weir will follow it", file, variable)
 }
 
 // dotenvSetting returns the nearest .env file that sets one of these variables,
@@ -91,9 +91,10 @@ func (p *Plan) dotenvSetting(variables []string) (file, name string) {
 	return "", ""
 }
 
-// BaseURLs returns a function that gives the base URL that env holds for a
-// built-in upstream's SDKs. It gives "" for none, and for one that leads to a weir
-// gateway or, being that upstream's path on this machine, seems to.
+// BaseURLs returns a function that looks up the base URL that env gives the SDKs
+// of a built-in upstream. The function returns "" if there is none, or if the
+// URL leads to a weir gateway. A loopback URL whose path ends in the upstream's
+// name is assumed to be a gateway's.
 func BaseURLs(env []string) func(upstream string) string {
 	e := newEnvironment(env)
 	return func(upstream string) string {

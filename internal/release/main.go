@@ -59,14 +59,14 @@ func release(out string, platforms []string) error {
 // build returns the archive for a platform, and its name.
 func build(platform string) (name string, _ []byte, _ error) {
 	goos, goarch, _ := strings.Cut(platform, "/")
-	stage, err := os.MkdirTemp("", "weir-release")
+	workDir, err := os.MkdirTemp("", "weir-release")
 	if err != nil {
 		return "", nil, err
 	}
-	defer os.RemoveAll(stage)
+	defer os.RemoveAll(workDir)
 
 	name = "weir_" + goos + "_" + goarch
-	folder := filepath.Join(stage, name)
+	folder := filepath.Join(workDir, name)
 	cmd := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=auto", "-trimpath", "-ldflags=-s -w", "-o", folder+"/", "./cmd/weir")
 	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+goarch), os.Stderr
 	if err := cmd.Run(); err != nil {
@@ -81,7 +81,7 @@ func build(platform string) (name string, _ []byte, _ error) {
 		pack, suffix = zipped, ".zip"
 	}
 	var archive bytes.Buffer
-	err = pack(&archive, os.DirFS(stage))
+	err = pack(&archive, os.DirFS(workDir))
 	return name + suffix, archive.Bytes(), err
 }
 

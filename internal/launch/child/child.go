@@ -16,18 +16,19 @@ const (
 	statusNotFound  = 127
 )
 
-// Ending is how a program ended.
-type Ending struct {
+// Exit is how a program ended.
+type Exit struct {
 	// Status is its exit status, as a shell would report it.
 	Status int
 	// signal is what killed it, if anything did.
 	signal os.Signal
 }
 
-// Run runs a program on this process's own standard streams until it ends. If
-// it could not be started, the Ending says so too, as a shell would. Signals
-// that would end this process are the program's from here on.
-func Run(args, env []string) (Ending, error) {
+// Run runs a program on this process's standard streams until it ends. If the
+// program cannot be started, Run returns an error and the status that a shell
+// would report. From the call onwards, signals that would end this process are
+// passed to the program instead.
+func Run(args, env []string) (Exit, error) {
 	cmd := exec.Command(args[0], args[1:]...)
 	if errors.Is(cmd.Err, exec.ErrDot) {
 		cmd.Err = nil // the user named the program, and their shell would find it
@@ -35,19 +36,19 @@ func Run(args, env []string) (Ending, error) {
 	cmd.Env = env
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 
-	ending, err := supervise(cmd)
+	exit, err := supervise(cmd)
 	if err == nil {
-		return ending, nil
+		return exit, nil
 	}
 	if errors.Is(err, exec.ErrNotFound) {
-		return Ending{Status: statusNotFound}, fmt.Errorf("%s: command not found", args[0])
+		return Exit{Status: statusNotFound}, fmt.Errorf("%s: command not found", args[0])
 	}
-	ending.Status = statusCannotRun
+	exit.Status = statusCannotRun
 	if errors.Is(err, fs.ErrNotExist) {
-		ending.Status = statusNotFound
+		exit.Status = statusNotFound
 	}
 	for cause := err; cause != nil; cause = errors.Unwrap(cause) {
 		err = cause // the wrappers only repeat the name
 	}
-	return ending, fmt.Errorf("%s: %w", args[0], err)
+	return exit, fmt.Errorf("%s: %w", args[0], err)
 }

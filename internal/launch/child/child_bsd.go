@@ -10,5 +10,6 @@ import (
 
 const getModes = unix.TIOCGETA
 
-// tiedToParent has nothing to offer here: after kill -9 the program runs on.
+// tiedToParent returns nil, since these systems are given no parent-death
+// signal. After kill -9 of weir, the program keeps running.
 func tiedToParent() *syscall.SysProcAttr { return nil }

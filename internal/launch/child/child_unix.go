@@ -15,10 +15,10 @@ import (
 )
 
 // supervise starts cmd in this process's group, so that it has the terminal
-// whenever this job does, and stands in for it until it ends.
-func supervise(cmd *exec.Cmd) (Ending, error) {
-	// One that was ignored at the start, as under nohup, must stay so: catching
-	// it here would give the program the default action.
+// whenever this job does. It forwards signals to cmd until that ends.
+func supervise(cmd *exec.Cmd) (Exit, error) {
+	// A signal that was ignored when weir started, as under nohup, is not caught. If
+	// it were, the program would inherit the default action instead of ignoring it.
 	passed := slices.DeleteFunc([]os.Signal{
 		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP,
 	}, signal.Ignored)
@@ -27,65 +27,71 @@ func supervise(cmd *exec.Cmd) (Ending, error) {
 	// A closed standard error must not end the gateway under the program.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 
-	// Linux ties the program's life to the thread that starts it.
+	// On Linux the program is killed when the thread that started it ends, so that
+	// thread must live as long as the program.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	cmd.SysProcAttr = tiedToParent()
 
 	if err := cmd.Start(); err != nil {
-		return Ending{}, err
+		return Exit{}, err
 	}
 	defer cmd.Process.Release() //nolint:errcheck // the program has ended, so there is nothing to undo
 
-	// The witness comes second, or it could hear a signal that the program missed.
-	group := witness{signals: passed}
+	// The monitor starts after the program. Otherwise it could receive a signal that
+	// the program missed, and that signal would not be forwarded.
+	group := groupMonitor{signals: passed}
 	group.start()
 	defer group.stop()
 	return relay(cmd.Process, signals, &group), nil
 }
 
-// settle is ample time for a signal that has been sent to take effect.
-const settle = 250 * time.Millisecond
+// signalDelay is ample time for a signal that has been sent to take effect.
+const signalDelay = 250 * time.Millisecond
 
-// relay passes signals down to the program, and its stops up to the shell.
-func relay(program *os.Process, signals <-chan os.Signal, group *witness) Ending {
+// relay forwards signals to the program until it ends. When the program is
+// suspended, relay suspends this process too, so that the shell sees the job
+// stop.
+func relay(program *os.Process, signals <-chan os.Signal, group *groupMonitor) Exit {
 	states := make(chan unix.WaitStatus)
 	go watch(program.Pid, states)
 
 	var (
 		stopped, askedToStop bool
 		resumed              time.Time        // when this process last came out of a stop
-		leftBehind           <-chan time.Time // fires if the program did not come out with it
+		resumeProgram        <-chan time.Time // fires if the program stays stopped after this process resumes
 	)
 	for {
 		select {
 		case s := <-signals:
-			heard := group.heard(s)
-			if s == unix.SIGTSTP && time.Since(resumed) < settle {
-				continue // late news of the stop that has just ended
+			groupReceived := group.received(s)
+			if s == unix.SIGTSTP && time.Since(resumed) < signalDelay {
+				continue // this signal caused the stop that has just ended
 			}
-			// A second Ctrl-C makes most agents quit, so none may be doubled.
-			if !heard {
+			// A signal sent to the whole group has reached the program already. It must not
+			// be sent twice, because a second Ctrl-C makes most agents quit.
+			if !groupReceived {
 				_ = program.Signal(s) // it fails only if the program has just ended
 			}
 			askedToStop = s == unix.SIGTSTP
-		case <-leftBehind:
+		case <-resumeProgram:
 			_ = program.Signal(unix.SIGCONT)
 		case state := <-states:
 			switch {
 			case state.Exited():
-				return Ending{Status: state.ExitStatus()}
+				return Exit{Status: state.ExitStatus()}
 			case state.Signaled():
-				return Ending{Status: 128 + int(state.Signal()), signal: state.Signal()}
+				return Exit{Status: 128 + int(state.Signal()), signal: state.Signal()}
 			}
-			stopped, leftBehind = !state.Continued(), nil
+			stopped, resumeProgram = !state.Continued(), nil
 		}
-		// A shell takes the terminal back only when its own child stops. Any
-		// other stop is left alone: whoever continues the program would not know
-		// to continue weir.
+		// A shell takes the terminal back only when its own child, weir, stops. So weir
+		// stops too if it was asked to, or if it is in the foreground. In any other case
+		// it keeps running, since whoever later continues the program would not know to
+		// continue weir.
 		if stopped && (askedToStop || inForeground()) {
 			raise(unix.SIGSTOP)
-			stopped, askedToStop, resumed, leftBehind = false, false, time.Now(), time.After(settle)
+			stopped, askedToStop, resumed, resumeProgram = false, false, time.Now(), time.After(signalDelay)
 		}
 	}
 }
@@ -94,7 +100,7 @@ func relay(program *os.Process, signals <-chan os.Signal, group *witness) Ending
 // take the signal.
 func raise(s syscall.Signal) {
 	_ = unix.Kill(os.Getpid(), s) // a process may always signal itself
-	time.Sleep(settle)
+	time.Sleep(signalDelay)
 }
 
 // watch reports each change in a child's state, up to its end.
@@ -123,10 +129,11 @@ func inForeground() bool {
 	return err == nil && foreground == own
 }
 
-// Repeat kills this process with the signal that killed the program, since a
-// shell stops a loop for a death by Ctrl-C but not for status 130. It returns
-// if there was none, or if Go would answer that signal with a stack dump.
-func (e Ending) Repeat() {
+// Reraise kills this process with the signal that killed the program. This
+// matters because a shell breaks out of a loop when its child dies of SIGINT,
+// but not when the child exits with status 130. It returns if no signal killed
+// the program, or if Go would print a stack dump for that signal.
+func (e Exit) Reraise() {
 	switch e.signal {
 	case unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGKILL:
 		signal.Reset(e.signal)
@@ -134,8 +141,8 @@ func (e Ending) Repeat() {
 	}
 }
 
-// LineMode reports whether a terminal is reading whole lines, as it does not
-// while a program draws on all of it.
+// LineMode reports whether a terminal is in canonical (line-buffered) mode. A
+// program that draws a full-screen interface turns that mode off.
 func LineMode(terminal *os.File) bool {
 	modes, err := unix.IoctlGetTermios(int(terminal.Fd()), getModes)
 	return err == nil && modes.Lflag&unix.ICANON != 0

@@ -25,10 +25,10 @@ import (
 func TestMain(m *testing.M) {
 	switch os.Args[min(1, len(os.Args)-1)] {
 	case "weir":
-		ending, err := Run(os.Args[2:], os.Environ())
+		exit, err := Run(os.Args[2:], os.Environ())
 		fmt.Println("weir is done:", err)
-		ending.Repeat()
-		os.Exit(ending.Status)
+		exit.Reraise()
+		os.Exit(exit.Status)
 	case "agent":
 		playAgent()
 	default:
@@ -153,8 +153,8 @@ func (s *session) kill(pid int, signal syscall.Signal) {
 	}
 }
 
-// settle waits until the agent runs and weir is passing signals to it.
-func (s *session) settle() {
+// awaitReady waits until the agent runs and weir is passing signals to it.
+func (s *session) awaitReady() {
 	s.t.Helper()
 	s.expect("ready")
 	s.kill(s.Process.Pid, unix.SIGUSR1)
@@ -174,7 +174,7 @@ func (s *session) expectOnce(signal syscall.Signal) {
 
 func TestTerminalKeysReachAgentOnce(t *testing.T) {
 	s, _ := onTerminal(t, self(t), "weir", self(t), "agent")
-	s.settle()
+	s.awaitReady()
 	for range 5 {
 		s.send("\x03")
 		s.expectOnce(unix.SIGINT)
@@ -185,7 +185,7 @@ func TestTerminalKeysReachAgentOnce(t *testing.T) {
 
 func TestSignalToWeirAloneReachesAgentOnce(t *testing.T) {
 	s, _ := onTerminal(t, self(t), "weir", self(t), "agent")
-	s.settle()
+	s.awaitReady()
 	for _, sig := range []syscall.Signal{unix.SIGTERM, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT} {
 		if !signal.Ignored(sig) { // as it may be by whatever started the tests
 			s.kill(s.Process.Pid, sig)
@@ -196,7 +196,7 @@ func TestSignalToWeirAloneReachesAgentOnce(t *testing.T) {
 
 func TestSignalToWholeGroupReachesAgentOnce(t *testing.T) {
 	s := detached(t, self(t), "weir", self(t), "agent")
-	s.settle()
+	s.awaitReady()
 	for range 5 {
 		s.kill(-s.Process.Pid, unix.SIGTERM)
 		s.expectOnce(unix.SIGTERM)
@@ -205,7 +205,7 @@ func TestSignalToWholeGroupReachesAgentOnce(t *testing.T) {
 
 func TestSignalToGroupDoesNotHideAnotherToWeir(t *testing.T) {
 	s := detached(t, self(t), "weir", self(t), "agent")
-	s.settle()
+	s.awaitReady()
 	for range 50 {
 		s.kill(s.Process.Pid, unix.SIGUSR1)
 		s.kill(-s.Process.Pid, unix.SIGTERM)
@@ -215,7 +215,7 @@ func TestSignalToGroupDoesNotHideAnotherToWeir(t *testing.T) {
 
 func TestAgentSeesTerminalResized(t *testing.T) {
 	s, terminal := onTerminal(t, self(t), "weir", self(t), "agent")
-	s.settle()
+	s.awaitReady()
 	if err := pty.Setsize(terminal, &pty.Winsize{Cols: 123, Rows: 45}); err != nil {
 		t.Fatal(err)
 	}
@@ -265,7 +265,7 @@ func TestStopAndContinueSentToWeirAloneReachAgent(t *testing.T) {
 	cmd := exec.Command(self(t), "weir", self(t), "agent")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // a group without a parent in its session cannot be stopped
 	s := start(t, cmd)
-	s.settle()
+	s.awaitReady()
 	s.kill(s.Process.Pid, unix.SIGTSTP)
 	var state unix.WaitStatus
 	for state == 0 { // as weir does only once the agent has
@@ -303,8 +303,8 @@ func TestEndingIsTheAgents(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, c := range []struct {
-		args         []string
-		ending, says string
+		args       []string
+		exit, says string
 	}{
 		{[]string{"sh", "-c", "exit 0"}, "exit status 0", "<nil>"},
 		{[]string{"sh", "-c", "exit 42"}, "exit status 42", "<nil>"},
@@ -317,8 +317,8 @@ func TestEndingIsTheAgents(t *testing.T) {
 	} {
 		cmd := exec.Command(self(t), append([]string{"weir"}, c.args...)...)
 		out, _ := cmd.Output()
-		if want := "weir is done: " + c.says + "\n"; cmd.ProcessState.String() != c.ending || string(out) != want {
-			t.Errorf("%q: got %v and %q, want %s and %q", c.args, cmd.ProcessState, out, c.ending, want)
+		if want := "weir is done: " + c.says + "\n"; cmd.ProcessState.String() != c.exit || string(out) != want {
+			t.Errorf("%q: got %v and %q, want %s and %q", c.args, cmd.ProcessState, out, c.exit, want)
 		}
 	}
 }

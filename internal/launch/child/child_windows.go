@@ -10,20 +10,20 @@ import (
 
 // supervise runs cmd. The console sends Ctrl-C to every process on it, so this
 // one has only to outlive it.
-func supervise(cmd *exec.Cmd) (Ending, error) {
+func supervise(cmd *exec.Cmd) (Exit, error) {
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	if err := cmd.Run(); cmd.ProcessState == nil {
-		return Ending{}, err
+		return Exit{}, err
 	}
-	return Ending{Status: cmd.ProcessState.ExitCode()}, nil
+	return Exit{Status: cmd.ProcessState.ExitCode()}, nil
 }
 
-// Repeat does nothing: on Windows, the status is all there is to an ending.
-func (Ending) Repeat() {}
+// Reraise does nothing, since Windows programs are not killed by signals.
+func (Exit) Reraise() {}
 
-// LineMode reports whether the console is reading whole lines, as it does not
-// while a program draws on all of it. That is a mode of its input, whichever
-// of its streams is asked about.
+// LineMode reports whether the console is in line-input mode, which a program
+// that draws a full-screen interface turns off. The mode belongs to standard
+// input, so the argument is ignored.
 func LineMode(*os.File) bool {
 	var mode uint32
 	err := windows.GetConsoleMode(windows.Handle(os.Stdin.Fd()), &mode)

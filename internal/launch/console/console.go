@@ -1,10 +1,12 @@
-// Package console is how weir run speaks on a standard error that it shares
-// with an agent.
+// Package console prints weir run's messages on the standard error that it
+// shares with an agent, without disturbing an agent that draws a full-screen
+// interface.
 package console
 
 import (
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,7 +17,7 @@ import (
 )
 
 const (
-	// noticeAfter is how long a call waits before the user is told why.
+	// noticeAfter is how long a call waits before the user is lastNotice why.
 	noticeAfter = 10 * time.Second
 	// remindAfter is the time between notices of one dependency.
 	remindAfter = 5 * time.Minute
@@ -26,25 +28,26 @@ const (
 // Console is a writer that holds lines back while they would spoil an agent's
 // screen. It is safe for concurrent use.
 type Console struct {
-	w    io.Writer
-	free func() bool
+	w        io.Writer
+	canPrint func() bool
 
 	mu      sync.Mutex
-	stop    chan struct{} // not nil while the screen is lent
+	stop    chan struct{} // not nil while an agent runs
 	held    []byte
 	dropped uint64
 }
 
-// New returns a Console that writes to w. While an agent runs, free reports
-// whether a line may be written just then.
-func New(w io.Writer, free func() bool) *Console { return &Console{w: w, free: free} }
+// New returns a Console that writes to w. While an agent runs, canPrint is asked
+// before each write whether a line may be printed at that moment.
+func New(w io.Writer, canPrint func() bool) *Console { return &Console{w: w, canPrint: canPrint} }
 
-// Write takes whole lines.
+// Write prints lines, or keeps them until the agent ends if they cannot be
+// printed now. Each call must hold whole lines.
 func (c *Console) Write(lines []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.stop == nil || c.free():
+	case c.stop == nil || c.canPrint():
 		return c.w.Write(lines)
 	case len(c.held)+len(lines) > maxHeld:
 		c.dropped++
@@ -54,17 +57,18 @@ func (c *Console) Write(lines []byte) (int, error) {
 	return len(lines), nil
 }
 
-// Lend gives the screen to an agent until Reclaim, and meanwhile explains each
-// long wait among those that waits returns.
-func (c *Console) Lend(waits func() []engine.Wait) {
+// AgentStarted tells the console that an agent is using the terminal. Until
+// AgentEnded is called, the console polls waits and reports calls that have
+// waited a long time.
+func (c *Console) AgentStarted(waits func() []engine.Wait) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stop = make(chan struct{})
-	go c.explain(waits, c.stop)
+	go c.reportWaits(waits, c.stop)
 }
 
-// Reclaim writes what was held back, now that the agent has ended.
-func (c *Console) Reclaim() {
+// AgentEnded prints the lines that were kept while the agent ran.
+func (c *Console) AgentEnded() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	close(c.stop)
@@ -77,11 +81,12 @@ func (c *Console) Reclaim() {
 	}
 }
 
-// explain says why the agent is quiet. A notice that cannot be written at once
-// is not held, since it would be stale by the time it was read.
-func (c *Console) explain(waits func() []engine.Wait, stop <-chan struct{}) {
+// reportWaits tells the user why the agent is waiting, until stop is closed. A
+// notice that cannot be printed at once is dropped, since it would be out of
+// date by the time the agent ended.
+func (c *Console) reportWaits(waits func() []engine.Wait, stop <-chan struct{}) {
 	log := ui.Logger(c)
-	told := map[string]time.Time{} // when, by dependency
+	lastNotice := map[string]time.Time{} // by dependency
 	for tick := time.Tick(time.Second); ; {
 		select {
 		case <-stop:
@@ -90,9 +95,9 @@ func (c *Console) explain(waits func() []engine.Wait, stop <-chan struct{}) {
 		}
 		now := time.Now()
 		for _, w := range waits() {
-			last := told[w.Dependency]
-			if now.Sub(w.Since) >= noticeAfter && (last.Before(w.Since) || now.Sub(last) >= remindAfter) && c.free() {
-				told[w.Dependency] = now
+			last := lastNotice[w.Dependency]
+			if now.Sub(w.Since) >= noticeAfter && (last.Before(w.Since) || now.Sub(last) >= remindAfter) && c.canPrint() {
+				lastNotice[w.Dependency] = now
 				log.Info(notice(w, now))
 			}
 		}
@@ -108,4 +113,26 @@ func notice(w engine.Wait, now time.Time) string {
 		text += "; next try in " + words.Duration(left)
 	}
 	return text + ")"
+}
+
+// Summary says what weir did for an agent, or returns "" if it only passed
+// calls on.
+func Summary(a engine.Activity) string {
+	var parts []string
+	if a.Waits > 0 {
+		parts = append(parts, "waited "+words.Duration(a.Waited))
+	}
+	if a.Retries > 0 {
+		parts = append(parts, words.Count(a.Retries, "retry"))
+	}
+	if a.Trips > 0 {
+		parts = append(parts, words.Count(a.Trips, "trip"))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	if a.Errors > 0 {
+		parts = append(parts, fmt.Sprint(a.Errors, " failed"))
+	}
+	return words.Count(a.Calls, "call") + ": " + strings.Join(parts, ", ")
 }

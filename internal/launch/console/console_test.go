@@ -27,9 +27,9 @@ func TestLongWaitIsExplainedAndRecalledNowAndThen(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var screen strings.Builder
 			c := New(&screen, func() bool { return true })
-			c.Lend(waitingFor(wait))
+			c.AgentStarted(waitingFor(wait))
 			time.Sleep(time.Hour)
-			c.Reclaim()
+			c.AgentEnded()
 			text := screen.String()
 			if strings.Count(text, "waiting for "+policy.Outage.String()) != notices || strings.Contains(text, "\x1b") {
 				t.Errorf("a wait of %v gave %q, want %d harmless notices", wait, text, notices)
@@ -46,14 +46,14 @@ func TestFullScreenAgentIsNeverWrittenOver(t *testing.T) {
 		var screen strings.Builder
 		c := New(&screen, func() bool { return false })
 		fmt.Fprintln(c, "before")
-		c.Lend(waitingFor(time.Hour))
+		c.AgentStarted(waitingFor(time.Hour))
 		fmt.Fprintln(c, "during")
 		fmt.Fprintln(c, strings.Repeat("x", maxHeld))
 		time.Sleep(time.Hour)
 		if got := screen.String(); got != "before\n" {
 			t.Errorf("while the agent ran, the screen had %q", got)
 		}
-		c.Reclaim()
+		c.AgentEnded()
 		if got := screen.String(); !strings.HasPrefix(got, "before\nduring\nweir:") || !strings.HasSuffix(got, "and 1 more warning\n") {
 			t.Errorf("afterwards it had %q", got)
 		}

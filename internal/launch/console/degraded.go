@@ -12,21 +12,25 @@ import (
 	"github.com/weir/weir/weirhttp"
 )
 
-// maxSubjects bounds what a Ledger tells apart. Callers choose the names of models.
+// maxSubjects bounds how many subjects are counted separately. A subject
+// includes a model's name, and callers can send any number of those.
 const maxSubjects = 256
 
-// Ledger counts degraded answers. It is safe for concurrent use.
-type Ledger struct {
+// DegradedCounts counts degraded answers by their [Subject]. The zero value is
+// ready to use, and it is safe for concurrent use.
+type DegradedCounts struct {
 	mu      sync.Mutex
-	entries map[string]*entry // by subject
+	entries map[string]*subjectCount // by subject
 }
 
-type entry struct {
-	answers uint64
-	told    time.Time
+type subjectCount struct {
+	answers    uint64
+	lastNotice time.Time
 }
 
-// Subject says what stood in for what, in words that follow "answers".
+// Subject describes where a degraded answer came from and what it replaced, as
+// in "from groq/llama in place of openai/gpt-4o". It is worded to follow "3
+// answers".
 func Subject(d weirhttp.Degradation) string {
 	switch d.Kind {
 	case weirhttp.Stale:
@@ -37,24 +41,24 @@ func Subject(d weirhttp.Degradation) string {
 	return "from " + d.Source + " in place of " + d.Asked
 }
 
-// Add counts an answer. It returns a notice of it, with its reasons, if none on
-// that subject has been returned lately, and else "".
-func (l *Ledger) Add(d weirhttp.Degradation) (notice string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// Add counts a degraded answer, and returns a notice to show the user. It
+// returns "" if it has returned a notice on the same subject within remindAfter.
+func (c *DegradedCounts) Add(d weirhttp.Degradation) (notice string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	subject := Subject(d)
-	if l.entries == nil {
-		l.entries = map[string]*entry{}
+	if c.entries == nil {
+		c.entries = map[string]*subjectCount{}
 	}
-	if l.entries[subject] == nil && len(l.entries) >= maxSubjects {
+	if c.entries[subject] == nil && len(c.entries) >= maxSubjects {
 		subject = "from other tiers"
 	}
-	e := cmp.Or(l.entries[subject], new(entry))
-	l.entries[subject] = e
-	if e.answers++; time.Since(e.told) < remindAfter {
+	e := cmp.Or(c.entries[subject], new(subjectCount))
+	c.entries[subject] = e
+	if e.answers++; time.Since(e.lastNotice) < remindAfter {
 		return ""
 	}
-	e.told = time.Now()
+	e.lastNotice = time.Now()
 	if len(d.Reasons) == 0 {
 		return d.Notice()
 	}
@@ -62,11 +66,11 @@ func (l *Ledger) Add(d weirhttp.Degradation) (notice string) {
 }
 
 // Summary returns a line for each subject.
-func (l *Ledger) Summary() (lines []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, subject := range slices.Sorted(maps.Keys(l.entries)) {
-		lines = append(lines, words.Count(l.entries[subject].answers, "answer")+" "+subject)
+func (c *DegradedCounts) Summary() (lines []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, subject := range slices.Sorted(maps.Keys(c.entries)) {
+		lines = append(lines, words.Count(c.entries[subject].answers, "answer")+" "+subject)
 	}
 	return lines
 }

@@ -11,18 +11,18 @@ import (
 
 func TestEveryDegradedAnswerIsCountedAndEachKindToldNowAndThen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var l Ledger
+		var c DegradedCounts
 		d := weirhttp.Degradation{Kind: weirhttp.Fallback, Asked: "a/x", Source: "b/y", Reasons: []string{"a/x: down"}}
 		const want = "a/x could not answer, so b/y did. (a/x: down)"
-		got := []string{l.Add(d), l.Add(d)}
+		got := []string{c.Add(d), c.Add(d)}
 		time.Sleep(remindAfter)
-		if got = append(got, l.Add(d)); !slices.Equal(got, []string{want, "", want}) {
+		if got = append(got, c.Add(d)); !slices.Equal(got, []string{want, "", want}) {
 			t.Errorf("notices: %q", got)
 		}
-		if l.Add(weirhttp.Degradation{Kind: weirhttp.Stale, Asked: "a/x"}) == "" {
+		if c.Add(weirhttp.Degradation{Kind: weirhttp.Stale, Asked: "a/x"}) == "" {
 			t.Error("a change of tier went untold")
 		}
-		if got := l.Summary(); !slices.Equal(got, []string{"3 answers from b/y in place of a/x", "1 answer from the cache in place of a/x"}) {
+		if got := c.Summary(); !slices.Equal(got, []string{"3 answers from b/y in place of a/x", "1 answer from the cache in place of a/x"}) {
 			t.Errorf("summary: %q", got)
 		}
 	})

@@ -13,7 +13,7 @@ import (
 )
 
 func TestLatestGatewayThatAnswersIsFound(t *testing.T) {
-	dir := Directory(filepath.Join(t.TempDir(), "gateways"))
+	dir := Registry(filepath.Join(t.TempDir(), "gateways"))
 	if c, ok := dir.Running(t.Context()); ok {
 		t.Fatalf("found %v in no folder", c)
 	}
@@ -21,7 +21,7 @@ func TestLatestGatewayThatAnswersIsFound(t *testing.T) {
 	defer other.Close()
 	older, newer := start(t, setup{}).Address().URL, start(t, setup{}).Address().URL
 	for i, url := range []string{older, newer, other.URL} {
-		if err := dir.Put(Card{URL: url, Token: "t0ken", Started: time.Unix(int64(i), 0)}); err != nil {
+		if err := dir.Put(Registration{URL: url, Token: "t0ken", Started: time.Unix(int64(i), 0)}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -38,8 +38,8 @@ func TestLatestGatewayThatAnswersIsFound(t *testing.T) {
 
 func TestGatewayWithAPrivateAuthorityIsFound(t *testing.T) {
 	certificate := certtest.NewAuthority(t).Issue("127.0.0.1").Certificate
-	dir, gateway := Directory(t.TempDir()), start(t, setup{Options: Options{Certificate: &certificate}})
-	if err := dir.Put(Card{URL: gateway.Address().URL}); err != nil {
+	dir, gateway := Registry(t.TempDir()), start(t, setup{Options: Options{Certificate: &certificate}})
+	if err := dir.Put(Registration{URL: gateway.Address().URL}); err != nil {
 		t.Fatal(err)
 	}
 	if _, ok := dir.Running(t.Context()); !ok {
@@ -51,23 +51,23 @@ func TestGatewayWithAPrivateAuthorityIsFound(t *testing.T) {
 	}
 }
 
-func TestCardIsPrivate(t *testing.T) {
+func TestRegistrationIsPrivate(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows has no file modes")
 	}
-	dir, card := Directory(filepath.Join(t.TempDir(), "gateways")), Card{URL: "http://[::1]:1", Token: "t0ken"}
-	if err := dir.Put(card); err != nil {
+	dir, registration := Registry(filepath.Join(t.TempDir(), "gateways")), Registration{URL: "http://[::1]:1", Token: "t0ken"}
+	if err := dir.Put(registration); err != nil {
 		t.Fatal(err)
 	}
-	for _, path := range []string{string(dir), dir.file(card.URL)} {
+	for _, path := range []string{string(dir), dir.file(registration.URL)} {
 		if mode := must(os.Stat(path)).Mode(); mode&0o077 != 0 {
 			t.Errorf("%s is %s", path, mode)
 		}
 	}
-	if err := os.Chmod(dir.file(card.URL), 0o666); err != nil {
+	if err := os.Chmod(dir.file(registration.URL), 0o666); err != nil {
 		t.Fatal(err)
 	}
-	if dir.Get(card.URL).Token != "" {
-		t.Error("a card that anyone could have written was believed")
+	if dir.Get(registration.URL).Token != "" {
+		t.Error("a registration that anyone could have written was believed")
 	}
 }

@@ -22,7 +22,7 @@ func awaitClosed(t *testing.T, conn net.Conn) {
 }
 
 func TestCallerWhoStopsSendingIsDropped(t *testing.T) {
-	r := start(t, setup{Options: Options{stall: shortStall}})
+	r := start(t, setup{Options: Options{stallTimeout: shortStall}})
 	inHeaders := r.open("GET /healthz", "")
 	fmt.Fprint(inHeaders, "GET /up/x HTTP/1.1\r\n")
 	awaitClosed(t, inHeaders)
@@ -31,7 +31,7 @@ func TestCallerWhoStopsSendingIsDropped(t *testing.T) {
 }
 
 func TestCallerWhoTricklesIsDropped(t *testing.T) {
-	r := start(t, setup{Options: Options{stall: shortStall}})
+	r := start(t, setup{Options: Options{stallTimeout: shortStall}})
 	conn := r.open("POST /up/x", "", "Content-Length: 100000")
 	eventually(t, "a write to fail", func() bool {
 		time.Sleep(shortStall / 5)
@@ -42,7 +42,7 @@ func TestCallerWhoTricklesIsDropped(t *testing.T) {
 
 func TestCallerWhoStopsReadingIsDropped(t *testing.T) {
 	gone := make(chan struct{})
-	r := start(t, setup{Options: Options{stall: 10 * shortStall}, handler: func(w http.ResponseWriter, _ *http.Request) {
+	r := start(t, setup{Options: Options{stallTimeout: 10 * shortStall}, handler: func(w http.ResponseWriter, _ *http.Request) {
 		for chunk := make([]byte, 1<<20); ; {
 			if _, err := w.Write(chunk); err != nil {
 				close(gone)
@@ -57,9 +57,9 @@ func TestCallerWhoStopsReadingIsDropped(t *testing.T) {
 }
 
 func TestSlowUpstreamIsNotHeldAgainstTheCaller(t *testing.T) {
-	const stall = 10 * shortStall
-	r := start(t, setup{Options: Options{stall: stall}, handler: func(w http.ResponseWriter, _ *http.Request) {
-		time.Sleep(2 * stall)
+	const stallTimeout = 10 * shortStall
+	r := start(t, setup{Options: Options{stallTimeout: stallTimeout}, handler: func(w http.ResponseWriter, _ *http.Request) {
+		time.Sleep(2 * stallTimeout)
 		fmt.Fprint(w, "late")
 	}})
 	for _, conn := range []net.Conn{r.open("POST /up/x", "ask"), r.open("GET /up/x", "")} {

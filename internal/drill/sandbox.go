@@ -2,7 +2,10 @@ package drill
 
 import (
 	"cmp"
+	"crypto/rand"
+	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,9 +15,10 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-// A stage is a listening provider, and a scratch configuration and state that
-// keep weir apart from the user's own and from every real provider.
-type stage struct {
+// A sandbox is a simulated provider, with a temporary configuration file and
+// state that point weir at it. A drill therefore touches neither the user's own
+// settings and state nor any real provider.
+type sandbox struct {
 	*weirtest.Provider
 	dir    string
 	state  string
@@ -24,14 +28,14 @@ type stage struct {
 // backupTier is the name of the model on the backup provider.
 const backupTier = "backup/spare"
 
-// newStage returns the stage of sc, whose provider c describes. An empty state
-// means one of the stage's own.
-func newStage(sc Scenario, c weirtest.Config, state string) (*stage, error) {
+// newSandbox starts a sandbox for sc, with the provider that c describes. If
+// state is empty, weir's state is kept in the sandbox's temporary folder.
+func newSandbox(sc Scenario, c weirtest.Config, state string) (*sandbox, error) {
 	dir, err := os.MkdirTemp("", "weir-drill-")
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{Provider: weirtest.New(c), dir: dir, state: cmp.Or(state, filepath.Join(dir, "state"))}
+	s := &sandbox{Provider: weirtest.New(c), dir: dir, state: cmp.Or(state, filepath.Join(dir, "state"))}
 	if err = s.Listen(); err == nil && sc.fallback {
 		c.Faults = nil
 		s.backup = weirtest.New(c)
@@ -47,7 +51,7 @@ func newStage(sc Scenario, c weirtest.Config, state string) (*stage, error) {
 	return s, nil
 }
 
-func (s *stage) close() {
+func (s *sandbox) close() {
 	s.Close()
 	if s.backup != nil {
 		s.backup.Close()
@@ -55,11 +59,11 @@ func (s *stage) close() {
 	os.RemoveAll(s.dir)
 }
 
-func (s *stage) configPath() string { return filepath.Join(s.dir, "weir.yaml") }
+func (s *sandbox) configPath() string { return filepath.Join(s.dir, "weir.yaml") }
 
 // upstreams are the built-in ones, and those that `weir run` adds for
 // subscription logins, all moved to the provider.
-func (s *stage) upstreams() []weirhttp.Upstream {
+func (s *sandbox) upstreams() []weirhttp.Upstream {
 	list := []weirhttp.Upstream{{Name: "chatgpt", API: weirhttp.OpenAI}, {Name: "codeassist", API: weirhttp.Gemini}}
 	for _, b := range weirhttp.Builtins() {
 		list = append(list, weirhttp.Upstream{Name: b.Name, API: b.API})
@@ -71,7 +75,7 @@ func (s *stage) upstreams() []weirhttp.Upstream {
 }
 
 // config says where the upstreams are, and leaves all else to weir's defaults.
-func (s *stage) config() string {
+func (s *sandbox) config() string {
 	var yaml strings.Builder
 	yaml.WriteString("upstreams:\n")
 	for _, u := range s.upstreams() {
@@ -83,11 +87,11 @@ func (s *stage) config() string {
 	return yaml.String()
 }
 
-// env holds the variables that point weir and the SDKs at the stage.
-func (s *stage) env() []string {
+// env holds the variables that point weir and the SDKs at the sandbox.
+func (s *sandbox) env() []string {
 	env := []string{"WEIR_CONFIG=" + s.configPath(), "WEIR_STATE=" + s.state}
 	for _, v := range launch.Variables(s.URL()) {
-		if !isWeirs(v.Name) { // the provider is not a gateway
+		if !isWeirVariable(v.Name) { // the provider is not a gateway
 			env = append(env, v.Name+"="+v.Value)
 		}
 	}
@@ -95,11 +99,24 @@ func (s *stage) env() []string {
 }
 
 // fellBack returns how many calls the backup served, or nil if there is none.
-func (s *stage) fellBack() *int {
+func (s *sandbox) fellBack() *int {
 	if s.backup == nil {
 		return nil
 	}
 	return new(s.backup.Stats().Served)
 }
 
-func isWeirs(variable string) bool { return strings.HasPrefix(variable, "WEIR_") }
+func isWeirVariable(variable string) bool { return strings.HasPrefix(variable, "WEIR_") }
+
+// ScratchRedisURL returns rawURL with a random key prefix, which names a new,
+// empty state in the same Redis.
+func ScratchRedisURL(rawURL string) (string, error) {
+	u, err := url.Parse(strings.TrimSpace(rawURL))
+	if err != nil {
+		return "", errors.New("the Redis URL is malformed") // err would quote its password
+	}
+	query := u.Query()
+	query.Set("prefix", cmp.Or(query.Get("prefix"), "weir")+"-drill-"+rand.Text())
+	u.RawQuery = query.Encode()
+	return u.String(), nil
+}

@@ -1,0 +1,6 @@
+package drill
+
+// ScratchIn is the former name of ScratchRedisURL.
+//
+//go:fix inline
+func ScratchIn(rawURL string) (string, error) { return ScratchRedisURL(rawURL) }
