@@ -2,8 +2,12 @@ package weirtest
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -15,14 +19,18 @@ const DefaultText = "Hello from the simulated provider."
 // An Answer is what the model says: text, then tool calls. Either may be empty.
 // For a plain request, Text is the whole body.
 type Answer struct {
-	Text      string
+	// Text is the assistant's message.
+	Text string
+	// ToolCalls are the tools that the model asks the client to run.
 	ToolCalls []ToolCall
-	// Latency, if not zero, replaces the draw from [Config.Latency].
+	// Latency, if not zero, is how long the answer takes, in place of a time drawn
+	// from [Config.Latency].
 	Latency time.Duration
 }
 
 // A ToolCall asks the client to run a tool.
 type ToolCall struct {
+	// Name is the name of the tool. The request need not have offered it.
 	Name string
 	// Arguments is a JSON object, or free text for a [Tool] that is Custom.
 	// Empty means {}.
@@ -31,9 +39,9 @@ type ToolCall struct {
 
 // Usage is a call's tokens.
 type Usage struct {
-	Input  int // the whole prompt, Cached included
-	Cached int
-	Output int
+	Input  int // tokens in the whole prompt, Cached included
+	Cached int // tokens of the prompt that were read from the prompt cache
+	Output int // tokens in the answer
 }
 
 // A reply is an answer with all that a dialect needs in order to write it.
@@ -45,8 +53,8 @@ type reply struct {
 	calls   []toolCall
 	usage   Usage
 
-	reasons   bool // it opens with thought
-	signature string
+	reasons   bool   // the answer opens with reasoning
+	signature string // of the reasoning
 }
 
 // thought is the text of a model's reasoning.
@@ -77,25 +85,144 @@ func (r *reply) stop(done, toolCall string) string {
 	return done
 }
 
-// pieces splits text into the deltas of a stream: words, grouped so that a long
+// deltas splits text into the deltas of a stream: words, grouped so that a long
 // answer does not become thousands of events.
-func pieces(text string) (deltas []string) {
+func deltas(text string) (pieces []string) {
 	const most = 16
 	if text == "" {
 		return nil
 	}
 	words := strings.SplitAfter(text, " ")
 	for group := range slices.Chunk(words, (len(words)+most-1)/most) {
-		deltas = append(deltas, strings.Join(group, ""))
+		pieces = append(pieces, strings.Join(group, ""))
 	}
-	return deltas
+	return pieces
 }
 
-// quote writes s as a JSON string.
-func quote(s string) string {
-	b, _ := json.Marshal(s) // a string always encodes
-	return string(b)
+// An exchange is one request and the means to answer it.
+type exchange struct {
+	w    http.ResponseWriter
+	ctx  context.Context
+	req  *Request
+	wire wire
 }
 
-// list writes JSON values as an array.
-func list(values []string) string { return "[" + strings.Join(values, ",") + "]" }
+func (x *exchange) refuse(p problem) {
+	p.setHint(x.w.Header())
+	x.send(p.statusIn(x.req.Dialect), x.wire.failure(p))
+}
+
+func (x *exchange) send(status int, body string) {
+	x.w.Header().Set("Content-Type", "application/json")
+	x.w.WriteHeader(status)
+	x.write(body)
+}
+
+// write ignores errors, since the context shows when the client has gone.
+func (x *exchange) write(text string) { _, _ = io.WriteString(x.w, text) }
+
+func (x *exchange) flush() { _ = http.NewResponseController(x.w).Flush() }
+
+// reset drops the connection: with a TCP reset, where it is TCP.
+func (x *exchange) reset() {
+	conn, _, err := http.NewResponseController(x.w).Hijack()
+	if err != nil {
+		panic(http.ErrAbortHandler) // HTTP/2, where this resets the stream
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = conn.Close()
+}
+
+// A step is something to write, and when: counted from the call's admission.
+type step struct {
+	at   time.Duration
+	text string
+}
+
+// play sends an answer at the times that script gives. It calls settle just
+// before the last write. A client that has its whole answer therefore always
+// finds the call in the log and statistics, and its concurrency slot free.
+func (x *exchange) play(r *reply, latency time.Duration, e Effect, settle func(Result)) {
+	admitted := time.Now()
+	steps, result := x.script(r, latency, e)
+	x.w.Header().Set("Content-Type", x.contentType(r))
+	for i, s := range steps {
+		if !x.sleep(s.at - time.Since(admitted)) {
+			settle(Abandoned)
+			return
+		}
+		last := i == len(steps)-1
+		if last {
+			settle(result)
+		}
+		x.write(s.text)
+		if !last || e.kind != none || x.req.Stream {
+			x.flush()
+		}
+	}
+	if e.kind == cut {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// script returns the writes that make up an answer and when each is due, with
+// the effect applied.
+func (x *exchange) script(r *reply, latency time.Duration, e Effect) ([]step, Result) {
+	if !x.req.Stream && e.kind == none {
+		return []step{{latency, x.wire.whole(r)}}, Served
+	}
+	if !x.req.Stream && e.kind == errorEvent {
+		return []step{{latency, x.wire.failure(problem{status: http.StatusServiceUnavailable})}}, Faulted
+	}
+	events := x.events(r)
+	opens := latency / 2
+	steps := []step{{at: opens}} // the headers
+	for i, ev := range events {
+		steps = append(steps, step{latency - opens*time.Duration(len(events)-1-i)/time.Duration(len(events)), ev.text})
+	}
+	sent := 1 + e.at.index(events)
+	switch e.kind {
+	case errorEvent:
+		return append(steps[:sent], step{steps[sent].at, x.wire.streamFailure(r)}), Faulted
+	case cut, closeEarly:
+		return append(steps[:sent], step{at: steps[sent].at}), Faulted
+	case stall:
+		const forEver = 100 * 365 * 24 * time.Hour
+		for i := sent; i < len(steps); i++ {
+			steps[i].at += cmp.Or(e.stall, forEver)
+		}
+	default:
+	}
+	return steps, Served
+}
+
+func (x *exchange) events(r *reply) []event {
+	if x.req.Stream {
+		return x.wire.stream(r)
+	}
+	body := x.wire.whole(r)
+	return []event{{body[:len(body)/2], true}, {body[len(body)/2:], true}}
+}
+
+func (x *exchange) contentType(r *reply) string {
+	switch {
+	case x.req.Stream:
+		return "text/event-stream; charset=utf-8"
+	case x.req.Dialect == Plain && !json.Valid([]byte(r.text)):
+		return "text/plain; charset=utf-8"
+	}
+	return "application/json"
+}
+
+// sleep reports whether the client is still there after d.
+func (x *exchange) sleep(d time.Duration) bool {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-x.ctx.Done():
+		}
+	}
+	return x.ctx.Err() == nil
+}

@@ -1,21 +1,32 @@
 package weirtest
 
 import (
+	"cmp"
+	"fmt"
+	"math"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 )
 
 // A Fault says which calls go wrong, and how. With only an Effect, it is all of
 // them; each other field narrows it.
 type Fault struct {
+	// Effect is what happens to the calls that the fault applies to.
 	Effect Effect
 
-	After time.Duration       // when it begins, on the provider's clock
-	For   time.Duration       // how long it lasts; zero means for ever
-	When  func(*Request) bool // which calls it is for; may be called concurrently
-	Skip  int                 // how many of those calls it lets pass first
-	Count int                 // how many it then strikes; zero means all
+	// After is when the fault begins, on the provider's clock.
+	After time.Duration
+	// For is how long it lasts. Zero means for ever.
+	For time.Duration
+	// When selects the calls that it applies to. Nil means all. It may be called
+	// concurrently.
+	When func(*Request) bool
+	// Skip is how many of those calls pass unharmed first.
+	Skip int
+	// Count is how many calls it then affects. Zero means all.
+	Count int
 }
 
 // An Effect is what a fault does to a call. The zero Effect does nothing.
@@ -39,12 +50,12 @@ const (
 	stall
 )
 
-// A Point is a place in a stream: the number of events sent before it, or one of
-// the constants. It never falls after the last event. An answer that is not
-// streamed has two events, the halves of its body.
+// A Point is a position in a stream: the number of events sent before it, or one
+// of the constants. A number past the end means just before the last event. An
+// answer that is not streamed counts as two events, the halves of its body.
 type Point int
 
-// Places that are at a different number in each dialect.
+// Points whose number of preceding events differs between dialects.
 const (
 	BeforeContent Point = -1 // after the opening events
 	AfterContent  Point = -2 // after the first piece of the answer
@@ -95,8 +106,8 @@ func CloseEarly(at Point) Effect { return Effect{kind: closeEarly, at: at} }
 // silence lasts until the client gives up.
 func Stall(at Point, d time.Duration) Effect { return Effect{kind: stall, at: at, stall: d} }
 
-// preempts reports whether the call never gets as far as the limits.
-func (e Effect) preempts() bool { return e.kind == refuse || e.kind == hang || e.kind == reset }
+// skipsLimits reports whether the effect ends the call before the limits see it.
+func (e Effect) skipsLimits() bool { return e.kind == refuse || e.kind == hang || e.kind == reset }
 
 // status is zero for an effect that sends none.
 func (e Effect) status(d Dialect) int {
@@ -123,8 +134,8 @@ type activeFault struct {
 	seen int // guarded by the provider's mutex
 }
 
-// Inject adds a fault, behind those that there are, until stop is called. Its
-// After counts from now.
+// Inject adds a fault, which is tried after the existing ones, until stop is
+// called. Its After counts from now.
 func (p *Provider) Inject(f Fault) (stop func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -147,8 +158,8 @@ func (p *Provider) candidates(req *Request) []*activeFault {
 	return slices.DeleteFunc(faults, func(f *activeFault) bool { return f.When != nil && !f.When(req) })
 }
 
-// strike returns the effect of the first fault that is due.
-func strike(faults []*activeFault, now time.Duration) Effect {
+// dueEffect returns the effect of the first fault that is due.
+func dueEffect(faults []*activeFault, now time.Duration) Effect {
 	for _, f := range faults {
 		if now < f.After || f.For > 0 && now-f.After >= f.For {
 			continue
@@ -158,4 +169,99 @@ func strike(faults []*activeFault, now time.Duration) Effect {
 		}
 	}
 	return Effect{}
+}
+
+// statusOverloaded is Anthropic's own status for an overload.
+const statusOverloaded = 529
+
+// A Hint is a set of ways in which a refusal says when to come back. Combine
+// them with |.
+type Hint uint8
+
+// The forms of hint.
+const (
+	NoHint             Hint = 0
+	RetryAfter         Hint = 1 << iota // Retry-After in whole seconds, rounded up
+	RetryAfterFraction                  // Retry-After: 1.5
+	RetryAfterDate                      // Retry-After as an HTTP date
+	RetryAfterUnix                      // Retry-After as a Unix time
+	RetryAfterMs                        // Retry-After-Ms
+	InBody                              // in the message, and in Gemini's RetryInfo
+)
+
+// A problem is an error reply, before a dialect has given it a body.
+type problem struct {
+	status  int
+	cause   cause
+	message string // empty for the usual words
+	hint    Hint
+	wait    time.Duration
+	limit   *Limit // that refused the call, if one did
+}
+
+// A cause tells apart the errors that share a status.
+type cause int
+
+const (
+	general cause = iota
+	noCredit
+	overflow
+)
+
+// statusIn is the status that a dialect gives the problem. They disagree on
+// spent credit.
+func (p problem) statusIn(d Dialect) int {
+	switch {
+	case p.cause == noCredit && d == Messages:
+		return http.StatusBadRequest
+	case p.cause == noCredit && (d == Chat || d == Responses):
+		return http.StatusTooManyRequests
+	}
+	return p.status
+}
+
+func (p problem) setHint(h http.Header) {
+	at := time.Now().Add(p.wait + time.Second - 1) // both forms drop the fraction
+	switch {
+	case p.hint&RetryAfter != 0:
+		h.Set("Retry-After", strconv.Itoa(wholeSeconds(p.wait)))
+	case p.hint&RetryAfterFraction != 0:
+		h.Set("Retry-After", strconv.FormatFloat(p.wait.Seconds(), 'f', -1, 64))
+	case p.hint&RetryAfterDate != 0:
+		h.Set("Retry-After", at.UTC().Format(http.TimeFormat))
+	case p.hint&RetryAfterUnix != 0:
+		h.Set("Retry-After", strconv.FormatInt(at.Unix(), 10))
+	}
+	if p.hint&RetryAfterMs != 0 {
+		h.Set("Retry-After-Ms", strconv.FormatInt(wholeMs(p.wait).Milliseconds(), 10))
+	}
+}
+
+func wholeSeconds(d time.Duration) int { return int(math.Ceil(d.Seconds())) }
+
+func wholeMs(d time.Duration) time.Duration {
+	return (d + time.Millisecond - 1).Truncate(time.Millisecond)
+}
+
+// text is the message, followed by the hint in the given form if one is due.
+func (p problem) text(hintForm string) string {
+	text := cmp.Or(p.message, p.defaultMessage())
+	if p.hint&InBody != 0 {
+		text += " " + fmt.Sprintf(hintForm, fmt.Sprintf("%gs", wholeMs(p.wait).Seconds()))
+	}
+	return text
+}
+
+func (p problem) defaultMessage() string {
+	switch p.status {
+	case http.StatusTooManyRequests:
+		return "Rate limit reached."
+	case http.StatusInternalServerError:
+		return "The server had an error while processing your request."
+	case http.StatusServiceUnavailable:
+		return "The model is overloaded. Please try again later."
+	case statusOverloaded:
+		return "Overloaded"
+	}
+	return cmp.Or(http.StatusText(p.status), "Error")
 }

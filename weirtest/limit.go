@@ -3,8 +3,10 @@ package weirtest
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/weir/weir/internal/allowance"
@@ -38,22 +40,33 @@ const (
 
 // A Limit allows N of a unit in each period. Each model has its own allowance.
 //
-// Unless it is Silent, it is announced as the call's provider would: in OpenAI's
-// or Anthropic's headers, in the body of Gemini's 429, or in the IETF RateLimit
-// fields for a plain request. The first two cannot name a period and mean a
-// minute, so for them any other period is misleading, as Groq's is.
+// Unless it is Silent, it is announced as the call's provider would announce it:
+// in OpenAI's or Anthropic's headers, in the body of Gemini's 429, or in the
+// IETF RateLimit fields for a plain request. OpenAI's and Anthropic's headers do
+// not state a period, and clients assume a minute. A limit with another period
+// therefore misleads them, as Groq's daily limit does.
 type Limit struct {
-	Unit   Unit // empty means Requests
-	N      int
-	Per    time.Duration // zero means a minute
-	Shape  Shape
+	// Unit is what the limit counts. Empty means Requests.
+	Unit Unit
+	// N is how many of the unit are allowed in each period. It must be positive.
+	N int
+	// Per is the length of the period. Zero means a minute.
+	Per time.Duration
+	// Shape is how used allowance comes back. Zero means Bucket.
+	Shape Shape
+	// Silent keeps the limit out of headers and error messages.
 	Silent bool
-	Model  string // the only model that it applies to; empty means all
+	// Model is the only model that the limit applies to. Empty means all.
+	Model string
 
-	Burst   int           // the most that a Bucket holds; zero means N
-	Phase   time.Duration // how far into a FixedWindow the clock starts
-	Used    int           // gone already when the clock starts
-	Outside int           // taken in each period, evenly, by some other client
+	// Burst is the most that a Bucket holds. Zero means N.
+	Burst int
+	// Phase is how far into a FixedWindow's period the provider's clock starts.
+	Phase time.Duration
+	// Used is how much of the allowance is already spent when the clock starts.
+	Used int
+	// Outside is how much another, unseen client uses in each period, at an even rate.
+	Outside int
 }
 
 func (l Limit) perMinute() int { return int(float64(l.N) / l.Per.Minutes()) }
@@ -75,7 +88,7 @@ func checkedLimits(limits []Limit) []Limit {
 	return limits
 }
 
-// model returns the limit's allowance as it stands when the clock starts.
+// model returns a simulation of the limit, in its state when the clock starts.
 func (l Limit) model() allowance.Limit {
 	n := float64(l.N)
 	var a allowance.Limit
@@ -112,59 +125,60 @@ func (u Unit) cost(e *Entry) (arrival, end int) {
 	return input, 0
 }
 
-// A meter is one limit in force on one model.
-type meter struct {
+// A limiter is one limit in force on one model.
+type limiter struct {
 	*Limit    // in the provider's config, where SetLimit changes it
 	allowance allowance.Limit
 	outsideAt time.Duration // when the other client last took its share
 }
 
-// metersFor returns a model's meters, brought up to now.
-func (p *Provider) metersFor(model string, now time.Duration) []*meter {
-	meters, ok := p.meters[model]
+// limitersFor returns a model's limiters, brought up to now.
+func (p *Provider) limitersFor(model string, now time.Duration) []*limiter {
+	limiters, ok := p.limiters[model]
 	if !ok {
 		for i := range p.config.Limits {
 			if l := &p.config.Limits[i]; l.Model == "" || l.Model == model {
-				meters = append(meters, &meter{Limit: l, allowance: l.model()})
+				limiters = append(limiters, &limiter{Limit: l, allowance: l.model()})
 			}
 		}
-		p.meters[model] = meters
+		p.limiters[model] = limiters
 	}
-	for _, m := range meters {
-		m.serveOutsider(now)
+	for _, lim := range limiters {
+		lim.chargeOutside(now)
 	}
-	return meters
+	return limiters
 }
 
-// serveOutsider lets the other client take what it has asked for up to now. Like
-// anyone, it gets nothing from a limit that is empty.
-func (m *meter) serveOutsider(now time.Duration) {
-	if m.Outside <= 0 || m.Unit == InFlight {
+// chargeOutside charges the limit for what the client of [Limit.Outside] has
+// used up to now. Like any client, that one gets nothing while the limit is
+// empty.
+func (lim *limiter) chargeOutside(now time.Duration) {
+	if lim.Outside <= 0 || lim.Unit == InFlight {
 		return
 	}
-	visits := min(m.Outside, 1000)
-	step := max(m.Per/time.Duration(visits), 1)
-	for m.outsideAt+step <= now {
-		m.outsideAt += step
-		allowance.Take(m.allowance, m.outsideAt, float64(m.Outside)/float64(visits))
+	steps := min(lim.Outside, 1000)
+	step := max(lim.Per/time.Duration(steps), 1)
+	for lim.outsideAt+step <= now {
+		lim.outsideAt += step
+		allowance.Take(lim.allowance, lim.outsideAt, float64(lim.Outside)/float64(steps))
 	}
 }
 
-// charge admits a call under every meter, or refuses it for the one that would
+// charge admits a call under every limiter, or refuses it for the one that would
 // make it wait longest.
-func (p *Provider) charge(meters []*meter, e *Entry) *problem {
-	var tightest *meter
+func (p *Provider) charge(limiters []*limiter, e *Entry) *problem {
+	var tightest *limiter
 	var longest time.Duration
-	for _, m := range meters {
-		n, _ := m.Unit.cost(e)
-		if wait := m.allowance.Wait(e.At, float64(max(n, 1))); wait > longest {
-			tightest, longest = m, wait
+	for _, lim := range limiters {
+		n, _ := lim.Unit.cost(e)
+		if wait := lim.allowance.Wait(e.At, float64(max(n, 1))); wait > longest {
+			tightest, longest = lim, wait
 		}
 	}
-	for _, m := range meters {
-		if tightest == nil || p.config.ChargeRefused && m.Unit == Requests {
-			n, _ := m.Unit.cost(e)
-			m.allowance.Charge(e.At, float64(n))
+	for _, lim := range limiters {
+		if tightest == nil || p.config.ChargeRefused && lim.Unit == Requests {
+			n, _ := lim.Unit.cost(e)
+			lim.allowance.Charge(e.At, float64(n))
 		}
 	}
 	if tightest == nil {
@@ -173,30 +187,30 @@ func (p *Provider) charge(meters []*meter, e *Entry) *problem {
 	return tightest.refusal(e, p.config.Hint)
 }
 
-func (m *meter) refusal(e *Entry, hint Hint) *problem {
-	n, _ := m.Unit.cost(e)
-	limit := *m.Limit
+func (lim *limiter) refusal(e *Entry, hint Hint) *problem {
+	n, _ := lim.Unit.cost(e)
+	limit := *lim.Limit
 	p := &problem{status: http.StatusTooManyRequests, limit: &limit, hint: hint}
-	p.wait = m.allowance.Wait(e.At, float64(max(n, 1)))
-	on := fmt.Sprintf("%s on %s per min", cmp.Or(e.Request.Model, "this service"), m.Unit)
+	p.wait = lim.allowance.Wait(e.At, float64(max(n, 1)))
+	on := fmt.Sprintf("%s on %s per min", cmp.Or(e.Request.Model, "this service"), lim.Unit)
 	switch {
-	case m.Unit == InFlight:
+	case lim.Unit == InFlight:
 		p.wait = time.Second // nobody knows when a call will end
 	case p.wait == allowance.Never:
-		p.wait = m.Per
-		p.message = fmt.Sprintf("Request too large for %s: Limit %.0f, Requested %d.", on, m.allowance.Size(), n)
-	case !m.Silent:
-		used := m.allowance.Size() - m.allowance.Remaining(e.At)
-		p.message = fmt.Sprintf("Rate limit reached for %s: Limit %d, Used %.0f, Requested %d.", on, m.N, used, n)
+		p.wait = lim.Per
+		p.message = fmt.Sprintf("Request too large for %s: Limit %.0f, Requested %d.", on, lim.allowance.Size(), n)
+	case !lim.Silent:
+		used := lim.allowance.Size() - lim.allowance.Remaining(e.At)
+		p.message = fmt.Sprintf("Rate limit reached for %s: Limit %d, Used %.0f, Requested %d.", on, lim.N, used, n)
 	}
 	return p
 }
 
-func (m *meter) settle(now time.Duration, e *Entry) {
-	if inFlight, ok := m.allowance.(*allowance.InFlight); ok {
+func (lim *limiter) settle(now time.Duration, e *Entry) {
+	if inFlight, ok := lim.allowance.(*allowance.InFlight); ok {
 		inFlight.Release(1)
-	} else if _, n := m.Unit.cost(e); n > 0 {
-		m.allowance.Charge(now, float64(n))
+	} else if _, n := lim.Unit.cost(e); n > 0 {
+		lim.allowance.Charge(now, float64(n))
 	}
 }
 
@@ -209,12 +223,77 @@ func (p *Provider) SetLimit(i, n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l, now := &p.config.Limits[i], p.now()
-	for model := range p.meters {
-		for _, m := range p.metersFor(model, now) {
-			if m.Limit == l {
-				m.allowance.Resize(now, m.allowance.Size()*float64(n)/float64(l.N))
+	for model := range p.limiters {
+		for _, lim := range p.limitersFor(model, now) {
+			if lim.Limit == l {
+				lim.allowance.Resize(now, lim.allowance.Size()*float64(n)/float64(l.N))
 			}
 		}
 	}
 	l.N, l.Burst = n, max(l.Burst*n/l.N, 1)
+}
+
+// A limitStatus is what the headers report about one limit.
+type limitStatus struct {
+	limit     int
+	remaining float64
+	untilFull time.Duration
+	per       time.Duration
+}
+
+// announce writes the limit headers of dialect d, as the limits stand just after
+// a call was admitted or refused.
+func announce(h http.Header, d Dialect, limiters []*limiter, now time.Duration) {
+	statuses := map[Unit]limitStatus{}
+	for _, lim := range limiters {
+		r := limitStatus{lim.N, lim.allowance.Remaining(now), lim.allowance.UntilFull(now), lim.Per}
+		if other, ok := statuses[lim.Unit]; !lim.Silent && (!ok || r.remaining < other.remaining) {
+			statuses[lim.Unit] = r
+		}
+	}
+	switch d {
+	case Chat, Responses:
+		announceOpenAI(h, statuses)
+	case Messages:
+		announceAnthropic(h, statuses)
+	case Plain:
+		announceIETF(h, statuses)
+	case Gemini:
+	}
+}
+
+func announceOpenAI(h http.Header, statuses map[Unit]limitStatus) {
+	for _, unit := range []Unit{Requests, Tokens} {
+		if r, ok := statuses[unit]; ok {
+			h.Set("X-Ratelimit-Limit-"+string(unit), strconv.Itoa(r.limit))
+			h.Set("X-Ratelimit-Remaining-"+string(unit), strconv.Itoa(int(r.remaining)))
+			h.Set("X-Ratelimit-Reset-"+string(unit), r.untilFull.Truncate(time.Millisecond).String())
+		}
+	}
+}
+
+// announceAnthropic rounds tokens to the nearest thousand, and drops the
+// fraction of a second from the moment at which a limit is full.
+func announceAnthropic(h http.Header, statuses map[Unit]limitStatus) {
+	in, hasIn := statuses[InputTokens]
+	out, hasOut := statuses[OutputTokens]
+	if _, ok := statuses[Tokens]; !ok && hasIn && hasOut {
+		statuses[Tokens] = limitStatus{in.limit + out.limit, in.remaining + out.remaining, max(in.untilFull, out.untilFull), in.per}
+	}
+	for unit, r := range statuses {
+		if unit.isTokens() {
+			r.remaining = math.Round(r.remaining/1000) * 1000
+		}
+		prefix := "Anthropic-Ratelimit-" + string(unit)
+		h.Set(prefix+"-Limit", strconv.Itoa(r.limit))
+		h.Set(prefix+"-Remaining", strconv.Itoa(int(r.remaining)))
+		h.Set(prefix+"-Reset", time.Now().Add(r.untilFull).UTC().Format(time.RFC3339))
+	}
+}
+
+func announceIETF(h http.Header, statuses map[Unit]limitStatus) {
+	if r, ok := statuses[Requests]; ok {
+		h.Set("Ratelimit-Policy", fmt.Sprintf(`"default";q=%d;w=%d`, r.limit, wholeSeconds(r.per)))
+		h.Set("Ratelimit", fmt.Sprintf(`"default";r=%d;t=%d`, int(r.remaining), wholeSeconds(r.untilFull)))
+	}
 }

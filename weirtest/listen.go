@@ -9,11 +9,11 @@ import (
 	"time"
 )
 
-// doors are the servers through which a provider can be reached.
-type doors struct {
-	mu      sync.Mutex
-	url     string
-	servers []*http.Server
+// servers holds the HTTP servers through which a provider can be reached.
+type servers struct {
+	mu  sync.Mutex
+	url string
+	all []*http.Server
 }
 
 // TB is the part of [testing.TB] that [Start] needs.
@@ -41,18 +41,18 @@ func (p *Provider) Listen() error {
 		return fmt.Errorf("weirtest: %w", err)
 	}
 	p.serve(ln)
-	p.doors.mu.Lock()
-	defer p.doors.mu.Unlock()
-	p.doors.url = "http://" + ln.Addr().String()
+	p.servers.mu.Lock()
+	defer p.servers.mu.Unlock()
+	p.servers.url = "http://" + ln.Addr().String()
 	return nil
 }
 
 // URL is where the provider listens, such as http://127.0.0.1:49152. It is
 // empty before [Provider.Listen].
 func (p *Provider) URL() string {
-	p.doors.mu.Lock()
-	defer p.doors.mu.Unlock()
-	return p.doors.url
+	p.servers.mu.Lock()
+	defer p.servers.mu.Unlock()
+	return p.servers.url
 }
 
 // Transport returns a transport that takes requests for any http or https URL
@@ -66,18 +66,18 @@ func (p *Provider) Transport() *http.Transport {
 
 // Close stops listening and cuts every connection.
 func (p *Provider) Close() {
-	p.doors.mu.Lock()
-	defer p.doors.mu.Unlock()
-	for _, s := range p.doors.servers {
+	p.servers.mu.Lock()
+	defer p.servers.mu.Unlock()
+	for _, s := range p.servers.all {
 		_ = s.Close() // only reports a listener that was closed already
 	}
 }
 
 func (p *Provider) serve(ln net.Listener) {
 	s := &http.Server{Handler: p, ReadHeaderTimeout: time.Minute}
-	p.doors.mu.Lock()
-	defer p.doors.mu.Unlock()
-	p.doors.servers = append(p.doors.servers, s)
+	p.servers.mu.Lock()
+	defer p.servers.mu.Unlock()
+	p.servers.all = append(p.servers.all, s)
 	go func() { _ = s.Serve(ln) }() // ends with Close
 }
 

@@ -14,7 +14,7 @@ const (
 	Pending   Result = "pending"   // still being answered
 	Served    Result = "served"    // answered in full
 	Refused   Result = "refused"   // over a limit
-	Faulted   Result = "faulted"   // struck by a fault, other than a stall
+	Faulted   Result = "faulted"   // affected by a fault, other than a stall
 	Abandoned Result = "abandoned" // the client left before the end
 	Invalid   Result = "invalid"   // unreadable, or refused under [Config.Strict]: answered 400
 	Aside     Result = "aside"     // not a call: a count of tokens, a list of models
@@ -22,24 +22,28 @@ const (
 
 // Stats are a provider's totals.
 type Stats struct {
-	Calls int // that arrived, whatever became of them
+	Calls int // calls that arrived, whatever became of them
 
-	Served, Refused, Faulted, Abandoned int // calls, by their [Result]
+	Served    int // calls that were answered in full
+	Refused   int // calls that were over a limit
+	Faulted   int // calls that a fault other than a stall affected
+	Abandoned int // calls whose client left before the end
 
-	InFlight, PeakInFlight int // admitted calls under way: now, and at most
+	InFlight     int // admitted calls that have not ended yet
+	PeakInFlight int // the most that InFlight has been
 
-	Usage Usage // of the calls served
+	Usage Usage // the tokens of the calls that were served
 }
 
 // An Entry is one request in a provider's log.
 type Entry struct {
-	Request *Request
-	At      time.Duration // of its arrival, on the provider's clock
-	Ended   time.Duration
-	Latency time.Duration // drawn or scripted for its answer
-	Result  Result
-	Status  int // zero if none was sent
-	Usage   Usage
+	Request *Request      // what the client sent
+	At      time.Duration // when it arrived, on the provider's clock
+	Ended   time.Duration // when it ended, on the same clock; zero while Pending
+	Latency time.Duration // how long its answer was meant to take
+	Result  Result        // what became of it
+	Status  int           // the reply's HTTP status; zero if none was sent
+	Usage   Usage         // its tokens
 }
 
 // Stats returns the totals so far.
@@ -61,11 +65,12 @@ func (p *Provider) Log() []Entry {
 	return log
 }
 
-// Shortest is a lower bound on the time in which any scheduler could have had
-// the same calls served, under the limits as they now stand and with no faults.
-// Divided by the time really taken, it is the share of the allowance used.
+// Shortest returns a lower bound on the time that any client would have needed
+// for the calls that were served, under the current limits and with no faults.
+// Divide it by the time really taken to get the share of the allowance that was
+// used.
 //
-// Calls to which agent gives the same name are taken to run one after another.
+// Calls to which agent gives the same name are assumed to run one after another.
 func (p *Provider) Shortest(agent func(*Request) string) time.Duration {
 	everyone := map[string][]Entry{}
 	byModel := map[string]map[string][]Entry{}
@@ -84,15 +89,15 @@ func (p *Provider) Shortest(agent func(*Request) string) time.Duration {
 	defer p.mu.Unlock()
 	bound := allowance.Shortest(work(everyone, Requests))
 	for model, agents := range byModel {
-		for _, m := range p.meters[model] {
+		for _, m := range p.limiters[model] {
 			bound = max(bound, m.model().Shortest(work(agents, m.Unit)))
 		}
 	}
 	return bound
 }
 
-// work prices each agent's calls in a unit. What is charged as an agent's last
-// call ends need delay nobody, so it is left out.
+// work lists each agent's calls with their cost in a unit. What is charged when
+// an agent's last call ends need not delay any call, so it is left out.
 func work(agents map[string][]Entry, unit Unit) (w allowance.Work) {
 	for _, entries := range agents {
 		calls := make([]allowance.Call, len(entries))
@@ -108,11 +113,11 @@ func work(agents map[string][]Entry, unit Unit) (w allowance.Work) {
 	return w
 }
 
-// note logs a request that is not a call.
-func (p *Provider) note(req *Request, result Result, status int) {
+// logNonCall logs a request that is not a call.
+func (p *Provider) logNonCall(req *Request, result Result, status int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.conclude(p.record(req, p.now()), result, status)
+	p.finishEntry(p.record(req, p.now()), result, status)
 }
 
 func (p *Provider) record(req *Request, now time.Duration) *Entry {
@@ -121,7 +126,7 @@ func (p *Provider) record(req *Request, now time.Duration) *Entry {
 	return e
 }
 
-func (p *Provider) conclude(e *Entry, result Result, status int) {
+func (p *Provider) finishEntry(e *Entry, result Result, status int) {
 	e.Result, e.Status, e.Ended = result, status, p.now()
 	switch result {
 	case Served:

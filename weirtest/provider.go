@@ -31,10 +31,11 @@ type Config struct {
 	// concurrently. Nil answers [DefaultText].
 	Answer func(*Request) Answer
 
-	// Strict refuses, with a 400, what the real provider would: unknown
-	// parameters and roles, bad call ids, calls and results that do not pair up,
-	// schemas that it does not take, and reasoning that this provider did not sign
-	// for the same model. A model's name brings in the rules of its family.
+	// Strict refuses, with a 400, what the real provider would: unknown parameters
+	// and roles, bad tool call ids, tool calls and results that do not pair up,
+	// unsupported schemas, and reasoning that this provider did not sign for the
+	// same model. Rules that are particular to a family of models, such as
+	// Mistral's, apply according to the model's name.
 	Strict bool
 	// Reasoning opens every answer with reasoning, signed where the dialect signs it.
 	Reasoning bool
@@ -47,21 +48,25 @@ type Config struct {
 
 	// Limits must all have room for a call, or it gets a 429.
 	Limits []Limit
-	// Hint is how such a 429 says when to come back. Zero is not at all.
+	// Hint is how such a 429 says when to retry. Zero means that it does not say.
 	Hint Hint
 	// ChargeRefused makes such a 429 count against the request limits, as
 	// OpenAI's does.
 	ChargeRefused bool
 	// CacheHit is the share of each prompt, from 0 to 1, that is reported as read
-	// from the prompt cache. In Messages those tokens are free of limits.
+	// from the prompt cache. In Messages those tokens do not count against limits.
 	CacheHit float64
 
 	// Faults are tried in order, before the limits. The first that applies wins.
 	Faults []Fault
 }
 
-// A Range is a span of durations. If Max is below Min, it is exactly Min.
-type Range struct{ Min, Max time.Duration }
+// A Range is a span from which durations are drawn uniformly. If Max is not
+// above Min, every duration is Min.
+type Range struct {
+	Min time.Duration // the shortest duration
+	Max time.Duration // the upper bound, which is never itself drawn
+}
 
 // A Provider is a simulated provider, and an [http.Handler]. It is safe for
 // concurrent use.
@@ -70,17 +75,17 @@ type Range struct{ Min, Max time.Duration }
 // however long the client takes to start. A call is a generation or a plain
 // request; counting tokens and listing models are never limited or faulted.
 type Provider struct {
-	config Config
-	doors  doors
-	secret string // tells its signatures from another provider's
+	config  Config
+	servers servers
+	secret  string // makes its reasoning signatures differ from another provider's
 
-	mu     sync.Mutex
-	start  time.Time // zero until the first call
-	rng    *rand.Rand
-	meters map[string][]*meter // by model
-	faults []*activeFault
-	stats  Stats
-	log    []*Entry
+	mu       sync.Mutex
+	start    time.Time // zero until the first call
+	rng      *rand.Rand
+	limiters map[string][]*limiter // by model
+	faults   []*activeFault
+	stats    Stats
+	log      []*Entry
 }
 
 // New returns a provider. Serve it with [Provider.Listen], [Provider.Transport]
@@ -88,10 +93,10 @@ type Provider struct {
 func New(c Config) *Provider {
 	c.Limits = checkedLimits(c.Limits)
 	p := &Provider{
-		config: c,
-		secret: fmt.Sprint(rand.Uint64()),
-		rng:    rand.New(rand.NewPCG(c.Seed, 0)),
-		meters: map[string][]*meter{},
+		config:   c,
+		secret:   fmt.Sprint(rand.Uint64()),
+		rng:      rand.New(rand.NewPCG(c.Seed, 0)),
+		limiters: map[string][]*limiter{},
 	}
 	for _, f := range c.Faults {
 		p.Inject(f)
@@ -116,17 +121,17 @@ func (p *Provider) now() time.Duration {
 // ServeHTTP implements [http.Handler].
 func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	req, err := readRequest(r)
-	if err == nil && p.config.Strict && req.side == nil {
-		err = p.inspect(req)
+	if err == nil && p.config.Strict && req.aux == nil {
+		err = p.validate(req)
 	}
 	x := &exchange{w: w, ctx: r.Context(), req: req, wire: wireOf(req.Dialect)}
 	switch {
 	case err != nil:
-		p.note(req, Invalid, http.StatusBadRequest)
+		p.logNonCall(req, Invalid, http.StatusBadRequest)
 		x.refuse(problem{status: http.StatusBadRequest, message: err.Error()})
-	case req.side != nil:
-		status, body := req.side(req)
-		p.note(req, Aside, status)
+	case req.aux != nil:
+		status, body := req.aux(req)
+		p.logNonCall(req, Aside, status)
 		x.send(status, body)
 	default:
 		p.call(x)
@@ -135,21 +140,21 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // call takes a generation or a plain request through faults and limits.
 func (p *Provider) call(x *exchange) {
-	v := p.admit(x.req, p.candidates(x.req), x.w.Header())
+	adm := p.admit(x.req, p.candidates(x.req), x.w.Header())
 	switch {
-	case v.problem != nil:
-		x.refuse(*v.problem)
-	case v.effect.kind == hang:
+	case adm.problem != nil:
+		x.refuse(*adm.problem)
+	case adm.effect.kind == hang:
 		<-x.ctx.Done()
-	case v.effect.kind == reset:
+	case adm.effect.kind == reset:
 		x.reset()
 	default:
-		p.answer(x, v)
+		p.answer(x, adm)
 	}
 }
 
-// A verdict is what was decided about a call on its arrival.
-type verdict struct {
+// An admission is what the provider decided about a call when it arrived.
+type admission struct {
 	entry   *Entry
 	serial  int      // unique to the call, for ids
 	problem *problem // set if the call gets an error status
@@ -157,34 +162,35 @@ type verdict struct {
 	latency time.Duration
 }
 
-// admit judges a call in one atomic step, and announces the limits in h.
-func (p *Provider) admit(req *Request, faults []*activeFault, h http.Header) verdict {
+// admit applies the faults and limits to a call in one atomic step, and writes
+// the limit headers to h.
+func (p *Provider) admit(req *Request, faults []*activeFault, h http.Header) admission {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.start.IsZero() {
 		p.start = time.Now()
 	}
 	now := p.now()
-	v := verdict{entry: p.record(req, now), serial: len(p.log), effect: strike(faults, now)}
-	v.entry.Usage = p.promptUsage(req)
+	adm := admission{entry: p.record(req, now), serial: len(p.log), effect: dueEffect(faults, now)}
+	adm.entry.Usage = p.promptUsage(req)
 	p.stats.Calls++
 
-	if v.effect.preempts() {
-		v.problem = v.effect.problem
-		p.conclude(v.entry, Faulted, v.effect.status(req.Dialect))
-		return v
+	if adm.effect.skipsLimits() {
+		adm.problem = adm.effect.problem
+		p.finishEntry(adm.entry, Faulted, adm.effect.status(req.Dialect))
+		return adm
 	}
-	meters := p.metersFor(req.Model, now)
-	v.problem = p.charge(meters, v.entry)
-	announce(h, req.Dialect, meters, now)
-	if v.problem != nil {
-		p.conclude(v.entry, Refused, v.problem.status)
-		return v
+	limiters := p.limitersFor(req.Model, now)
+	adm.problem = p.charge(limiters, adm.entry)
+	announce(h, req.Dialect, limiters, now)
+	if adm.problem != nil {
+		p.finishEntry(adm.entry, Refused, adm.problem.status)
+		return adm
 	}
 	p.stats.InFlight++
 	p.stats.PeakInFlight = max(p.stats.PeakInFlight, p.stats.InFlight)
-	v.latency = p.config.Latency.draw(p.rng)
-	return v
+	adm.latency = p.config.Latency.draw(p.rng)
+	return adm
 }
 
 func (r Range) draw(rng *rand.Rand) time.Duration {
@@ -199,29 +205,29 @@ func (p *Provider) promptUsage(req *Request) Usage {
 	return Usage{Input: req.InputTokens, Cached: cached}
 }
 
-// answer plays an admitted call's answer, whole or spoiled.
-func (p *Provider) answer(x *exchange, v verdict) {
+// answer sends an admitted call's answer, with the effect of any fault.
+func (p *Provider) answer(x *exchange, adm admission) {
 	a := Answer{Text: DefaultText}
 	if p.config.Answer != nil {
 		a = p.config.Answer(x.req)
 	}
 	if a.Latency != 0 {
-		v.latency = a.Latency
+		adm.latency = a.Latency
 	}
-	r := newReply(x.req, a, p.promptUsage(x.req), v.serial)
+	r := newReply(x.req, a, p.promptUsage(x.req), adm.serial)
 	r.reasons, r.signature = p.config.Reasoning, p.signature(x.req.Model)
-	x.play(r, v.latency, v.effect, func(result Result) { p.settle(v, r.usage, result) })
+	x.play(r, adm.latency, adm.effect, func(result Result) { p.settle(adm, r.usage, result) })
 }
 
-// settle closes the books on an admitted call.
-func (p *Provider) settle(v verdict, usage Usage, result Result) {
+// settle records the end of an admitted call, and charges the limits for it.
+func (p *Provider) settle(adm admission, usage Usage, result Result) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	v.entry.Usage, v.entry.Latency = usage, v.latency
+	adm.entry.Usage, adm.entry.Latency = usage, adm.latency
 	now := p.now()
-	for _, m := range p.metersFor(v.entry.Request.Model, now) {
-		m.settle(now, v.entry)
+	for _, m := range p.limitersFor(adm.entry.Request.Model, now) {
+		m.settle(now, adm.entry)
 	}
 	p.stats.InFlight--
-	p.conclude(v.entry, result, http.StatusOK)
+	p.finishEntry(adm.entry, result, http.StatusOK)
 }

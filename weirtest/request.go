@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"path"
 	"strings"
+	"unicode"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/tidwall/gjson"
@@ -31,28 +32,28 @@ const (
 // A Request is what a client sent, read the same way in every dialect. It must
 // not be changed.
 type Request struct {
-	Dialect Dialect
-	Method  string
-	URL     *url.URL
-	Header  http.Header
-	Body    []byte // decompressed
-	Key     string // the API key or bearer token, wherever it was put
+	Dialect Dialect     // the wire format, as told by the path
+	Method  string      // the HTTP method
+	URL     *url.URL    // the path and query
+	Header  http.Header // the headers as they arrived
+	Body    []byte      // the body, decompressed
+	Key     string      // the API key or bearer token, wherever it was put
 
-	Model       string
-	Stream      bool
+	Model       string   // the model asked for; empty in the Plain dialect
+	Stream      bool     // whether the client asked for a stream
 	Prompt      string   // the text of the last user message that has any
-	Tools       []Tool   // offered to the model
+	Tools       []Tool   // the tools offered to the model
 	ToolResults []string // the text of each tool result in the conversation
 	MaxTokens   int      // the cap on the answer; zero if there is none
-	InputTokens int      // by the provider's own count
+	InputTokens int      // the size of the prompt, by the provider's own count
 
-	side sideEndpoint // nil for a call
+	aux auxEndpoint // nil for a call
 }
 
 // A Tool is one that a request offers.
 type Tool struct {
-	Name      string
-	Schema    string // of its arguments, as JSON
+	Name      string // what the model calls it by
+	Schema    string // the JSON Schema of its arguments
 	Namespace string // Responses only: the group that holds it
 	Custom    bool   // Responses only: it takes free text, not JSON
 }
@@ -78,7 +79,7 @@ func readRequest(r *http.Request) (*Request, error) {
 		strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "),
 		r.URL.Query().Get("key"),
 	)}
-	req.Dialect, req.side = route(r)
+	req.Dialect, req.aux = route(r)
 	var err error
 	if req.Body, err = readBody(r); err != nil {
 		return req, fmt.Errorf("could not read the request body: %w", err)
@@ -99,7 +100,7 @@ func readRequest(r *http.Request) (*Request, error) {
 	return req, nil
 }
 
-func route(r *http.Request) (Dialect, sideEndpoint) {
+func route(r *http.Request) (Dialect, auxEndpoint) {
 	ends := func(suffix string) bool { return strings.HasSuffix(r.URL.Path, suffix) }
 	switch post := r.Method == http.MethodPost; {
 	case post && ends("/chat/completions"):
@@ -161,9 +162,109 @@ func textOf(content gjson.Result) string {
 	return strings.Join(parts, "\n")
 }
 
-// hear notes a message's text as the prompt, if it is the user's.
-func (r *Request) hear(role string, content gjson.Result) {
+// notePrompt notes a message's text as the prompt, if it is the user's.
+func (r *Request) notePrompt(role string, content gjson.Result) {
 	if role == "user" {
 		r.Prompt = cmp.Or(textOf(content), r.Prompt)
 	}
+}
+
+// An auxEndpoint answers a request that is not a call, such as a count of tokens.
+type auxEndpoint func(*Request) (status int, body string)
+
+func countTokens(r *Request) (int, string) {
+	field := "input_tokens"
+	if r.Dialect == Gemini {
+		field = "totalTokens"
+	}
+	return http.StatusOK, fmt.Sprintf(`{"%s":%d}`, field, r.InputTokens)
+}
+
+// declineUpgrade gives the status on which Codex drops WebSocket for HTTP.
+func declineUpgrade(r *Request) (int, string) {
+	p := problem{status: http.StatusUpgradeRequired, message: "WebSocket is not served here."}
+	return p.status, wireOf(r.Dialect).failure(p)
+}
+
+// hello answers the check that Claude Code makes as it starts.
+func hello(*Request) (int, string) { return http.StatusOK, `{"message":"hello"}` }
+
+// listDialect tells whose list of models is wanted: all three share the path.
+func listDialect(r *http.Request) Dialect {
+	switch {
+	case r.Header.Get("Anthropic-Version") != "":
+		return Messages
+	case r.Header.Get("X-Goog-Api-Key") != "", strings.HasSuffix(r.URL.Path, "/v1beta/models"):
+		return Gemini
+	}
+	return Chat
+}
+
+// listModels names one model, though a call may ask for any.
+func listModels(r *Request) (int, string) {
+	switch r.Dialect {
+	case Messages:
+		return http.StatusOK, `{"data":[{"type":"model","id":"weirtest","display_name":"weirtest",` +
+			`"created_at":"2026-01-01T00:00:00Z"}],"has_more":false,"first_id":"weirtest","last_id":"weirtest"}`
+	case Gemini:
+		return http.StatusOK, `{"models":[{"name":"models/weirtest","displayName":"weirtest",` +
+			`"supportedGenerationMethods":["generateContent","countTokens"]}]}`
+	default:
+		return http.StatusOK, `{"object":"list","data":[{"id":"weirtest","object":"model",` +
+			`"created":1767225600,"owned_by":"system"}]}`
+	}
+}
+
+// imageTokens is the cost of an attachment, whatever its size in bytes.
+const imageTokens = 1000
+
+// CountTokens counts text as the provider does: one token for each mark, and one for
+// every five letters or digits of a word, rounded up. As with a real tokenizer,
+// the bytes in a token depend on the text: about four in English.
+func CountTokens(text string) int {
+	tokens, run := 0, 0
+	for _, r := range text {
+		switch {
+		case unicode.IsSpace(r):
+			run = 0
+		case r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)):
+			if run%5 == 0 {
+				tokens++
+			}
+			run++
+		default:
+			tokens++
+			run = 0
+		}
+	}
+	return tokens
+}
+
+// promptTokens counts the parts of a request that a model would read.
+func promptTokens(body gjson.Result) (n int) {
+	for key, value := range body.ForEach {
+		switch key.Str {
+		case "messages", "input", "contents", "system", "instructions", "systemInstruction", "tools":
+			n += valueTokens(value)
+		}
+	}
+	return n
+}
+
+func valueTokens(v gjson.Result) (n int) {
+	if v.Type != gjson.JSON {
+		return CountTokens(v.Str)
+	}
+	for key, value := range v.ForEach {
+		if value.Type == gjson.String && (key.Str == "data" || isDataURL(key.Str, value.Str)) {
+			n += imageTokens
+		} else {
+			n += valueTokens(value)
+		}
+	}
+	return n
+}
+
+func isDataURL(key, value string) bool {
+	return strings.HasSuffix(key, "url") && strings.HasPrefix(value, "data:")
 }

@@ -2,6 +2,7 @@ package weirtest
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -21,7 +22,7 @@ func (w responsesWire) read(req *Request, body gjson.Result) {
 		case "additional_tools":
 			w.readTools(req, item, "")
 		default:
-			req.hear(item.Get("role").Str, item.Get("content"))
+			req.notePrompt(item.Get("role").Str, item.Get("content"))
 		}
 	}
 }
@@ -139,7 +140,7 @@ func (s *responseStream) addToItem(name string, fields ...string) {
 
 // addDeltas sends text in pieces, and then whole under the given field.
 func (s *responseStream) addDeltas(name, at, field, text string) {
-	for _, piece := range pieces(text) {
+	for _, piece := range deltas(text) {
 		s.addToItem(name+".delta", at, `"delta":`+quote(piece))
 		s.events[len(s.events)-1].content = true
 	}
@@ -149,4 +150,64 @@ func (s *responseStream) addDeltas(name, at, field, text string) {
 func (s *responseStream) endItem(item string) {
 	s.addToItem("output_item.done", `"item":`+item)
 	s.item++
+}
+
+func (w responsesWire) check(v *validator, body gjson.Result) {
+	v.only(body, `model input instructions tools tool_choice parallel_tool_calls text max_output_tokens max_tool_calls
+		temperature top_p top_logprobs stream stream_options store include reasoning metadata client_metadata user background
+		previous_response_id conversation prompt truncation service_tier context_management
+		prompt_cache_key prompt_cache_retention safety_identifier`)
+	if matches(reasoningModel, v.model) {
+		v.without(body, "temperature", "top_p")
+	} else if strings.HasPrefix(v.model, "gpt-4") {
+		v.without(body, "reasoning.effort", "text.verbosity")
+	}
+	limit := body.Get("max_output_tokens")
+	v.require(!limit.Exists() || limit.Int() >= 16, "'max_output_tokens' must be at least 16.")
+	w.checkTools(v, body, "")
+	input := body.Get("input")
+	v.outputFormat(body.Get("text.format.type").Str, body.Get("text.format"), input)
+	if body.Get("previous_response_id").Exists() || !input.IsArray() {
+		return
+	}
+	for _, item := range input.Array() {
+		w.checkItem(v, item)
+		if kind, serial, _ := strings.Cut(item.Get("id").Str, "_sim"); v.reasons && kind != "rs" && serial != "" {
+			serial, _, _ = strings.Cut(serial, "n")
+			v.require(strings.Contains(input.Raw, `"rs_sim`+serial), "Item '%s' was provided without its required 'reasoning' item.", item.Get("id").Str)
+		}
+	}
+}
+
+func (w responsesWire) checkTools(v *validator, holder gjson.Result, namespace string) {
+	for _, t := range holder.Get("tools").Array() {
+		switch t.Get("type").Str {
+		case "namespace":
+			w.checkTools(v, t, t.Get("name").Str+"-")
+		case "function", "custom":
+			v.function(t, namespace)
+		}
+	}
+}
+
+func (w responsesWire) checkItem(v *validator, item gjson.Result) {
+	switch item.Get("type").Str {
+	case "message", "":
+		role, kinds := item.Get("role").Str, "input_text input_image input_file"
+		if v.role(role, "system developer user assistant"); role == "assistant" {
+			kinds = "output_text refusal"
+		}
+		for _, part := range item.Get("content.#.type").Array() {
+			v.require(among(part.Str, kinds), "Content of type '%s' is not allowed in a message with the role '%s'.", part.Str, role)
+		}
+	case "function_call", "custom_tool_call":
+		v.call(item.Get("call_id").Str, `^.{1,64}$`)
+	case "function_call_output", "custom_tool_call_output":
+		v.result(item.Get("call_id").Str)
+		v.require(item.Get("output").Exists(), "Missing required parameter: 'output'.")
+	case "reasoning":
+		v.require(item.Get("encrypted_content").Str == v.signature, "The encrypted content could not be verified.")
+	case "additional_tools":
+		w.checkTools(v, item, "")
+	}
 }

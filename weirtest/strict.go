@@ -17,27 +17,28 @@ func (p *Provider) signature(model string) string {
 	return base64.StdEncoding.EncodeToString(sum[:18])
 }
 
-// An inspection is one request's passage through a real provider's rules.
-type inspection struct {
+// A validator checks one request against a real provider's rules, for
+// [Config.Strict]. It keeps the first violation.
+type validator struct {
 	model     string
 	signature string
 	reasons   bool // the provider issues reasoning
 
 	tools   []string // the names offered
-	waiting []string // the calls that have no result yet
+	pending []string // the calls that have no result yet
 	err     error    // the first rule broken
 }
 
-func (p *Provider) inspect(req *Request) error {
-	in := &inspection{model: req.Model, signature: p.signature(req.Model), reasons: p.config.Reasoning}
-	wireOf(req.Dialect).check(in, gjson.ParseBytes(req.Body))
-	in.settled()
-	return in.err
+func (p *Provider) validate(req *Request) error {
+	v := &validator{model: req.Model, signature: p.signature(req.Model), reasons: p.config.Reasoning}
+	wireOf(req.Dialect).check(v, gjson.ParseBytes(req.Body))
+	v.requireNoPending()
+	return v.err
 }
 
-func (in *inspection) require(ok bool, format string, args ...any) {
-	if !ok && in.err == nil {
-		in.err = fmt.Errorf(format, args...)
+func (v *validator) require(ok bool, format string, args ...any) {
+	if !ok && v.err == nil {
+		v.err = fmt.Errorf(format, args...)
 	}
 }
 
@@ -47,57 +48,59 @@ func matches(pattern, text string) bool { return regexp.MustCompile(pattern).Mat
 func among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
 
 // only refuses an object's members that are not among the known.
-func (in *inspection) only(object gjson.Result, known string) {
+func (v *validator) only(object gjson.Result, known string) {
 	for name := range object.Map() {
-		in.require(among(name, known), "Unknown parameter: '%s'.", name)
+		v.require(among(name, known), "Unknown parameter: '%s'.", name)
 	}
 }
 
 // without refuses members that the dialect has but the model does not.
-func (in *inspection) without(object gjson.Result, names ...string) {
+func (v *validator) without(object gjson.Result, names ...string) {
 	for _, name := range names {
-		in.require(!object.Get(name).Exists(), "Unsupported parameter: '%s' is not supported with this model.", name)
+		v.require(!object.Get(name).Exists(), "Unsupported parameter: '%s' is not supported with this model.", name)
 	}
 }
 
-func (in *inspection) role(role, known string) {
-	in.require(among(role, known), "Invalid role: '%s'.", role)
+func (v *validator) role(role, known string) {
+	v.require(among(role, known), "Invalid role: '%s'.", role)
 }
 
-func (in *inspection) tool(name, pattern string) {
-	in.require(matches(pattern, name), "Invalid tool name '%s': it must match %s.", name, pattern)
-	in.require(!slices.Contains(in.tools, name), "Tool names must be unique: '%s'.", name)
-	in.tools = append(in.tools, name)
+func (v *validator) tool(name, pattern string) {
+	v.require(matches(pattern, name), "Invalid tool name '%s': it must match %s.", name, pattern)
+	v.require(!slices.Contains(v.tools, name), "Tool names must be unique: '%s'.", name)
+	v.tools = append(v.tools, name)
 }
 
 const plainName = `^[a-zA-Z0-9_-]{1,64}$`
 
-func (in *inspection) call(id, pattern string) {
-	in.require(matches(pattern, id), "Invalid tool call id '%s': it must match %s.", id, pattern)
-	in.waiting = append(in.waiting, id)
+// call checks a tool call's id, and notes that the call needs a result.
+func (v *validator) call(id, pattern string) {
+	v.require(matches(pattern, id), "Invalid tool call id '%s': it must match %s.", id, pattern)
+	v.pending = append(v.pending, id)
 }
 
-func (in *inspection) result(id string) {
-	i := slices.Index(in.waiting, id)
-	if in.require(i >= 0, "No tool call found for the result of '%s'.", id); i >= 0 {
-		in.waiting = slices.Delete(in.waiting, i, i+1)
+// result checks that a tool result answers a pending call.
+func (v *validator) result(id string) {
+	i := slices.Index(v.pending, id)
+	if v.require(i >= 0, "No tool call found for the result of '%s'.", id); i >= 0 {
+		v.pending = slices.Delete(v.pending, i, i+1)
 	}
 }
 
-// settled refuses a conversation that goes on while a call has no result.
-func (in *inspection) settled() {
-	in.require(len(in.waiting) == 0, "No result found for the tool calls %q.", in.waiting)
+// requireNoPending refuses a conversation that goes on while a call has no result.
+func (v *validator) requireNoPending() {
+	v.require(len(v.pending) == 0, "No result found for the tool calls %q.", v.pending)
 }
 
 // arguments checks the top of a tool's schema, as OpenAI and Anthropic do.
-func (in *inspection) arguments(schema gjson.Result) {
-	in.require(schema.Get("type").Str == "object", "A tool's schema must have the type 'object'.")
+func (v *validator) arguments(schema gjson.Result) {
+	v.require(schema.Get("type").Str == "object", "A tool's schema must have the type 'object'.")
 	for _, keyword := range []string{"oneOf", "anyOf", "allOf"} {
-		in.require(!schema.Get(keyword).Exists(), "A tool's schema does not support %s at the top level.", keyword)
+		v.require(!schema.Get(keyword).Exists(), "A tool's schema does not support %s at the top level.", keyword)
 	}
 }
 
-// eachSchema visits a schema and those within it.
+// eachSchema steps a schema and those within it.
 func eachSchema(schema gjson.Result, visit func(gjson.Result)) {
 	if !schema.IsObject() {
 		return
@@ -112,7 +115,35 @@ func eachSchema(schema gjson.Result, visit func(gjson.Result)) {
 	}
 }
 
-func (in *inspection) closed(schema gjson.Result) {
-	in.require(schema.Get("type").Str != "object" || schema.Get("additionalProperties").Raw == "false",
+// closed requires an object's schema to forbid additional properties.
+func (v *validator) closed(schema gjson.Result) {
+	v.require(schema.Get("type").Str != "object" || schema.Get("additionalProperties").Raw == "false",
 		"'additionalProperties' is required to be supplied and to be false.")
+}
+
+func (v *validator) function(f gjson.Result, namespace string) {
+	v.tool(namespace+f.Get("name").Str, plainName)
+	if schema := f.Get("parameters"); schema.IsObject() {
+		if v.arguments(schema); f.Get("strict").Bool() {
+			v.strictSchema(schema)
+		}
+	}
+}
+
+func (v *validator) strictSchema(schema gjson.Result) {
+	eachSchema(schema, func(s gjson.Result) {
+		v.closed(s)
+		v.require(len(s.Get("required").Array()) == len(s.Get("properties").Map()), "'required' must include every key in 'properties'.")
+	})
+}
+
+func (v *validator) outputFormat(kind string, format, prompt gjson.Result) {
+	v.require(kind != "json_object" || strings.Contains(strings.ToLower(prompt.Raw), "json"),
+		"The messages must contain the word 'json' to use 'json_object'.")
+	if kind == "json_schema" {
+		v.require(format.Get("name").Exists() && format.Get("schema.type").Str == "object", "An output format needs a name, and a schema of type 'object'.")
+	}
+	if format.Get("strict").Bool() {
+		v.strictSchema(format.Get("schema"))
+	}
 }

@@ -1,19 +1,21 @@
 package weirtest
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/tidwall/gjson"
 )
 
-// A wire reads and writes one dialect. Answers are written as text, not encoded
-// from types, so that each can be compared by eye with a real one.
+// A wire reads and writes one dialect, and each has a file of its own. Replies
+// are written as text rather than encoded from types, so that they are easy to
+// compare with recorded ones.
 type wire interface {
 	// read fills in what is particular to the dialect.
 	read(req *Request, body gjson.Result)
-	// check notes what the real provider would refuse.
-	check(in *inspection, body gjson.Result)
+	// check reports to v what the real provider would refuse.
+	check(v *validator, body gjson.Result)
 	// whole is the body of an answer that is not streamed.
 	whole(r *reply) string
 	// stream is the events of one that is.
@@ -59,12 +61,21 @@ func oneLine(json string) string { return strings.NewReplacer("\n", " ", "\r", "
 // plainWire is a service that is not a model. It never streams.
 type plainWire struct{}
 
-func (plainWire) read(*Request, gjson.Result)     {}
-func (plainWire) check(*inspection, gjson.Result) {}
-func (plainWire) whole(r *reply) string           { return r.text }
-func (plainWire) stream(*reply) []event           { return nil }
-func (plainWire) streamFailure(*reply) string     { return "" }
+func (plainWire) read(*Request, gjson.Result)    {}
+func (plainWire) check(*validator, gjson.Result) {}
+func (plainWire) whole(r *reply) string          { return r.text }
+func (plainWire) stream(*reply) []event          { return nil }
+func (plainWire) streamFailure(*reply) string    { return "" }
 
 func (plainWire) failure(p problem) string {
 	return fmt.Sprintf(`{"message":%s}`, quote(p.text("Retry in %s.")))
 }
+
+// quote writes s as a JSON string.
+func quote(s string) string {
+	b, _ := json.Marshal(s) // a string always encodes
+	return string(b)
+}
+
+// list writes JSON values as an array.
+func list(values []string) string { return "[" + strings.Join(values, ",") + "]" }

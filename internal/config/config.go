@@ -1,9 +1,14 @@
-// Package config reads weir's configuration file and writes out what is in
-// effect.
+// Package config reads weir's configuration file, applies command-line overrides
+// to it, and prints the settings in effect.
 //
-// Each key is one line of the schema that begins in keys.go. The line names it,
-// binds it to a field and gives its form. Reading, suggestions for misspelt keys
-// and writing all follow from that.
+// The file is described once, by the schema in schema.go. Each key is one line,
+// which gives its name, the field that it sets, and the syntax of its value:
+//
+//	{"max_wait", bind(&p.MaxWait, bound())},
+//
+// Reading, error messages, suggestions for misspelt keys and the output of weir
+// check all follow from that line. setting.go has the schema's building blocks,
+// values.go the syntaxes, and file.go the walk over the YAML.
 package config
 
 import (
@@ -35,17 +40,19 @@ type Config struct {
 	keyless   bool // see LoadWithoutKeys
 }
 
-// upstream holds only what was set, so that an override can tell a choice from
-// a default.
+// upstream is one entry under upstreams. Its fields stay zero unless they were
+// set, so that an override can tell the user's choice from a default.
 type upstream struct {
 	weirhttp.Upstream
 	keyEnv string
-	hasURL bool // the file gives one, even if a bad one
-	badAPI bool // so the keys that depend on it cannot be judged
+	hasURL bool // the file sets url, even if its value is invalid
+	badAPI bool // api is invalid, so keys that depend on it are not checked
 
-	// mcp holds what only an MCP server has. Its URL is as it was written.
+	// mcp holds the settings that only an MCP server has. Its URL is kept exactly as
+	// it was written.
 	mcp mcp.Server
-	// literal says that its command came from a shell, which has read its variables.
+	// literal says that the command came from the command line. The shell has
+	// expanded its variables already, so weir must not expand them again.
 	literal bool
 }
 
@@ -53,8 +60,8 @@ type upstream struct {
 // which need not exist. The error lists every problem in the file, one a line.
 func Load(path string) (*Config, error) { return new(Config).load(path) }
 
-// LoadWithoutKeys is Load for a command that calls no HTTP upstream, and so must
-// not fail for want of their keys.
+// LoadWithoutKeys is like Load, but does not require the variables that key_env
+// names to be set. It is for commands that call no HTTP upstream.
 func LoadWithoutKeys(path string) (*Config, error) { return (&Config{keyless: true}).load(path) }
 
 func (c *Config) load(path string) (*Config, error) {
@@ -118,8 +125,8 @@ func (c *Config) AllUpstreams() []weirhttp.Upstream {
 	return all
 }
 
-// WriteYAML writes all that is in effect as a file that loads again. Keys are
-// left out, and the user info and queries of URLs are blanked.
+// WriteYAML writes every setting in effect, defaults included, as a file that
+// Load accepts. API keys are left out, and other possible secrets are redacted.
 func (c *Config) WriteYAML(w io.Writer) error {
 	full := Config{Alarms: c.Alarms.WithDefaults(), chains: c.chains}
 	for _, u := range c.upstreams {

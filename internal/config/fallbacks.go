@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/weir/weir/internal/origin"
+
 	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/weirhttp"
 )
@@ -52,7 +54,7 @@ func (c *Config) Fallbacks(base BaseURLs) (weirhttp.Fallbacks, error) {
 func (u *upstream) findKey(behind []*upstream, base BaseURLs) error {
 	builtins := weirhttp.Builtins()
 	i := slices.IndexFunc(builtins, func(b weirhttp.Builtin) bool {
-		return b.Name == u.Name || origin(b.URL) == origin(u.URL)
+		return b.Name == u.Name || origin.Same(b.URL, u.URL)
 	})
 	foreign := slices.ContainsFunc(behind, func(from *upstream) bool { return !from.SharesOrigin(u.Upstream) })
 	if !foreign || u.Key != "" || i < 0 || builtins[i].KeyEnv == "" {
@@ -67,7 +69,7 @@ func (u *upstream) findKey(behind []*upstream, base BaseURLs) error {
 			u.Name, b.KeyEnv, u.Name)
 	case strings.ContainsFunc(key, unicode.IsControl):
 		return fmt.Errorf("%s holds a line break or another control character; set it to the key alone", b.KeyEnv)
-	case !chosen && origin(u.WithDefaults().URL) != origin(cmp.Or(base(b.Name), b.URL)):
+	case !chosen && !origin.Same(u.WithDefaults().URL, cmp.Or(base(b.Name), b.URL)):
 		return fmt.Errorf("%s may be the key of another server than %s's, since a base URL is set; write upstreams.%s.url to say where it belongs",
 			b.KeyEnv, u.Name, u.Name)
 	}

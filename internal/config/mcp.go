@@ -13,7 +13,8 @@ import (
 	"sync"
 	"unicode"
 
-	"github.com/weir/weir"
+	"github.com/weir/weir/internal/origin"
+
 	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/internal/mcp"
 	"github.com/weir/weir/weirhttp"
@@ -22,29 +23,9 @@ import (
 // mcpAPI marks the upstreams that weir mcp stands in for. No gateway serves them.
 const mcpAPI weirhttp.API = "mcp"
 
-// Rate is a flag that reads a rate as the file does.
-type Rate weir.Rate
-
-// Set implements pflag.Value.
-func (r *Rate) Set(s string) error {
-	rate, err := parseRate(s)
-	*r = Rate(rate)
-	return err
-}
-
-func (r *Rate) String() string {
-	if *r == (Rate{}) {
-		return ""
-	}
-	return formatRate(weir.Rate(*r))
-}
-
-// Type implements pflag.Value.
-func (*Rate) Type() string { return "rate" }
-
-// AddMCPCommand adds the server that command starts, and returns its name. It has
-// the settings of the file's server with that name or, if name is empty, with
-// that very command.
+// AddMCPCommand adds the MCP server that command starts, and returns its name.
+// If the file has a server with that name, its settings apply. If name is empty,
+// so do those of a server in the file with exactly that command.
 func (c *Config) AddMCPCommand(name string, command []string) (string, error) {
 	if i := slices.IndexFunc(c.upstreams, func(u *upstream) bool { return slices.Equal(u.mcp.Command, command) }); i >= 0 && name == "" {
 		name = c.upstreams[i].Name
@@ -71,15 +52,16 @@ func (c *Config) AddMCPURL(name, rawURL string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if origin(rawURL) != origin(u.mcp.URL) { // Keys do not follow it elsewhere.
+	if !origin.Same(rawURL, u.mcp.URL) { // Its keys must not go to another origin.
 		u.mcp.Headers, u.keyEnv = nil, ""
 	}
 	u.mcp.URL, u.mcp.Command, u.mcp.Env = rawURL, nil, nil
 	return u.Name, nil
 }
 
-// addMCP returns the MCP server with the name chosen or, without one, a new
-// server with a name like the one derived.
+// addMCP returns the MCP server called chosen, adding it if it is new. If chosen
+// is empty, it adds a server called derived, with -mcp appended until that name
+// is free.
 func (c *Config) addMCP(chosen, derived string) (*upstream, error) {
 	if chosen == "" {
 		for chosen = derived; c.find(chosen) != nil || fallback.IsReserved(chosen); {
@@ -106,9 +88,11 @@ func (c *Config) MCPNames() (names []string) {
 	return names
 }
 
-// MCP returns the named server, and what gives the tiers of its tools, which is
-// nil if there are none. Variables are read only now, and only for these servers,
-// since an MCP client sets each for one server alone.
+// MCP returns the named server, and a function that gives the fallback tiers of
+// each of its tools. The function is nil if there are no tiers.
+//
+// ${NAME} references are expanded only now, and only for these servers, since an
+// MCP client sets each server's variables for that server alone.
 func (c *Config) MCP(name string) (*mcp.Server, func(tool string) []mcp.Tier, error) {
 	if names := c.MCPNames(); len(names) == 0 {
 		return nil, nil, notA(name, "a configured MCP server, as there are none", "weir mcp -- COMMAND to run one")

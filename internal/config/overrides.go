@@ -1,9 +1,10 @@
 package config
 
 import (
-	"net/url"
 	"strings"
 	"time"
+
+	"github.com/weir/weir/internal/origin"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/weirhttp"
@@ -17,7 +18,7 @@ func (c *Config) SetURL(name, rawURL string) error {
 		return err
 	}
 	u := c.upstream(name)
-	if origin(rawURL) != origin(u.WithDefaults().URL) {
+	if !origin.Same(rawURL, u.WithDefaults().URL) {
 		u.Key, u.keyEnv, u.hasURL = "", "", false
 	}
 	u.URL = rawURL
@@ -26,14 +27,6 @@ func (c *Config) SetURL(name, rawURL string) error {
 
 // SetAPI sets the wire format of an upstream, adding the upstream if it is new.
 func (c *Config) SetAPI(name string, api weirhttp.API) { c.upstream(name).API = api }
-
-func origin(rawURL string) string {
-	u, err := url.Parse(rawURL)
-	if err != nil {
-		return ""
-	}
-	return u.Scheme + "://" + strings.ToLower(u.Host)
-}
 
 // SetMaxWait sets max_wait for every upstream and model, whatever the file
 // says. Zero means that no call waits.
@@ -69,3 +62,42 @@ func (c *Config) SetStream(text string) error {
 	}
 	return nil
 }
+
+// Duration is a command-line flag that reads a length of time as the file does:
+// 90s, 2 minutes, 1d, 0, or forever.
+type Duration time.Duration
+
+// Set reads the flag's value.
+func (d *Duration) Set(s string) error {
+	parsed, ok := parseBound(strings.TrimSpace(s))
+	if !ok {
+		return notA(s, "a duration", "it like 90s, 5m or 6h")
+	}
+	*d = Duration(parsed)
+	return nil
+}
+
+func (d *Duration) String() string { return formatDuration(time.Duration(*d)) }
+
+// Type names the flag's value in help.
+func (*Duration) Type() string { return "duration" }
+
+// Rate is a flag that reads a rate as the file does.
+type Rate weir.Rate
+
+// Set implements pflag.Value.
+func (r *Rate) Set(s string) error {
+	rate, err := parseRate(s)
+	*r = Rate(rate)
+	return err
+}
+
+func (r *Rate) String() string {
+	if *r == (Rate{}) {
+		return ""
+	}
+	return formatRate(weir.Rate(*r))
+}
+
+// Type implements pflag.Value.
+func (*Rate) Type() string { return "rate" }

@@ -23,8 +23,8 @@ func mayBeSecret(s string) bool {
 	return len(s) > 24 || strings.ContainsAny(s, "@?=") || strings.HasPrefix(s, "sk-")
 }
 
-// redactKey returns a key of the file as a message may show it. A slip of
-// punctuation can make a value a part of its key, as in url:https://….
+// redactKey returns a YAML key in a form that is safe to show in a message. A
+// missing space can make a secret value part of its key, as in url:https://….
 func redactKey(name string) string {
 	i := strings.IndexAny(name, ":=@? ")
 	switch {

@@ -8,10 +8,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A setting ties one place in the file to a part of a Config.
+// A setting is a node of the schema. It ties one key of the file, and all that
+// is under it, to a part of a Config.
 type setting interface {
 	// read takes the setting from p, and reports to p what is wrong with it.
-	read(p place)
+	read(p location)
 	// write returns the setting as YAML, or nil if there is nothing to say.
 	write() *yaml.Node
 }
@@ -26,14 +27,14 @@ type key struct {
 
 // read takes the keys in the section's order and not the file's, so that a
 // key's meaning may depend on those above it.
-func (s section) read(p place) {
+func (s section) read(p location) {
 	names := make([]string, len(s))
 	for i, k := range s {
 		names[i] = k.name
 	}
 	entries := p.entries(alternatives(names))
 	for _, k := range s {
-		if i := slices.IndexFunc(entries, func(e place) bool { return e.name == k.name }); i >= 0 {
+		if i := slices.IndexFunc(entries, func(e location) bool { return e.name == k.name }); i >= 0 {
 			k.read(entries[i])
 		}
 	}
@@ -69,7 +70,7 @@ type table struct {
 	entry   func(name string) setting
 }
 
-func (t table) read(p place) {
+func (t table) read(p location) {
 	for _, e := range p.entries("a name such as " + t.example) {
 		t.entry(e.name).read(e)
 	}
@@ -83,22 +84,23 @@ func (t table) write() *yaml.Node {
 	return s.write()
 }
 
-// A form is how values of one kind are written.
-type form[T any] struct {
+// A syntax converts values of one kind from and to their text in the file.
+type syntax[T any] struct {
 	parse  func(string) (T, error)
 	format func(T) string
 }
 
 // A scalar is a single value.
 type scalar[T comparable] struct {
-	field *T
-	form  form[T]
+	field  *T
+	syntax syntax[T]
 }
 
-func bind[T comparable](field *T, f form[T]) scalar[T] { return scalar[T]{field, f} }
+// bind returns the setting that stores a value of that syntax in field.
+func bind[T comparable](field *T, f syntax[T]) scalar[T] { return scalar[T]{field, f} }
 
-func (s scalar[T]) read(p place) {
-	value, err := s.form.parse(p.text())
+func (s scalar[T]) read(p location) {
+	value, err := s.syntax.parse(p.text())
 	if err != nil {
 		p.report(err)
 		return
@@ -111,35 +113,37 @@ func (s scalar[T]) write() *yaml.Node {
 	if *s.field == zero {
 		return nil
 	}
-	return text(s.form.format(*s.field))
+	return text(s.syntax.format(*s.field))
 }
 
-// only is a setting that other settings can make pointless. While applies
-// returns an error, the setting is refused on reading and left out on writing.
-type only struct {
+// conditional is a setting that applies only when other settings allow. If
+// applies returns an error, reading reports that error and writing omits the
+// setting.
+type conditional struct {
 	setting
 	applies func() error
 }
 
-func (o only) read(p place) {
+func (o conditional) read(p location) {
 	o.setting.read(p)
 	p.report(o.applies())
 }
 
-func (o only) write() *yaml.Node {
+func (o conditional) write() *yaml.Node {
 	if o.applies() != nil {
 		return nil
 	}
 	return o.setting.write()
 }
 
-// then is a setting with a last step that needs all of it.
-type then struct {
+// withFinish is a setting with a function to run after it has been read, which
+// checks its keys against each other or stores the result.
+type withFinish struct {
 	setting
 	finish func() error
 }
 
-func (t then) read(p place) {
+func (t withFinish) read(p location) {
 	t.setting.read(p)
 	p.report(t.finish())
 }
@@ -154,10 +158,10 @@ func textList(words []string) *yaml.Node {
 	return list
 }
 
-// oneOf is the form of a value that is one of a few words.
-func oneOf[T any](kind string, values ...T) form[T] {
+// oneOf is the syntax of a value that is one of a few words.
+func oneOf[T any](kind string, values ...T) syntax[T] {
 	format := func(v T) string { return fmt.Sprint(v) }
-	return form[T]{format: format, parse: func(s string) (T, error) {
+	return syntax[T]{format: format, parse: func(s string) (T, error) {
 		words := make([]string, len(values))
 		for i, v := range values {
 			if words[i] = format(v); strings.EqualFold(s, words[i]) {

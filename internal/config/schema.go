@@ -4,15 +4,21 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/fallback"
+	"github.com/weir/weir/internal/watch"
 	"github.com/weir/weir/weirhttp"
 )
 
+// schema describes the whole file, and binds each key to a field of c.
 func (c *Config) schema() setting {
 	return section{
 		{"upstreams", table{
@@ -31,6 +37,8 @@ func (c *Config) schema() setting {
 	}
 }
 
+// schema describes one entry under upstreams. If keyless is set, the variable
+// that key_env names need not be set.
 func (u *upstream) schema(keyless bool) setting {
 	readKey := func(variable string) (string, error) {
 		if keyless || u.API == mcpAPI {
@@ -39,21 +47,21 @@ func (u *upstream) schema(keyless bool) setting {
 		return u.readKey(variable)
 	}
 	keys := slices.Concat(section{
-		{"url", bind(&u.URL, form[string]{u.readURL, u.showURL})},
+		{"url", bind(&u.URL, syntax[string]{u.readURL, u.showURL})},
 		{"api", bind(&u.API, u.apis())},
-		{"key_env", bind(&u.keyEnv, form[string]{readKey, strings.Clone})},
+		{"key_env", bind(&u.keyEnv, syntax[string]{readKey, strings.Clone})},
 	}, u.mcpKeys(), policyKeys(&u.Policy), section{
 		{"stale_for", bind(&u.StaleFor, window())},
 		{"fallback_limit", limitKeys(&u.FallbackLimit)},
 		{"timeouts", timeoutKeys(&u.Timeouts.FirstByte, &u.Timeouts.Idle)},
-		{"stream", only{bind(&u.Stream, streams()), u.forModels}},
-		{"models", only{table{
+		{"stream", conditional{bind(&u.Stream, streams()), u.forModels}},
+		{"models", conditional{table{
 			example: "gpt-4o",
 			names:   func() []string { return slices.Sorted(maps.Keys(u.Models)) },
 			entry:   u.modelSchema,
 		}, u.forModels}},
 	})
-	return then{keys, u.check}
+	return withFinish{keys, u.check}
 }
 
 func timeoutKeys(firstByte, idle *time.Duration) section {
@@ -72,20 +80,12 @@ func capacityKeys(c *weirhttp.Capacity) section {
 	return section{
 		{"context", bind(&c.Context, tokens())},
 		{"max_output", bind(&c.MaxOutput, tokens())},
-		{"tools", bind(&c.NoTools, lack())},
-		{"images", bind(&c.NoImages, lack())},
+		{"tools", bind(&c.NoTools, negatedBool())},
+		{"images", bind(&c.NoImages, negatedBool())},
 	}
 }
 
-// lack is the form of true or false, for a field that says the opposite.
-func lack() form[bool] {
-	has := oneOf("a choice", true, false)
-	return form[bool]{
-		parse:  func(s string) (bool, error) { yes, err := has.parse(s); return !yes, err },
-		format: func(no bool) string { return has.format(!no) },
-	}
-}
-
+// policyKeys returns the keys that an upstream and each of its models share.
 func policyKeys(p *weir.Policy) section {
 	r, b := &p.Retry, &p.Breaker
 	return section{
@@ -96,11 +96,11 @@ func policyKeys(p *weir.Policy) section {
 			{"jitter", bind(&r.Jitter, jitter())},
 			{"on", match{&r.On}},
 		}},
-		{"breaker", then{section{
+		{"breaker", withFinish{section{
 			{"on", match{&b.On}},
 			{"failures", bind(&b.Failures, threshold())},
-			{"throttles", only{bind(&b.Throttles, threshold()), func() error { return besideOn(b, b.Throttles == weir.Off) }}},
-			{"ratio", only{bind(&b.Ratio, ratio()), func() error { return besideOn(b, b.Ratio == weir.Off) }}},
+			{"throttles", conditional{bind(&b.Throttles, threshold()), func() error { return checkNoBreakerOn(b, b.Throttles == weir.Off) }}},
+			{"ratio", conditional{bind(&b.Ratio, ratio()), func() error { return checkNoBreakerOn(b, b.Ratio == weir.Off) }}},
 			{"window", bind(&b.Window, window())},
 			{"cooldown", bind(&b.Cooldown, delay())},
 			{"max_cooldown", bind(&b.MaxCooldown, bound())},
@@ -112,11 +112,14 @@ func policyKeys(p *weir.Policy) section {
 	}
 }
 
-func streams() form[weirhttp.Stream] { return oneOf("a way to stream", weirhttp.Live, weirhttp.Whole) }
+func streams() syntax[weirhttp.Stream] {
+	return oneOf("a way to stream", weirhttp.Live, weirhttp.Whole)
+}
 
+// modelSchema describes one entry under an upstream's models.
 func (u *upstream) modelSchema(model string) setting {
 	p, capacity := u.Models[model], u.Capacities[model]
-	return then{append(capacityKeys(&capacity), policyKeys(&p)...), func() error {
+	return withFinish{append(capacityKeys(&capacity), policyKeys(&p)...), func() error {
 		if strings.Contains(model, "*") {
 			return errors.New("a model's name is matched exactly; write it as requests do, without *")
 		}
@@ -133,16 +136,17 @@ func (u *upstream) readURL(s string) (string, error) {
 	return parseURL(s)
 }
 
-// apis is the form of api. It notes a bad one.
-func (u *upstream) apis() form[weirhttp.API] {
+// apis is the syntax of the api key. It sets badAPI if the value is invalid.
+func (u *upstream) apis() syntax[weirhttp.API] {
 	known := oneOf("an API", weirhttp.OpenAI, weirhttp.Anthropic, weirhttp.Gemini, weirhttp.HTTP, mcpAPI)
-	return form[weirhttp.API]{format: known.format, parse: func(s string) (weirhttp.API, error) {
+	return syntax[weirhttp.API]{format: known.format, parse: func(s string) (weirhttp.API, error) {
 		api, err := known.parse(s)
 		u.badAPI = err != nil
 		return api, err
 	}}
 }
 
+// forModels is the condition of the keys that apply only to a model API.
 func (u *upstream) forModels() error {
 	if u.isModel() || u.badAPI {
 		return nil
@@ -150,6 +154,7 @@ func (u *upstream) forModels() error {
 	return errors.New("has no effect unless api is openai, anthropic or gemini; set api, or remove this key")
 }
 
+// check validates an upstream once all its keys have been read.
 func (u *upstream) check() error {
 	if err := fallback.CheckUpstreamName(u.Name); err != nil {
 		return err
@@ -161,7 +166,7 @@ func (u *upstream) check() error {
 		return nil
 	}
 	if u.mcp.Command != nil {
-		return nil // What it lacks is api: mcp, as its command has reported.
+		return nil // It lacks api: mcp, which the command key has already reported.
 	}
 	var builtins []string
 	for _, b := range weirhttp.Builtins() {
@@ -173,7 +178,9 @@ func (u *upstream) check() error {
 	return errors.New("is not built in, so it needs a url like https://api.example.com")
 }
 
-func besideOn(b *weir.Breaker, off bool) error {
+// checkNoBreakerOn rejects a threshold that is set together with breaker.on,
+// which replaces it, unless that threshold is off.
+func checkNoBreakerOn(b *weir.Breaker, off bool) error {
 	if b.On.IsZero() || off {
 		return nil
 	}
@@ -186,4 +193,68 @@ func checkCooldowns(b *weir.Breaker) error {
 	}
 	return fmt.Errorf("cooldown (%s) is longer than max_cooldown (%s); shorten one or lengthen the other",
 		formatDuration(b.Cooldown), formatDuration(b.MaxCooldown))
+}
+
+func alarmKeys(a *watch.Alarms) section {
+	return section{
+		{"open_for", bind(&a.OpenFor, durations("a duration above 0", "it like 3m, or off for no alarm",
+			func(d time.Duration) bool { return d > weir.NoWait }))},
+		{"trips", bind(&a.Trips, threshold())},
+		{"error_rate", bind(&a.ErrorRate, ratio())},
+		{"fallback_rate", bind(&a.FallbackRate, ratio())},
+		{"webhook", bind(&a.Webhook, syntax[string]{parseWebhook, redactWebhook})},
+		{"command", alarmCommand{&a.Command}},
+	}
+}
+
+// parseWebhook checks a URL and keeps it as written, since a trailing slash may
+// matter to the receiver.
+func parseWebhook(s string) (string, error) {
+	_, err := parseURL(s)
+	return s, err
+}
+
+// redactWebhook keeps only the host, since a webhook's path is its password.
+func redactWebhook(s string) string {
+	u, err := url.Parse(s)
+	if err != nil {
+		return redacted
+	}
+	return u.Scheme + "://" + u.Host + "/" + redacted
+}
+
+// alarmCommand is a program and its arguments.
+type alarmCommand struct{ field *[]string }
+
+func (c alarmCommand) read(p location) {
+	var args []string
+	for _, item := range items(p.value) {
+		if item.Kind != yaml.ScalarNode || isNull(item) {
+			args = nil
+			break
+		}
+		args = append(args, item.Value)
+	}
+	switch {
+	case len(args) == 0 || args[0] == "":
+		p.report(errors.New("needs a program and its arguments; write it like [/usr/local/bin/page-me, --urgent]"))
+	case p.value.Kind == yaml.ScalarNode && strings.Contains(args[0], " "):
+		p.report(errors.New("is not run by a shell; write it as a list, like [sh, -c, 'notify-send \"$WEIR_ALARM_TEXT\"']"))
+	case filepath.Base(args[0]) != args[0] && !filepath.IsAbs(args[0]):
+		p.report(errors.New("would be looked for in whichever folder an agent runs in; give the program's full path"))
+	default:
+		*c.field = args
+	}
+}
+
+// write leaves out the arguments, which may hold a secret.
+func (c alarmCommand) write() *yaml.Node {
+	args := *c.field
+	if len(args) == 0 {
+		return nil
+	}
+	if len(args) > 1 {
+		args = []string{args[0], redacted}
+	}
+	return textList(args)
 }

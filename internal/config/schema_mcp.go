@@ -19,16 +19,16 @@ import (
 func (u *upstream) mcpKeys() section {
 	s := &u.mcp
 	return section{
-		{"command", only{command{&s.Command}, u.forMCP}},
-		{"dir", only{bind(&s.Dir, form[string]{parseDir, strings.Clone}), u.forCommand}},
-		{"env", only{secrets(&s.Env, "API_KEY", checkVariable), u.forCommand}},
-		{"headers", only{secrets(&s.Headers, "Authorization", checkHeader), u.forRemote}},
-		{"errors", only{section{
+		{"command", conditional{command{&s.Command}, u.forMCP}},
+		{"dir", conditional{bind(&s.Dir, syntax[string]{parseDir, strings.Clone}), u.forCommand}},
+		{"env", conditional{secrets(&s.Env, "API_KEY", checkVariable), u.forCommand}},
+		{"headers", conditional{secrets(&s.Headers, "Authorization", checkHeader), u.forRemote}},
+		{"errors", conditional{section{
 			{"throttled", patterns{&s.Errors.Throttled}},
 			{"unavailable", patterns{&s.Errors.Unavailable}},
 			{"ignore", patterns{&s.Errors.Ignore}},
 		}, u.forMCP}},
-		{"tools", only{table{
+		{"tools", conditional{table{
 			example: "search",
 			names:   func() []string { return slices.Sorted(maps.Keys(s.Tools)) },
 			entry:   u.toolSchema,
@@ -38,7 +38,7 @@ func (u *upstream) mcpKeys() section {
 
 func (u *upstream) toolSchema(name string) setting {
 	tool := u.mcp.Tools[name]
-	return then{section{
+	return withFinish{section{
 		{"effect", bind(&tool.Effect, oneOf("an effect", mcp.ReadOnly, mcp.Idempotent, mcp.Write))},
 		{"limits", limitKeys(&tool.Limits)},
 		{"timeouts", timeoutKeys(&tool.Timeouts.FirstByte, &tool.Timeouts.Idle)},
@@ -141,7 +141,7 @@ type secret struct {
 	checkName func(string) error
 }
 
-func (s secret) read(p place) {
+func (s secret) read(p location) {
 	if err := s.checkName(s.name); err != nil {
 		p.report(err)
 	} else if p.value.Kind != yaml.ScalarNode || isNull(p.value) {
@@ -164,7 +164,7 @@ func (s secret) write() *yaml.Node {
 // command is a program and its arguments.
 type command struct{ field *[]string }
 
-func (c command) read(p place) {
+func (c command) read(p location) {
 	*c.field = []string{}
 	for _, item := range items(p.value) {
 		if item.Kind != yaml.ScalarNode {
@@ -177,8 +177,8 @@ func (c command) read(p place) {
 	}
 }
 
-// write shows the words that name the server, and the options. Any other could
-// be a key.
+// write shows the words that name the server, option names and ${NAME}
+// references. It redacts every other word, since any could be a key.
 func (c command) write() *yaml.Node {
 	if len(*c.field) == 0 {
 		return nil
@@ -197,7 +197,7 @@ type patterns struct{ field *[]*regexp.Regexp }
 
 const anyCase = "(?i)"
 
-func (s patterns) read(p place) {
+func (s patterns) read(p location) {
 	*s.field = []*regexp.Regexp{}
 	for _, item := range items(p.value) {
 		p.value = item
