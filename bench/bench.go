@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/bench/internal/peer"
+	"github.com/weir/weir/bench/internal/harness"
 	"github.com/weir/weir/internal/drill"
 )
 
@@ -27,7 +27,7 @@ type bench struct {
 func (b *bench) trials(r row) []drill.Trial {
 	trials := []drill.Trial{{Name: "plain backoff"}}
 	if b.peer {
-		trials = append(trials, drill.Trial{Name: "Portkey", Via: peer.ViaPortkey})
+		trials = append(trials, drill.Trial{Name: "Portkey", Via: harness.ViaPortkey})
 	}
 	if b.redis != nil {
 		trials = append(trials, b.redis.trials()...)

@@ -14,21 +14,20 @@ import (
 	"flag"
 	"log"
 	"os"
-	"os/exec"
 	"os/signal"
 	"syscall"
+	"time"
 
-	"github.com/weir/weir/bench/internal/peer"
+	"github.com/weir/weir/bench/internal/harness"
+	"github.com/weir/weir/internal/drill"
+	"github.com/weir/weir/internal/testkit/redistest"
 )
 
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("bench: ")
 	if err := run(); err != nil {
-		if _, said := err.(*exec.ExitError); !said { //nolint:errorlint // only the isolated copy's is returned bare
-			log.Print(err)
-		}
-		os.Exit(1)
+		harness.Fatal(err)
 	}
 }
 
@@ -49,7 +48,7 @@ func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
-	if b.weir, err = peer.Enter(); err != nil {
+	if b.weir, err = harness.Enter(); err != nil {
 		return err
 	} else if b.weir != "" {
 		return b.measureWithPeer(ctx)
@@ -59,7 +58,7 @@ func run() error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if b.weir, err = peer.BuildWeir(ctx, dir); err != nil {
+	if b.weir, err = harness.BuildWeir(ctx, dir); err != nil {
 		return err
 	}
 	if *onRedis {
@@ -68,15 +67,50 @@ func run() error {
 	if !*withPeer {
 		return b.measure(ctx)
 	}
-	return peer.Isolate(ctx, b.weir)
+	return harness.Isolate(ctx, b.weir)
 }
 
 func (b *bench) measureWithPeer(ctx context.Context) error {
-	stop, err := peer.Start(ctx, peer.Portkey(), peer.PortkeyAddress)
+	stop, err := harness.Start(ctx, harness.Portkey(), harness.PortkeyAddress)
 	if err != nil {
 		return err
 	}
 	defer stop()
 	b.peer = true
 	return b.measure(ctx)
+}
+
+const (
+	delayedTrial = "Redis +5 ms x16"
+	addedDelay   = 5 * time.Millisecond
+	// delaySlack is how many percentage points of allowance the added delay may
+	// cost.
+	delaySlack = 3
+)
+
+// redis holds two URLs of one server: near is direct, and far adds addedDelay to
+// each round trip.
+type redis struct {
+	scope     *harness.Scope
+	near, far string
+}
+
+func (r *redis) trials() []drill.Trial {
+	scratch := func(url string) string {
+		state, err := drill.ScratchRedisURL(url)
+		r.scope.Check(err)
+		return state
+	}
+	return []drill.Trial{
+		{Name: "Redis x4", Weirs: 4, State: scratch(r.near)},
+		{Name: delayedTrial, Weirs: 16, State: scratch(r.far)},
+	}
+}
+
+func (b *bench) measureOnRedis(ctx context.Context) error {
+	return harness.Run(func(s *harness.Scope) error {
+		server := redistest.Start(s, redistest.Options{})
+		b.redis = &redis{scope: s, near: server.URL(), far: server.Relay(addedDelay).URL()}
+		return b.measure(ctx)
+	})
 }

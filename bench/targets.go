@@ -11,7 +11,8 @@ import (
 type row struct {
 	drill.Scenario
 	targets []target
-	// alone says that the scenario is over too quickly to share the processor.
+	// alone says that the scenario must run by itself, since it is so short that
+	// sharing the processor would distort it.
 	alone bool
 }
 
@@ -30,9 +31,9 @@ func chooseRows(names []string) ([]row, error) {
 		"per-second":       {targets: inferred},
 		"silent-rate":      {targets: inferred},
 		"silent-cap":       {targets: inferred},
-		"outage":           {targets: []target{sparesTheDead, recovers}},
-		"fallback":         {targets: []target{sparesTheDead, recovers, keepsWorking, discloses}},
-		"priority":         {targets: []target{letsUrgentPass}},
+		"outage":           {targets: []target{fewCallsDuringOutage, recovers}},
+		"fallback":         {targets: []target{fewCallsDuringOutage, recovers, noSlowCall, discloses}},
+		"priority":         {targets: []target{shortPriorityWait}},
 		"burst":            {targets: []target{addsNoDelay}, alone: true},
 	}
 	for _, name := range names {
@@ -67,8 +68,8 @@ func pacing(percentUsed, refusedPer100 float64) []target {
 	return []target{
 		func(r, _ drill.Result) string {
 			least := percentUsed
-			if r.Name == distantTrial {
-				least -= distantSlack
+			if r.Name == delayedTrial {
+				least -= delaySlack
 			}
 			if used := 100 * *r.AllowanceUsed; used < least {
 				return fmt.Sprintf("allowance used is %.2f%%, under %v%%", used, least)
@@ -80,13 +81,13 @@ func pacing(percentUsed, refusedPer100 float64) []target {
 	}
 }
 
-func sparesTheDead(r, _ drill.Result) string {
+func fewCallsDuringOutage(r, _ drill.Result) string {
 	return atMost("calls to the dead provider", float64(*r.ReachedDead), 15)
 }
 
 func recovers(r, _ drill.Result) string { return atMost("recovery, in seconds,", *r.Recovery, 5) }
 
-func keepsWorking(r, _ drill.Result) string { return atMost("slowest call, in seconds,", r.Slowest, 3) }
+func noSlowCall(r, _ drill.Result) string { return atMost("slowest call, in seconds,", r.Slowest, 3) }
 
 func discloses(r, _ drill.Result) string {
 	if r.Disclosed != *r.FellBack {
@@ -95,7 +96,7 @@ func discloses(r, _ drill.Result) string {
 	return ""
 }
 
-func letsUrgentPass(r, _ drill.Result) string {
+func shortPriorityWait(r, _ drill.Result) string {
 	return atMost("high-priority wait, in seconds,", *r.UrgentWait, 0.5)
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/sony/gobreaker/v2"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/bench/internal/scope"
+	"github.com/weir/weir/bench/internal/harness"
 	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/weirredis"
 )
@@ -30,7 +30,7 @@ type guard struct {
 
 // cost times each guard from one goroutine, in turns so that all meet the same noise.
 func (b *bench) cost() error {
-	return scope.Run(func(s *scope.Scope) error {
+	return harness.Run(func(s *harness.Scope) error {
 		server := redistest.Start(s, redistest.Options{})
 		own := b.weirGuards(s, server)
 		guards := append([]guard{breakerGuard(s, server), b.limiterGuard(server)}, own...)
@@ -57,7 +57,8 @@ func (b *bench) cost() error {
 	})
 }
 
-// meanTime runs for long enough to include the work that weir leaves for later.
+// meanTime returns the mean time of a call. It runs long enough to include the
+// work that weir does in the background.
 func meanTime(call func() error) (time.Duration, error) {
 	const batch = 100
 	began := time.Now()
@@ -73,7 +74,7 @@ func meanTime(call func() error) (time.Duration, error) {
 	}
 }
 
-func (b *bench) weirGuards(s *scope.Scope, server *redistest.Server) []guard {
+func (b *bench) weirGuards(s *harness.Scope, server *redistest.Server) []guard {
 	w, err := weir.Open(weir.Options{Store: weirredis.New(server.Client(), weirredis.Options{})})
 	s.Check(err)
 	s.Cleanup(func() { w.Close() })
@@ -91,7 +92,7 @@ func (b *bench) weirGuards(s *scope.Scope, server *redistest.Server) []guard {
 }
 
 // breakerGuard uses v2.1.0, whose module still holds its own Redis store.
-func breakerGuard(s *scope.Scope, server *redistest.Server) guard {
+func breakerGuard(s *harness.Scope, server *redistest.Server) guard {
 	store := gobreaker.NewRedisStore(server.Addr())
 	s.Cleanup(store.Close)
 	breaker, err := gobreaker.NewDistributedCircuitBreaker[int](store, gobreaker.Settings{Name: "gobreaker"})

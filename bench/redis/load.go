@@ -6,7 +6,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weir/weir/bench/internal/scope"
+	"github.com/weir/weir/bench/internal/harness"
 	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/weirtest"
 )
@@ -39,7 +39,7 @@ func workloads() []workload {
 // scripts, and its processor time includes its own housekeeping.
 type usage struct{ commands, cpuSeconds, bytes float64 }
 
-func (b *bench) usage(s *scope.Scope, client *redis.Client) usage {
+func (b *bench) usage(s *harness.Scope, client *redis.Client) usage {
 	info := client.InfoMap(b.ctx, "stats", "cpu")
 	s.Check(info.Err())
 	item := func(section, name string) float64 {
@@ -59,7 +59,7 @@ func (b *bench) usage(s *scope.Scope, client *redis.Client) usage {
 func (b *bench) load() error {
 	b.row("WORKLOAD\tGATEWAYS\tAGENTS\tCALLS/S\tCOMMANDS/S\tCOMMANDS/CALL\tCPU µS/COMMAND\tCPU µS/CALL\tKB/CALL\tAGENTS PER HALF CORE")
 	for _, w := range workloads() {
-		err := scope.Run(func(s *scope.Scope) error {
+		err := harness.Run(func(s *harness.Scope) error {
 			server := redistest.Start(s, redistest.Options{})
 			provider := weirtest.Start(s, weirtest.Config{
 				Latency: weirtest.Range{Min: w.latency / 2, Max: w.latency * 3 / 2},

@@ -22,8 +22,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/weir/weir/bench/internal/peer"
-	"github.com/weir/weir/bench/internal/scope"
+	"github.com/weir/weir/bench/internal/harness"
 	"github.com/weir/weir/internal/testkit/fleet"
 	"github.com/weir/weir/weirtest"
 )
@@ -43,13 +42,13 @@ func main() {
 	b := bench{ctx: ctx, table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
 	flag.DurationVar(&b.span, "for", 10*time.Second, "how long each row of load is measured")
 	flag.Parse()
-	err := scope.Run(b.run)
+	err := harness.Run(b.run)
 	if stop(); err != nil {
 		log.Fatal("bench: ", err)
 	}
 }
 
-func (b *bench) run(s *scope.Scope) error {
+func (b *bench) run(s *harness.Scope) error {
 	parts := map[string]func() error{"cost": b.cost, "trip": b.trip, "outage": b.outage, "load": b.load}
 	names := flag.Args()
 	if len(names) == 0 {
@@ -58,7 +57,7 @@ func (b *bench) run(s *scope.Scope) error {
 	if slices.ContainsFunc(names, func(name string) bool { return parts[name] == nil }) {
 		return errors.New("the parts are cost, trip, outage and load")
 	}
-	weir, err := peer.BuildWeir(b.ctx, s.TempDir())
+	weir, err := harness.BuildWeir(b.ctx, s.TempDir())
 	if err != nil {
 		return err
 	}
@@ -79,7 +78,7 @@ func (b *bench) miss(format string, args ...any) {
 }
 
 // gateways starts n on the Redis at state, with those settings for the provider.
-func (b *bench) gateways(s *scope.Scope, n int, state string, p *weirtest.Provider, settings string) []*fleet.Gateway {
+func (b *bench) gateways(s *harness.Scope, n int, state string, p *weirtest.Provider, settings string) []*fleet.Gateway {
 	config := fmt.Sprintf("upstreams: {openai: {url: %q, %s}}", p.URL(), settings)
 	return fleet.Fleet{Program: b.weir, State: state, Config: config}.Start(s, n)
 }

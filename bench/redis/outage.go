@@ -3,7 +3,7 @@ package main
 import (
 	"time"
 
-	"github.com/weir/weir/bench/internal/scope"
+	"github.com/weir/weir/bench/internal/harness"
 	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/weirtest"
 )
@@ -22,7 +22,7 @@ func (b *bench) outage() error {
 		{"killed", (*redistest.Server).Kill, (*redistest.Server).Restart},
 		{"frozen", (*redistest.Server).Freeze, (*redistest.Server).Thaw},
 	} {
-		err := scope.Run(func(s *scope.Scope) error {
+		err := harness.Run(func(s *harness.Scope) error {
 			server := redistest.Start(s, redistest.Options{})
 			provider := weirtest.Start(s, weirtest.Config{Latency: weirtest.Range{Min: latency, Max: latency}})
 			swarm := startAgents(b.ctx, b.gateways(s, 4, server.URL(), provider, "limits: {concurrency: 8}"), 8, latency)

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weir/weir/bench/internal/scope"
+	"github.com/weir/weir/bench/internal/harness"
 	"github.com/weir/weir/internal/testkit/fleet"
 	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/weirtest"
@@ -21,12 +21,12 @@ const (
 	askEvery = 10 * time.Millisecond
 )
 
-// trip times how long after one gateway gets a failure that trips a circuit the
-// last of 16 has refused a call.
+// trip measures the time from the failure that trips a circuit in one gateway
+// until all 16 gateways have refused a call.
 func (b *bench) trip() error {
 	b.row("ADDED TO A ROUND TRIP\tTRIPS\tOBEYED BY ALL 16, MEDIAN\tSLOWEST")
 	for _, added := range []time.Duration{0, 5 * time.Millisecond} {
-		err := scope.Run(func(s *scope.Scope) error {
+		err := harness.Run(func(s *harness.Scope) error {
 			server, provider := redistest.Start(s, redistest.Options{}), weirtest.Start(s, weirtest.Config{})
 			state := server.URL()
 			if added > 0 {

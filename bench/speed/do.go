@@ -33,7 +33,7 @@ func (b *bench) do() {
 	executor := failsafe.With[int](fallback.NewWithResult(0), retrypolicy.NewWithDefaults[int](),
 		circuitbreaker.NewWithDefaults[int](), ratelimiter.NewBursty[int](perSecond, time.Second))
 
-	costs := b.race(10*time.Millisecond,
+	costs := b.measure(10*time.Millisecond,
 		through("healthy", weir.Limits{}),
 		through("rate", weir.Limits{Requests: weir.Rate{N: perSecond, Per: time.Second}}),
 		through("concurrency", weir.Limits{Concurrency: 100}),
@@ -45,10 +45,10 @@ func (b *bench) do() {
 	const line = "%s\t%v\t%.0f\t%s\t%v\t%.2f\t%s"
 	b.row("weir.Do\tCPU\tALLOCATIONS\tPEER\tCPU\tRATIO\tTARGET")
 	b.row(line, "healthy", healthy, healthy.allocations, "gobreaker", gobreaker, healthy.over(gobreaker),
-		b.judge("a healthy Do against gobreaker", healthy.over(gobreaker), 0.5, "×")+"; "+
-			b.judge("what a healthy Do allocates", math.Round(healthy.allocations), 0, " allocations"))
+		b.checkTarget("a healthy Do against gobreaker", healthy.over(gobreaker), 0.5, "×")+"; "+
+			b.checkTarget("what a healthy Do allocates", math.Round(healthy.allocations), 0, " allocations"))
 	b.row(line, "under a rate limit", rate, rate.allocations, "failsafe-go", failsafe, rate.over(failsafe),
-		b.judge("Do under a rate limit against failsafe-go", rate.over(failsafe), 0.25, "×"))
+		b.checkTarget("Do under a rate limit against failsafe-go", rate.over(failsafe), 0.25, "×"))
 	b.row(line, "under a cap on concurrency", capped, capped.allocations, "failsafe-go", failsafe, capped.over(failsafe), "")
 }
 

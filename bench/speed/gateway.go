@@ -27,20 +27,21 @@ func (b *bench) streams() {
 	}
 }
 
-// compare races one call through each way. weir may take most times the baseline.
-func (b *bench) compare(all []way, name string, body []byte, s shape, most float64) {
-	ways := b.able(all, body, s)
+// compare measures one call through each route. weir's target is to cost at most
+// the given multiple of the baseline.
+func (b *bench) compare(all []route, name string, body []byte, s shape, most float64) {
+	routes := b.workingRoutes(all, body, s)
 	var contenders []contender
-	for _, w := range ways {
+	for _, w := range routes {
 		contenders = append(contenders, contender{w.name, w.pid, repeatAtOnce(callers, w.call(body, s))})
 	}
-	costs := b.race(50*time.Millisecond, contenders...)
+	costs := b.measure(50*time.Millisecond, contenders...)
 	for i, c := range costs {
 		ratio, verdict := c.over(costs[0]), ""
-		if ways[i].name == "weir" {
-			verdict = b.judge("the gateway's CPU for "+name, ratio, most, "×")
+		if routes[i].name == "weir" {
+			verdict = b.checkTarget("the gateway's CPU for "+name, ratio, most, "×")
 		}
-		b.row("%s\t%s\t%v\t%.2f\t%s", name, ways[i].name, c, ratio, verdict)
+		b.row("%s\t%s\t%v\t%.2f\t%s", name, routes[i].name, c, ratio, verdict)
 	}
 }
 
@@ -48,20 +49,20 @@ func (b *bench) compare(all []way, name string, body []byte, s shape, most float
 // the caller. One that is held back would take a whole gap longer in every round.
 func (b *bench) trickle() {
 	body, s := b.request(1000, true), shape{format: chat, chunks: 12, gap: 5 * time.Millisecond}
-	ways := b.able(b.proxies(), body, s)
-	delays := make([][][]float64, len(ways)) // by way, chunk and round
+	routes := b.workingRoutes(b.proxies(), body, s)
+	delays := make([][][]float64, len(routes)) // by route, chunk and round
 	for i := range delays {
 		delays[i] = make([][]float64, s.chunks)
 	}
 	for range b.rounds {
-		for i, w := range ways {
+		for i, w := range routes {
 			for n, delay := range b.delays(w, body, s) {
 				delays[i][n] = append(delays[i][n], float64(delay))
 			}
 		}
 	}
 	b.row("THROUGH\tUSUAL CHUNK\tSLOWEST CHUNK\tADDED\tTARGET")
-	for i, w := range ways {
+	for i, w := range routes {
 		var usual []float64
 		var slowest, added float64
 		for n, rounds := range delays[i] {
@@ -70,14 +71,14 @@ func (b *bench) trickle() {
 		}
 		verdict := ""
 		if w.name == "weir" {
-			verdict = b.judge("the delay added to a chunk", added/1e6, 0.5, " ms")
+			verdict = b.checkTarget("the delay added to a chunk", added/1e6, 0.5, " ms")
 		}
 		b.row("%s\t%s\t%s\t%s\t%s", w.name, nanoseconds(median(usual)), nanoseconds(slowest), nanoseconds(added), verdict)
 	}
 }
 
 // delays returns how late each chunk of one stream came.
-func (b *bench) delays(w way, body []byte, s shape) (delays []time.Duration) {
+func (b *bench) delays(w route, body []byte, s shape) (delays []time.Duration) {
 	b.Check(b.ctx.Err())
 	answer, err := w.post(body, s)
 	b.Check(err)

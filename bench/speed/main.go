@@ -1,10 +1,10 @@
-// Command speed measures what a healthy call costs at each of weir's doors, beside
+// Command speed measures what a healthy call costs at each of weir's entry points, beside
 // what it costs without weir and through its peers. It exits with status 1 if weir
 // misses a target. It needs Linux.
 //
 // Run it from the folder above:
 //
-//	go run ./speed [-peer=false] [-rounds N] [do] [gateway] [streams] [trickle] [start] [mcp] [doors]
+//	go run ./speed [-peer=false] [-rounds N] [do] [gateway] [streams] [trickle] [start] [mcp] [growth]
 package main
 
 import (
@@ -14,20 +14,18 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"os/signal"
 	"slices"
 	"syscall"
 	"text/tabwriter"
 
-	"github.com/weir/weir/bench/internal/peer"
-	"github.com/weir/weir/bench/internal/scope"
+	"github.com/weir/weir/bench/internal/harness"
 )
 
 // bench is one run's settings, and the targets that it has missed. The first error
 // ends the run, through the scope.
 type bench struct {
-	*scope.Scope
+	*harness.Scope
 	ctx    context.Context
 	weir   string // the binary
 	peers  bool
@@ -44,7 +42,7 @@ type part struct {
 
 var parts = []part{
 	{"do", (*bench).do}, {"gateway", (*bench).gateway}, {"streams", (*bench).streams}, {"trickle", (*bench).trickle},
-	{"start", (*bench).start}, {"mcp", (*bench).mcp}, {"doors", (*bench).doors},
+	{"start", (*bench).start}, {"mcp", (*bench).mcp}, {"growth", (*bench).growth},
 }
 
 func main() {
@@ -61,29 +59,26 @@ func main() {
 	flag.BoolVar(&b.peers, "peer", true, "measure nginx and Portkey too, which needs nginx, npm and network namespaces")
 	flag.IntVar(&b.rounds, "rounds", 41, "how many turns each contender has")
 	flag.Parse()
-	err := scope.Run(b.run)
+	err := harness.Run(b.run)
 	if stop(); err != nil {
-		if _, said := err.(*exec.ExitError); !said { //nolint:errorlint // only the isolated copy's is returned bare
-			log.Print(err)
-		}
-		os.Exit(1)
+		harness.Fatal(err)
 	}
 }
 
-func (b *bench) run(s *scope.Scope) (err error) {
+func (b *bench) run(s *harness.Scope) (err error) {
 	for _, name := range flag.Args() {
 		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
-			return errors.New("the parts are do, gateway, streams, trickle, start, mcp and doors")
+			return errors.New("the parts are do, gateway, streams, trickle, start, mcp and growth")
 		}
 	}
 	if b.rounds < 1 {
 		return errors.New("-rounds must be at least 1")
 	}
-	b.weir, err = peer.Enter()
+	b.weir, err = harness.Enter()
 	if s.Check(err); b.weir == "" {
-		b.weir, err = peer.BuildWeir(b.ctx, s.TempDir())
+		b.weir, err = harness.BuildWeir(b.ctx, s.TempDir())
 		if s.Check(err); b.peers {
-			return peer.Isolate(b.ctx, b.weir)
+			return harness.Isolate(b.ctx, b.weir)
 		}
 	}
 	b.source, err = readSource()
@@ -100,8 +95,8 @@ func (b *bench) run(s *scope.Scope) (err error) {
 // within runs f in a scope of its own, so that what it starts does not disturb
 // what is measured next.
 func (b *bench) within(f func()) error {
-	defer func(outer *scope.Scope) { b.Scope = outer }(b.Scope)
-	return scope.Run(func(s *scope.Scope) error {
+	defer func(outer *harness.Scope) { b.Scope = outer }(b.Scope)
+	return harness.Run(func(s *harness.Scope) error {
 		b.Scope = s
 		f()
 		return nil
@@ -110,8 +105,8 @@ func (b *bench) within(f func()) error {
 
 func (b *bench) row(format string, args ...any) { fmt.Fprintf(b.table, format+"\n", args...) }
 
-// judge notes a miss if got is over most, and returns the verdict for the table.
-func (b *bench) judge(what string, got, most float64, unit string) string {
+// checkTarget notes a miss if got is over most, and returns the verdict for the table.
+func (b *bench) checkTarget(what string, got, most float64, unit string) string {
 	if got <= most {
 		return fmt.Sprintf("at most %g%s: met", most, unit)
 	}

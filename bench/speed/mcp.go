@@ -65,6 +65,6 @@ func (b *bench) mcp() {
 		}
 		direct, relayed := median(times[0]), median(times[1])
 		b.row("%d\t%s\t%s\t%s\t%s", size, nanoseconds(direct), nanoseconds(relayed), nanoseconds(relayed-direct),
-			b.judge(fmt.Sprintf("what weir mcp adds to %d bytes", size), (relayed-direct)/1e6, 0.3, " ms"))
+			b.checkTarget(fmt.Sprintf("what weir mcp adds to %d bytes", size), (relayed-direct)/1e6, 0.3, " ms"))
 	}
 }

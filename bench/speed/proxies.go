@@ -11,12 +11,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/weir/weir/bench/internal/peer"
+	"github.com/weir/weir/bench/internal/harness"
 	"github.com/weir/weir/internal/testkit/fleet"
 )
 
-// way is a way to the provider.
-type way struct {
+// route is one path to the provider: direct, or through a proxy.
+type route struct {
 	name      string
 	pid       int
 	url       string
@@ -41,10 +41,10 @@ http {
 
 // proxies starts a provider and, in front of it, the baseline, weir and the peers,
 // which it returns in that order.
-func (b *bench) proxies() (ways []way) {
+func (b *bench) proxies() (routes []route) {
 	provider := b.provider()
 	add := func(name string, cmd *exec.Cmd, address, prefix string, h http.Header) {
-		ways = append(ways, way{name, b.listen(cmd, address), "http://" + address + prefix, h, pooledTransport()})
+		routes = append(routes, route{name, b.listen(cmd, address), "http://" + address + prefix, h, pooledTransport()})
 	}
 	address := b.freeAddress()
 	add("bare proxy", b.role("proxy", address, provider), address, "", nil)
@@ -53,7 +53,7 @@ func (b *bench) proxies() (ways []way) {
 	config := fmt.Sprintf(`upstreams: {openai: {url: "http://%s"}}`, provider)
 	add("weir", b.command(config, "serve", "--listen", address), address, "/openai", nil)
 	if !b.peers {
-		return ways
+		return routes
 	}
 
 	address, dir := b.freeAddress(), b.TempDir()
@@ -61,15 +61,16 @@ func (b *bench) proxies() (ways []way) {
 	nginx := exec.Command("nginx", "-e", "stderr", "-p", dir, "-c", "nginx.conf")
 	nginx.Stderr = os.Stderr
 	add("nginx", nginx, address, "", nil)
-	add("Portkey", peer.Portkey(), peer.PortkeyAddress, "",
+	add("Portkey", harness.Portkey(), harness.PortkeyAddress, "",
 		http.Header{"X-Portkey-Provider": {"openai"}, "X-Portkey-Custom-Host": {"http://" + provider + "/v1"}})
-	return ways
+	return routes
 }
 
-// able returns the ways that can make a call, and says which peers cannot.
-func (b *bench) able(ways []way, body []byte, s shape) []way {
+// workingRoutes returns the routes through which the call succeeds, and prints
+// the peers that are left out.
+func (b *bench) workingRoutes(routes []route, body []byte, s shape) []route {
 	const ours = 2 // the baseline and weir, whose failure ends the run
-	return append(ways[:ours:ours], slices.DeleteFunc(slices.Clone(ways[ours:]), func(w way) bool {
+	return append(routes[:ours:ours], slices.DeleteFunc(slices.Clone(routes[ours:]), func(w route) bool {
 		err := w.call(body, s)()
 		if err != nil {
 			fmt.Printf("%s is left out, since it failed a call of %d bytes for %d chunks of %s: %v\n", w.name, len(body), s.chunks, s.name, err)
@@ -84,7 +85,7 @@ func (b *bench) command(config string, args ...string) *exec.Cmd {
 }
 
 // post makes a call, and returns its answer as it arrives.
-func (w way) post(body []byte, s shape) (io.ReadCloser, error) {
+func (w route) post(body []byte, s shape) (io.ReadCloser, error) {
 	req, err := http.NewRequest(http.MethodPost, w.url+s.path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -105,7 +106,7 @@ func (w way) post(body []byte, s shape) (io.ReadCloser, error) {
 }
 
 // call returns the job of making a call and reading all of its answer.
-func (w way) call(body []byte, s shape) func() error {
+func (w route) call(body []byte, s shape) func() error {
 	least := int64(max(s.chunks*len(s.chunk("")), len(document)/2))
 	return func() error {
 		answer, err := w.post(body, s)

@@ -63,10 +63,11 @@ func (c cost) over(other cost) float64 {
 	return median(ratios)
 }
 
-// race gives the contenders short turns, one after another, so that all of them
-// meet the same noise. Every turn lasts for at least turn, and for about as long as
-// the slowest job, so that each has its share of garbage collections.
-func (b *bench) race(turn time.Duration, contenders ...contender) []cost {
+// measure runs the contenders in short alternating turns, so that noise on the
+// machine affects them all alike. Every turn lasts at least turn, and about as
+// long as the slowest job, so that each contender pays for its share of garbage
+// collections.
+func (b *bench) measure(turn time.Duration, contenders ...contender) []cost {
 	costs, jobs := make([]cost, len(contenders)), make([]int, len(contenders))
 	for _, c := range contenders {
 		b.work(c, 1) // which may have to connect

@@ -14,11 +14,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/bench/internal/peer"
+	"github.com/weir/weir/bench/internal/harness"
 )
 
-// roleVariable makes a copy of this program one of the other parties, so that each has
-// CPU time of its own.
+// roleVariable tells a copy of this program to act as a provider, proxy, tool or
+// agent. Each is a separate process so that its CPU time is counted separately.
 const roleVariable = "WEIR_BENCH_ROLE"
 
 var roles = map[string]func(args []string) error{"provider": serveProvider, "proxy": serveProxy, "tool": serveTool, "agent": actAsAgent}
@@ -33,7 +33,7 @@ func (b *bench) role(name string, args ...string) *exec.Cmd {
 
 // listen runs a server until the scope ends, and returns its process's id.
 func (b *bench) listen(cmd *exec.Cmd, address string) int {
-	stop, err := peer.Start(b.ctx, cmd, address)
+	stop, err := harness.Start(b.ctx, cmd, address)
 	b.Check(err)
 	b.Cleanup(stop)
 	return cmd.Process.Pid
@@ -63,8 +63,9 @@ type shape struct {
 
 const shapeFormat = "Bearer %d/%d"
 
-// serveProvider answers with set text. weirtest's provider would spend more on
-// reading each request than any gateway does, and crowd them out.
+// serveProvider answers with fixed text. weirtest's provider is not used,
+// because it spends more CPU on each request than the gateways do and would
+// compete with them for the cores.
 func serveProvider(args []string) error {
 	return http.ListenAndServe(args[0], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s := shape{format: chat}
@@ -119,8 +120,8 @@ func serveProxy(args []string) error {
 		BufferPool: &bufferPool{sync.Pool{New: func() any { return new(buffer) }}},
 	}
 	return http.ListenAndServe(args[0], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Or a quick reply closes the request's body under the transport, which then
-		// cuts the reply.
+		// Without full duplex, a quick reply closes the request's body while the
+		// transport is still reading it, and the transport then cuts the reply short.
 		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1 always allows it
 		proxy.ServeHTTP(w, r)
 	}))

@@ -22,11 +22,11 @@ func (b *bench) start() {
 		behind = append(behind, b.elapsed(again))
 	}
 	b.row("true\t%s\t", nanoseconds(median(alone)))
-	b.row("weir run -- true\t%s\t%s", nanoseconds(median(behind)), b.judge("weir run -- true", median(behind)/1e6, 25, " ms"))
-	b.row("the same, with no state yet\t%s\t%s", nanoseconds(median(fresh)), b.judge("the first weir run -- true", median(fresh)/1e6, 25, " ms"))
+	b.row("weir run -- true\t%s\t%s", nanoseconds(median(behind)), b.checkTarget("weir run -- true", median(behind)/1e6, 25, " ms"))
+	b.row("the same, with no state yet\t%s\t%s", nanoseconds(median(fresh)), b.checkTarget("the first weir run -- true", median(fresh)/1e6, 25, " ms"))
 
 	idle, own := b.resident(b.command("", "run", "--", b.path("cat")), 3*time.Second)
-	b.row("resident when idle\t%.1f MB, %.1f its own\t%s", idle, own, b.judge("weir run's resident memory", idle, 20, " MB"))
+	b.row("resident when idle\t%.1f MB, %.1f its own\t%s", idle, own, b.checkTarget("weir run's resident memory", idle, 20, " MB"))
 
 	agent := b.role("agent")
 	cmd := b.command(fmt.Sprintf(`upstreams: {openai: {url: "http://%s"}}`, b.provider()), "run", "--", agent.Path)
@@ -65,7 +65,7 @@ func (b *bench) resident(cmd *exec.Cmd, after time.Duration) (all, own float64) 
 
 // actAsAgent makes streamed calls of 50 KB, and then waits.
 func actAsAgent([]string) error {
-	w := way{url: strings.TrimSuffix(os.Getenv("OPENAI_BASE_URL"), "/v1"), transport: pooledTransport()}
+	w := route{url: strings.TrimSuffix(os.Getenv("OPENAI_BASE_URL"), "/v1"), transport: pooledTransport()}
 	body := `{"model":"gpt-4o","stream":true,"messages":[{"role":"user","content":"` + strings.Repeat("word ", 10_000) + `"}]}`
 	if err := repeat(w.call([]byte(body), shape{format: chat, chunks: 200}))(100); err != nil {
 		return err

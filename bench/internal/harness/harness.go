@@ -1,17 +1,23 @@
-// Package peer runs other gateways beside weir, where they can reach nothing but
-// loopback. Paths are relative to the bench folder.
-package peer
+// Package harness holds what the benchmark programs share. It builds weir, runs
+// the gateways that weir is compared with in a network that has only loopback,
+// and lets a program use servers that were written for tests.
+//
+// Paths are relative to the bench folder.
+package harness
 
 import (
 	"context"
 	"fmt"
+	"log"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"time"
 
+	"github.com/weir/weir/internal/drill"
 	"github.com/weir/weir/internal/testkit/isolate"
+	"github.com/weir/weir/weirtest"
 )
 
 // builtVariable gives the weir binary to the copy of a program that runs in the
@@ -34,8 +40,8 @@ func prepare(ctx context.Context, dir string, command ...string) error {
 }
 
 // Isolate installs Portkey, and runs this program again with no network but
-// loopback. If that copy fails it has said why, and the error is a bare
-// *exec.ExitError.
+// loopback. If that copy fails, it prints its own error, and Isolate returns a
+// bare *exec.ExitError.
 func Isolate(ctx context.Context, weir string) error {
 	if err := prepare(ctx, "peers", "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"); err != nil {
 		return fmt.Errorf("%w\n-peer=false does without", err)
@@ -80,4 +86,35 @@ func Start(ctx context.Context, cmd *exec.Cmd, address string) (stop func(), err
 	}
 	stop()
 	return nil, fmt.Errorf("%s did not start listening", cmd)
+}
+
+// PortkeyAddress is Portkey's default, and free in a new namespace.
+const PortkeyAddress = "127.0.0.1:8787"
+
+// Portkey returns the command of Portkey's gateway.
+func Portkey() *exec.Cmd {
+	return exec.Command("node", "peers/node_modules/@portkey-ai/gateway/build/start-server.js", "--headless")
+}
+
+// ViaPortkey gives Portkey its best settings for a swarm: the most retries that
+// it allows, and obedience to Retry-After. By default it has neither.
+func ViaPortkey(providerURL string, d weirtest.Dialect) drill.Endpoint {
+	provider := "openai"
+	if d == weirtest.Messages {
+		provider = "anthropic"
+	}
+	return drill.Endpoint{URL: "http://" + PortkeyAddress, Header: map[string]string{
+		"X-Portkey-Config": fmt.Sprintf(
+			`{"provider":%q,"api_key":"made-up","custom_host":%q,"retry":{"attempts":5,"use_retry_after_header":true}}`,
+			provider, providerURL+"/v1"),
+	}}
+}
+
+// Fatal prints err and exits with status 1. It prints nothing for the bare
+// *exec.ExitError of [Isolate], since the isolated copy has reported its own error.
+func Fatal(err error) {
+	if _, reported := err.(*exec.ExitError); !reported { //nolint:errorlint // a wrapped one comes from another command
+		log.Print(err)
+	}
+	os.Exit(1)
 }

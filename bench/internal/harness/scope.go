@@ -1,5 +1,4 @@
-// Package scope lets a benchmark program use servers that were made for tests.
-package scope
+package harness
 
 import (
 	"fmt"
@@ -8,13 +7,15 @@ import (
 	"slices"
 )
 
-// Scope stands in for a testing.TB. It is for one goroutine.
+// Scope stands in for a testing.TB, so that a benchmark program can use servers
+// that were written for tests. It is not safe for concurrent use.
 type Scope struct {
 	cleanups []func()
 	err      error
 }
 
-// Run calls f and then its cleanups. It returns f's error, or the one that ended f.
+// Run calls f with a new Scope, and then the scope's cleanups. It returns f's
+// error, or the one given to Fatalf or Check.
 func Run(f func(*Scope) error) error {
 	s := new(Scope)
 	ended := make(chan struct{})
