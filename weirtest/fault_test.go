@@ -18,7 +18,7 @@ func always(e weirtest.Effect) weirtest.Config {
 	return weirtest.Config{Faults: []weirtest.Fault{{Effect: e}}}
 }
 
-func TestFaultStrikesOnlyTheCallsThatItNames(t *testing.T) {
+func TestFaultAffectsOnlyTheCallsThatItNames(t *testing.T) {
 	streams := func(r *weirtest.Request) bool { return r.Stream }
 	for want, f := range map[string]weirtest.Fault{
 		"xxxxxx": {},

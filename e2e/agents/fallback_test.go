@@ -59,11 +59,11 @@ func TestAgentFinishesOnAFallbackOfAnotherDialect(t *testing.T) {
 			k.finish()
 			for _, want := range []string{"could not answer, so backup/spare did.", "answers from backup/spare in place of"} {
 				if !strings.Contains(k.stderr.String(), want) {
-					t.Errorf("want %q in\n%s", want, k.account())
+					t.Errorf("want %q in\n%s", want, k.diagnostics())
 				}
 			}
 			if strings.Contains(k.stderr.String(), "rerouted") {
-				t.Errorf("Codex was told of another model:\n%s", k.account())
+				t.Errorf("Codex was told of another model:\n%s", k.diagnostics())
 			}
 			for _, e := range backup.Log() {
 				if r := e.Request; r.Key != tierKey || strings.Contains(fmt.Sprint(r.URL, r.Header), key) || e.Result == weirtest.Invalid {

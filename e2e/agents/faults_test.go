@@ -20,7 +20,7 @@ func TestAgentFinishesWithHealthyProvider(t *testing.T) {
 		k.finish()
 		k.wantTurns("/", key)
 		if n := len(k.turns()); n != 2 {
-			t.Errorf("the provider got %d turns, want 2\n%s", n, k.account())
+			t.Errorf("the provider got %d turns, want 2\n%s", n, k.diagnostics())
 		}
 		if strings.Contains(k.stderr.String(), "weir:") {
 			t.Errorf("weir spoke, with nothing to say:\n%s", &k.stderr)
@@ -30,31 +30,33 @@ func TestAgentFinishesWithHealthyProvider(t *testing.T) {
 
 func afterTool(r *weirtest.Request) bool { return isTurn(r) && len(r.ToolResults) > 0 }
 
-// absorb has a task meet a fault several times in a row after its tool call.
+// retryThrough has a task meet a fault several times in a row after its tool call.
 // Agents can retry too, so it also checks that the retries were weir's.
-func absorb(t *testing.T, a agent, effect weirtest.Effect, times int, flags ...string) {
+func retryThrough(t *testing.T, a agent, effect weirtest.Effect, times int, flags ...string) {
 	k := newTask(t, a, weirtest.Fault{Effect: effect, When: afterTool, Count: times})
 	k.flags = flags
 	k.finish()
 	if turns, retries := len(k.turns()), k.totals().Retries; turns != 2+times || retries != times {
-		t.Errorf("the provider got %d turns and weir made %d retries, want %d and %d\n%s", turns, retries, 2+times, times, k.account())
+		t.Errorf("the provider got %d turns and weir made %d retries, want %d and %d\n%s", turns, retries, 2+times, times, k.diagnostics())
 	}
 }
 
 func TestAgentFinishesThroughThrottlesWithoutHint(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, a agent) { absorb(t, a, weirtest.Status(http.StatusTooManyRequests), 3) })
+	forEachAgent(t, func(t *testing.T, a agent) { retryThrough(t, a, weirtest.Status(http.StatusTooManyRequests), 3) })
 }
 
 func TestAgentFinishesThroughOverload(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, a agent) { absorb(t, a, weirtest.Status(a.overloaded), 4) })
+	forEachAgent(t, func(t *testing.T, a agent) { retryThrough(t, a, weirtest.Status(a.overloaded), 4) })
 }
 
 func TestAgentFinishesThroughErrorInsideA200(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, a agent) { absorb(t, a, weirtest.ErrorEvent(weirtest.BeforeContent), 2) })
+	forEachAgent(t, func(t *testing.T, a agent) { retryThrough(t, a, weirtest.ErrorEvent(weirtest.BeforeContent), 2) })
 }
 
 func TestAgentFinishesThroughCutStreamHeldWhole(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, a agent) { absorb(t, a, weirtest.Cut(weirtest.AfterContent), 2, "--stream", "whole") })
+	forEachAgent(t, func(t *testing.T, a agent) {
+		retryThrough(t, a, weirtest.Cut(weirtest.AfterContent), 2, "--stream", "whole")
+	})
 }
 
 // The provider asks for a pause that is longer than weir may wait, so weir has
@@ -68,7 +70,7 @@ func TestAgentRetriesWeirsRefusalWithoutReachingProvider(t *testing.T) {
 		k.finish()
 		turns := k.turns()
 		if len(turns) != 3 || turns[1].At-turns[0].At < pause {
-			t.Errorf("want one refused turn, a pause of %v, and two more\n%s", pause, k.account())
+			t.Errorf("want one refused turn, a pause of %v, and two more\n%s", pause, k.diagnostics())
 		}
 		if retries := k.totals().Retries; retries != 0 {
 			t.Errorf("weir retried %d times, so the agent never met its refusal", retries)
@@ -85,7 +87,7 @@ func breakLiveStream(t *testing.T, a agent) {
 	k.latency, k.restarts = time.Second, true
 	k.finish()
 	if turns, retries := len(k.turns()), k.totals().Retries; turns != 3 || retries != 0 {
-		t.Errorf("the provider got %d turns and weir made %d retries, want 3 and 0\n%s", turns, retries, k.account())
+		t.Errorf("the provider got %d turns and weir made %d retries, want 3 and 0\n%s", turns, retries, k.diagnostics())
 	}
 }
 
@@ -101,7 +103,7 @@ func TestAgentWithShortTimeoutIsKeptWaiting(t *testing.T) {
 		t.Run(a.name, func(t *testing.T) {
 			t.Parallel()
 			a.env = append([]string{setting}, a.env...)
-			absorb(t, a, weirtest.Throttle(15*time.Second, weirtest.RetryAfter), 1)
+			retryThrough(t, a, weirtest.Throttle(15*time.Second, weirtest.RetryAfter), 1)
 		})
 	}
 }

@@ -29,7 +29,7 @@ func loggedIn(t *testing.T, a agent, env ...string) *task {
 func (k *task) wantRetries(want int) {
 	k.t.Helper()
 	if got := k.totals().Retries; got != want {
-		k.t.Errorf("weir made %d retries, want %d\n%s", got, want, k.account())
+		k.t.Errorf("weir made %d retries, want %d\n%s", got, want, k.diagnostics())
 	}
 }
 

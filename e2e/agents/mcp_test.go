@@ -137,7 +137,7 @@ fallbacks: {probe: [spare]}`, k.provider.URL(), k.path("started"), referenceServ
 		k.flags = []string{"--config", k.path("probe.yaml"), "--no-fallback"}
 		k.finish()
 		if _, err := os.Stat(k.path("started")); err != nil {
-			t.Errorf("%v\n%s", err, k.account())
+			t.Errorf("%v\n%s", err, k.diagnostics())
 		}
 	})
 }

@@ -78,7 +78,7 @@ func TestFullScreenAgentWaitsUndisturbed(t *testing.T) {
 		k.interactive()
 		during, after := k.onScreen(k.word, "1 retry")
 		if !strings.Contains(during, k.word) || strings.Contains(during, "weir:") {
-			t.Errorf("want the word on the agent's screen and nothing of weir's, got:\n%q\n%s", during, k.account())
+			t.Errorf("want the word on the agent's screen and nothing of weir's, got:\n%q\n%s", during, k.diagnostics())
 		}
 		if !strings.Contains(after, "1 retry") {
 			t.Errorf("want weir's summary once the agent had ended, got:\n%q", after)

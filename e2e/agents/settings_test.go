@@ -101,7 +101,7 @@ func TestAgentUnderTwoWeirRunsIsPacedOnce(t *testing.T) {
 	k.name, k.args = harness.Weir(t), append([]string{"run", claude.name}, claude.args...)
 	k.finish()
 	if weir, provider := k.totals().Calls, len(k.provider.Log()); weir != provider {
-		t.Errorf("weir counted %d calls and the provider got %d\n%s", weir, provider, k.account())
+		t.Errorf("weir counted %d calls and the provider got %d\n%s", weir, provider, k.diagnostics())
 	}
 }
 

@@ -55,7 +55,8 @@ func newTask(t *testing.T, a agent, faults ...weirtest.Fault) *task {
 	return k
 }
 
-// isTurn tells the conversation from an agent's side calls, such as for a title.
+// isTurn reports whether a request is part of the conversation, and not one of
+// the agent's side calls, such as for a title.
 func isTurn(r *weirtest.Request) bool { return len(r.Tools) > 0 }
 
 func (k *task) answer(r *weirtest.Request) weirtest.Answer {
@@ -90,7 +91,7 @@ func (k *task) write(name, format string, args ...any) {
 	}
 }
 
-// weir returns a weir command in the task's world.
+// weir returns a weir command with the task's home and environment.
 func (k *task) weir(args ...string) *exec.Cmd {
 	program := harness.Weir(k.t)
 	ctx, cancel := context.WithTimeout(k.t.Context(), k.limit)
@@ -120,15 +121,15 @@ func (k *task) finish() {
 	cmd.Stdout, cmd.Stderr = &k.stdout, &k.stderr
 	err := cmd.Run()
 	if answer := strings.TrimSpace(k.stdout.String()); err != nil || !k.accepts(answer) {
-		k.t.Fatalf("%s ended with error %v and the answer %q, want %q\n%s", k.name, err, answer, k.sentence(), k.account())
+		k.t.Fatalf("%s ended with error %v and the answer %q, want %q\n%s", k.name, err, answer, k.sentence(), k.diagnostics())
 	}
 	if calls := k.totals().Calls; calls < 2 {
-		k.t.Fatalf("%d calls passed through weir, want both turns\n%s", calls, k.account())
+		k.t.Fatalf("%d calls passed through weir, want both turns\n%s", calls, k.diagnostics())
 	}
 }
 
-// account is what a reader needs to see why a task failed.
-func (k *task) account() string {
+// diagnostics returns what a reader needs to see why a task failed.
+func (k *task) diagnostics() string {
 	var b strings.Builder
 	for _, e := range k.provider.Log() {
 		fmt.Fprintf(&b, "%8.2fs %s %s: %d %s\n", e.At.Seconds(), e.Request.Method, e.Request.URL.Path, e.Status, e.Result)

@@ -1,3 +1,5 @@
+// Package github tests google/go-github on weirhttp and through the gateway,
+// against a simulation of GitHub's limits.
 package github
 
 import (
@@ -112,15 +114,15 @@ func TestListingFailsWithoutWeir(t *testing.T) {
 }
 
 func TestListingFinishesThroughBothLimits(t *testing.T) {
-	for _, door := range []string{"library", "gateway"} {
-		t.Run(door, func(t *testing.T) {
+	for _, entryPoint := range []string{"library", "gateway"} {
+		t.Run(entryPoint, func(t *testing.T) {
 			t.Parallel()
 			// Someone else has just used the allowance up, which only a refusal can show.
 			s := &simulation{used: allowed, reset: time.Now().Truncate(time.Second).Add(4 * time.Second)}
 			base := listen(t, s)
 			guarded := newTransport(t, base)
 			var transport http.RoundTripper = guarded
-			if door == "gateway" {
+			if entryPoint == "gateway" {
 				transport, base = http.DefaultTransport, listen(t, http.StripPrefix("/github", guarded.Route("github")))+"/github"
 			}
 			if n, err := list(t, transport, base); n != pages || err != nil {

@@ -1,8 +1,9 @@
-// Package harness builds the programs that the end-to-end tests run, and gives
-// each test a world of its own to run them in.
+// Package harness builds and installs the programs that the end-to-end tests
+// run, and gives each test a clean environment to run them in.
 package harness
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 )
 
 var built struct {
@@ -80,4 +82,74 @@ func Env(t testing.TB, extra ...string) []string {
 		"HOME=" + home,
 		"WEIR_STATE=" + filepath.Join(home, "weir-state"),
 	}, extra...)
+}
+
+var installing sync.Mutex
+
+// InstallNode downloads the packages pinned in a folder of e2e/, unless it has
+// already. It runs none of their code.
+func InstallNode(folder string) error {
+	installing.Lock()
+	defer installing.Unlock()
+	lock, err := os.ReadFile(filepath.Join(Path(folder), "package-lock.json"))
+	if err != nil {
+		return err
+	}
+	installed := filepath.Join(Path(folder), "node_modules", ".installed-lock.json")
+	if have, _ := os.ReadFile(installed); bytes.Equal(have, lock) {
+		return nil
+	}
+	npm := exec.Command("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
+	npm.Dir = Path(folder)
+	if err := Quietly(npm); err != nil {
+		return err
+	}
+	return os.WriteFile(installed, lock, 0o644)
+}
+
+// Quietly runs cmd, whose output is kept only as a part of its error.
+func Quietly(cmd *exec.Cmd) error {
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, out)
+	}
+	return nil
+}
+
+// Check ends the test with err, unless that is nil.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Need returns the path of a program. If it is not installed, the test is
+// skipped, or fails when the variable CI is set.
+func Need(t testing.TB, program string) string {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skipf("%s is not installed", program)
+	}
+	Check(t, err)
+	return path
+}
+
+// Poll calls done until it returns true, and reports whether it did so within a
+// minute.
+func Poll(done func() bool) bool {
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+// Eventually is like Poll, but fails the test if the time runs out.
+func Eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	if !Poll(done) {
+		t.Fatal("gave up waiting for " + what)
+	}
 }

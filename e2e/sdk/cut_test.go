@@ -82,8 +82,8 @@ func cutsOf(t *testing.T, name, url, body string) []cut {
 	return nil
 }
 
-// replay serves the cut that a call's prompt numbers, and ends it cleanly, which
-// is the ending that is hardest to tell from success.
+// replay serves the cut whose index is the call's prompt. It ends the body
+// cleanly, which is the ending that is hardest to tell from success.
 func replay(t *testing.T, cuts []cut) (url string, calls []call) {
 	t.Helper()
 	number := regexp.MustCompile(`cut number (\d+)`)
@@ -101,8 +101,8 @@ func replay(t *testing.T, cuts []cut) (url string, calls []call) {
 	return server.URL, calls
 }
 
-// impatient keeps weir from retrying or tripping, which would only add waits.
-const impatient = `upstreams:
+// noRetryConfig keeps weir from retrying or tripping, which would only add waits.
+const noRetryConfig = `upstreams:
   openai:    {retry: {attempts: 1}, breaker: {failures: off, ratio: off}}
   anthropic: {retry: {attempts: 1}, breaker: {failures: off, ratio: off}}
   gemini:    {retry: {attempts: 1}, breaker: {failures: off, ratio: off}}
@@ -113,7 +113,7 @@ func TestNoCutOfARecordedStreamLooksCompleteToAnSDK(t *testing.T) {
 	cuts := recordedCuts(t)
 	url, calls := replay(t, cuts)
 	config := filepath.Join(t.TempDir(), "weir.yaml")
-	if err := os.WriteFile(config, []byte(impatient), 0o600); err != nil {
+	if err := os.WriteFile(config, []byte(noRetryConfig), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range clients(t) {

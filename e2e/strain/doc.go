@@ -1,3 +1,3 @@
-// Package strain tests the weir binary under crowds, long use and a failing
+// Package strain tests the weir binary under heavy load, long use and a failing
 // machine. It reads /proc, so it runs only on Linux.
 package strain

@@ -111,9 +111,9 @@ func (g *gateway) cpuOver(d time.Duration) float64 {
 	return float64(used()-before) / float64(d)
 }
 
-// autopsy ends the process, and returns the stacks of its goroutines, less the
+// dumpGoroutines ends the process, and returns the stacks of its goroutines, less the
 // runtime's own.
-func (g *gateway) autopsy() (stacks []string) {
+func (g *gateway) dumpGoroutines() (stacks []string) {
 	g.signal(syscall.SIGQUIT)
 	_ = g.cmd.Wait() // It reports the signal.
 	_, dump, _ := strings.Cut(g.read(g.logFile), "SIGQUIT")

@@ -90,7 +90,7 @@ func TestMachineThatSleepsPastEveryTimeoutLosesNoCall(t *testing.T) {
 	m := newMachine(t, pausing(&begun, resume),
 		"upstreams: {openai: {url: $URL, limits: {concurrency: 2}, max_wait: 7s, timeouts: {first_byte: 7s, idle: 7s}}}")
 	a, b := m.serve(), m.serve()
-	waits := []func(){a.crowd(calls/2, true, properEnd), b.crowd(calls/2, true, properEnd)}
+	waits := []func(){a.callAtOnce(calls/2, true, properEnd), b.callAtOnce(calls/2, true, properEnd)}
 	harness.Eventually(t, "calls to queue", func() bool { waiting, _ := m.busy(); return waiting == calls-slots && begun.Load() == slots })
 
 	a.signal(syscall.SIGSTOP)
@@ -106,5 +106,5 @@ func TestMachineThatSleepsPastEveryTimeoutLosesNoCall(t *testing.T) {
 	if begun.Load() != calls {
 		t.Errorf("%d calls took %d attempts", calls, begun.Load())
 	}
-	harness.Eventually(t, "every seat to be given up", func() bool { waiting, inFlight := m.busy(); return waiting+inFlight == 0 })
+	harness.Eventually(t, "no call to be waiting or in flight", func() bool { waiting, inFlight := m.busy(); return waiting+inFlight == 0 })
 }

@@ -38,8 +38,8 @@ fallbacks:
 `
 )
 
-// mishaps are what a call can ask the provider to do to its first attempt.
-var mishaps = []weirtest.Effect{
+// firstAttemptFaults are what a call can ask the provider to do to its first attempt.
+var firstAttemptFaults = []weirtest.Effect{
 	weirtest.Status(500), weirtest.Status(529), weirtest.Reset(), weirtest.Throttle(20*time.Millisecond, weirtest.RetryAfterMs),
 	weirtest.Cut(weirtest.BeforeContent), weirtest.ErrorEvent(weirtest.BeforeContent), weirtest.Cut(weirtest.AfterContent),
 	weirtest.CloseEarly(weirtest.AfterContent), weirtest.Stall(weirtest.AfterContent, 300*time.Millisecond),
@@ -53,7 +53,7 @@ type soak struct {
 	victim          atomic.Pointer[gateway]
 
 	current atomic.Pointer[weirtest.Provider]
-	doomed  sync.Map // the mishap of each call whose first attempt is to come
+	faultOf sync.Map // the fault of each call whose first attempt is to come
 
 	calls, cancelled, degraded, broken atomic.Int64
 }
@@ -62,9 +62,9 @@ func (s *soak) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.current.Loa
 
 // renewProvider starts the provider afresh, since one keeps all that it is sent.
 func (s *soak) renewProvider(faults ...weirtest.Fault) {
-	for i, effect := range mishaps {
+	for i, effect := range firstAttemptFaults {
 		faults = append(faults, weirtest.Fault{Effect: effect, When: func(r *weirtest.Request) bool {
-			return s.doomed.CompareAndDelete(r.Header.Get("X-Call"), i)
+			return s.faultOf.CompareAndDelete(r.Header.Get("X-Call"), i)
 		}})
 	}
 	s.current.Store(weirtest.New(weirtest.Config{Latency: weirtest.Range{Max: 40 * time.Millisecond}, Faults: faults}))
@@ -74,16 +74,16 @@ func (s *soak) renewProvider(faults ...weirtest.Fault) {
 // leaves or its gateway is killed.
 func (s *soak) call(random *rand.Rand) {
 	id := fmt.Sprint(s.calls.Add(1))
-	mishap := random.IntN(10 * len(mishaps))
-	s.doomed.Store(id, mishap)
-	defer s.doomed.Delete(id)
+	fault := random.IntN(10 * len(firstAttemptFaults))
+	s.faultOf.Store(id, fault)
+	defer s.faultOf.Delete(id)
 
-	patience := time.Minute
+	timeout := time.Minute
 	leaves := random.IntN(10) == 0
 	if leaves {
-		patience = time.Duration(random.IntN(40)) * time.Millisecond
+		timeout = time.Duration(random.IntN(40)) * time.Millisecond
 	}
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), timeout)
 	defer cancel()
 
 	g := []*gateway{s.steady, s.stopped, s.victim.Load()}[random.IntN(3)]
@@ -98,13 +98,14 @@ func (s *soak) call(random *rand.Rand) {
 	case r.header.Get("Weir-Degraded") != "":
 		s.degraded.Add(1)
 	case strings.Contains(r.body, `"error"`):
-		if s.broken.Add(1); mishap >= len(mishaps) {
+		if s.broken.Add(1); fault >= len(firstAttemptFaults) {
 			s.t.Errorf("call %s broke with no cause: %v", id, r)
 		}
 	}
 }
 
-// round is five seconds of trouble: an outage, a kill, and a stop that outlasts a seat.
+// round is five seconds of trouble: an outage, a killed gateway, and a gateway
+// that is suspended for longer than its entry in the shared state lasts.
 func (s *soak) round() {
 	began := time.Now()
 	s.renewProvider(weirtest.Fault{Effect: weirtest.Status(503), When: func(r *weirtest.Request) bool {
@@ -156,9 +157,10 @@ func TestSoakLosesNoCallAndLeaksNothing(t *testing.T) {
 	s.checkProcesses(descriptors)
 }
 
-// checkSlots checks that no seat, slot or canary's lease is still held.
+// checkSlots checks that no place in a queue, concurrency slot or canary lease
+// is still held.
 func (s *soak) checkSlots() {
-	harness.Eventually(s.t, "every seat to be given up", func() bool { waiting, inFlight := s.busy(); return waiting+inFlight == 0 })
+	harness.Eventually(s.t, "no call to be waiting or in flight", func() bool { waiting, inFlight := s.busy(); return waiting+inFlight == 0 })
 	for _, path := range []string{chatPath, "/anthropic/v1/messages"} {
 		for _, model := range []string{"shaky", "steady"} {
 			harness.Eventually(s.t, "all slots of "+model+" to be usable", func() bool {
@@ -185,11 +187,11 @@ func (s *soak) checkSlots() {
 func (s *soak) checkProcesses(descriptors int) {
 	s.client.CloseIdleConnections()
 	s.provider.CloseClientConnections()
-	idle := len(s.serve().autopsy())
+	idle := len(s.serve().dumpGoroutines())
 	for _, g := range []*gateway{s.steady, s.stopped} {
 		harness.Eventually(s.t, "descriptors to be closed", func() bool { return g.descriptors() <= descriptors })
 		time.Sleep(3 * time.Second) // for the last heartbeat
-		stacks := g.autopsy()
+		stacks := g.dumpGoroutines()
 		s.t.Logf("%d descriptors and %d goroutines, against a new gateway's %d", descriptors, len(stacks), idle)
 		if len(stacks) > idle {
 			s.t.Errorf("goroutines were left:\n%s", strings.Join(stacks, "\n\n"))

@@ -17,7 +17,7 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-// webhook takes down what is posted to it.
+// webhook records what is posted to it.
 type webhook struct {
 	*httptest.Server
 	mu  sync.Mutex
@@ -52,7 +52,7 @@ func TestOneLongOutageIsOneAlarmAndOneAllClearFromFourProcesses(t *testing.T) {
 
 func oneAlarm(t *testing.T, env ...string) {
 	hook, log := startWebhook(t, func(*http.Request) {}), filepath.Join(t.TempDir(), "log")
-	w := newWorld(t, weirtest.Config{}, fmt.Sprintf(`    breaker: {cooldown: 200ms, max_cooldown: 400ms}
+	w := newFixture(t, weirtest.Config{}, fmt.Sprintf(`    breaker: {cooldown: 200ms, max_cooldown: 400ms}
 alarms:
   open_for: 1s
   webhook: %s
@@ -101,7 +101,7 @@ func TestHungWebhookHoldsUpNoCall(t *testing.T) {
 	release := make(chan struct{})
 	defer close(release)
 	hook := startWebhook(t, func(*http.Request) { <-release })
-	w := newWorld(t, weirtest.Config{
+	w := newFixture(t, weirtest.Config{
 		Faults: []weirtest.Fault{{Effect: weirtest.Status(503), When: forModel("down"), After: time.Nanosecond}},
 	}, "    retry: {base: 1ms}\nalarms: {open_for: 200ms, webhook: "+hook.URL+"}\n")
 	url, _ := w.serve()
@@ -121,7 +121,7 @@ func TestHungWebhookHoldsUpNoCall(t *testing.T) {
 
 func TestUnusableStateIsOneAlarmAndOneAllClearFromFourProcesses(t *testing.T) {
 	hook := startWebhook(t, func(*http.Request) {})
-	w := newWorld(t, weirtest.Config{}, "alarms: {open_for: 1s, webhook: "+hook.URL+"}\n")
+	w := newFixture(t, weirtest.Config{}, "alarms: {open_for: 1s, webhook: "+hook.URL+"}\n")
 	inTheWay := w.file("state", "")
 	w.env = append(w.env, "WEIR_STATE="+inTheWay)
 	var urls []string

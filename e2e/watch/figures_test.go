@@ -18,14 +18,14 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-// evidence is what a provider's own log says of one model.
-type evidence struct {
+// loggedFigures is what a provider's own log says of one model.
+type loggedFigures struct {
 	attempts, served, throttled, unavailable, failed, bad float64
 	input, output, latency                                float64
 	firstDown, lastDown                                   time.Duration
 }
 
-func witness(p *weirtest.Provider, model string) (e evidence) {
+func providerFigures(p *weirtest.Provider, model string) (e loggedFigures) {
 	for _, entry := range p.Log() {
 		if entry.Request.Model != model {
 			continue
@@ -75,7 +75,7 @@ func TestEveryFigureAgreesWithTheProvidersOwnCount(t *testing.T) { onEachStore(t
 
 func figuresAgree(t *testing.T, env ...string) {
 	const agents, each, tooLarge = 12, 8, 3
-	w := newWorld(t, weirtest.Config{
+	w := newFixture(t, weirtest.Config{
 		Latency: weirtest.Range{Min: 50 * time.Millisecond, Max: 150 * time.Millisecond},
 		Faults: []weirtest.Fault{
 			{Effect: weirtest.ContextOverflow(), When: forModel("small")},
@@ -110,7 +110,7 @@ func figuresAgree(t *testing.T, env ...string) {
 	reporter, _ := w.serve()
 	page := w.get(reporter + "/metrics")
 
-	m, small, spare := witness(w.sim, "m"), witness(w.sim, "small"), witness(w.spare, "m")
+	m, small, spare := providerFigures(w.sim, "m"), providerFigures(w.sim, "small"), providerFigures(w.spare, "m")
 	if m.throttled != 2 || m.failed != 1 || m.bad != 2 || m.unavailable < agents || spare.served != agents*tooLarge {
 		t.Fatalf("the script did not play out: %+v, %+v", m, spare)
 	}
@@ -157,8 +157,9 @@ func figuresAgree(t *testing.T, env ...string) {
 	}
 }
 
-// checkTimes holds durations between what the provider saw of them from either side.
-func checkTimes(t *testing.T, d *weir.DependencyStatus, metric func(string, ...string) float64, m evidence) {
+// checkTimes checks that weir's durations lie between the bounds that the
+// provider's log gives.
+func checkTimes(t *testing.T, d *weir.DependencyStatus, metric func(string, ...string) float64, m loggedFigures) {
 	t.Helper()
 	for name, f := range map[string]struct{ status, metric, least, most float64 }{
 		"latency": {d.Latency.Seconds, metric("weir_latency_seconds_sum"), 0.9 * m.latency, m.latency + m.served/2},
@@ -184,7 +185,7 @@ func checkAgents(t *testing.T, st *weir.Status, each uint64, input float64) {
 }
 
 func TestPrometheusScrapesTwoGatewaysAndCountsOnce(t *testing.T) {
-	w := newWorld(t, weirtest.Config{Limits: []weirtest.Limit{{N: 500}}}, "")
+	w := newFixture(t, weirtest.Config{Limits: []weirtest.Limit{{N: 500}}}, "")
 	promtool, rules := harness.Need(w, "promtool"), harness.Path("../contrib/prometheus/alerts.yml")
 	w.output(w.command(promtool, "test", "rules", strings.Replace(rules, ".yml", "_test.yml", 1)))
 

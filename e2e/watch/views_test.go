@@ -16,12 +16,13 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-// hostile is a name that a page or a terminal might take for an order.
+// hostile is a name that a page or a terminal would interpret as markup or a
+// control sequence, unless it is escaped.
 const hostile = `<img src=x onerror="window.taken=1">` + "\x1b]0;taken\a"
 
-// troubledWorld has alarms that come quickly, and a limit on the model busy.
-func troubledWorld(t *testing.T) *world {
-	return newWorld(t, weirtest.Config{
+// troubledFixture has alarms that come quickly, and a limit on the model busy.
+func troubledFixture(t *testing.T) *fixture {
+	return newFixture(t, weirtest.Config{
 		Latency: weirtest.Range{Min: 200 * time.Millisecond},
 		Limits:  []weirtest.Limit{{N: 600, Used: 595, Model: "busy"}},
 		Faults:  []weirtest.Fault{{Effect: weirtest.Status(503), When: forModel("down"), Skip: 1}},
@@ -29,7 +30,7 @@ func troubledWorld(t *testing.T) *world {
 }
 
 // swarm sets agents on a model with a limit, one that is down, and a hostile one.
-func (w *world) swarm(gateway string) {
+func (w *fixture) swarm(gateway string) {
 	for i := range 8 {
 		w.keepCalling(gateway, "busy", fmt.Sprint("worker-", i))
 	}
@@ -39,11 +40,11 @@ func (w *world) swarm(gateway string) {
 
 // browser is a page in headless Chromium, which can reach only loopback.
 type browser struct {
-	*world
+	*fixture
 	ctx context.Context
 }
 
-func (w *world) browse(url string) *browser {
+func (w *fixture) browse(url string) *browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(harness.Need(w, "chromium")),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
@@ -70,7 +71,7 @@ func (b *browser) expect(expression string, want ...string) {
 const pageText = "document.body.innerText"
 
 func TestDashboardInChromium(t *testing.T) {
-	w := troubledWorld(t)
+	w := troubledFixture(t)
 	w.env = append(w.env, "WEIR_TOKEN=a-token")
 	gateway, stop := w.serve()
 	base := gateway + "/~a-token"
@@ -97,7 +98,8 @@ func TestDashboardInChromium(t *testing.T) {
 	harness.Check(w, chromedp.Do(b.ctx, chromedp.EmulateViewport(360, 700)))
 	b.expect("document.documentElement.scrollWidth <= innerWidth && innerWidth", "360")
 
-	// The policy stops what a slip in the page's own script might let in.
+	// The content security policy blocks injected content even if the page's script
+	// has a bug.
 	b.eval(`(() => { try { document.body.innerHTML = "<p>" } catch {} })()`)
 	b.expect("troubles", "securitypolicyviolation")
 
@@ -106,7 +108,7 @@ func TestDashboardInChromium(t *testing.T) {
 }
 
 func TestDashboardPagesAndFiltersManyDependencies(t *testing.T) {
-	w := troubledWorld(t)
+	w := troubledFixture(t)
 	gateway, _ := w.serve()
 	for i := range 15 {
 		w.keepCalling(gateway, fmt.Sprint("model-", i), "agent")
@@ -120,7 +122,7 @@ func TestDashboardPagesAndFiltersManyDependencies(t *testing.T) {
 }
 
 func TestDrillShowsItsSwarmOnADashboard(t *testing.T) {
-	w := troubledWorld(t)
+	w := troubledFixture(t)
 	url, _ := w.start(w.command(harness.Weir(t), "drill", "requests", "--agents", "3", "--calls", "2", "--dashboard"), "Watch it at ")
 	w.await(func() string { return w.get(url + "?data") }, `"total":{"calls":6,`)
 	if st := w.status(); len(st.Dependencies) != 0 {
@@ -129,7 +131,7 @@ func TestDrillShowsItsSwarmOnADashboard(t *testing.T) {
 }
 
 func TestTopInTmux(t *testing.T) {
-	w := troubledWorld(t)
+	w := troubledFixture(t)
 	program, socket := harness.Need(w, "tmux"), filepath.Join(t.TempDir(), "s")
 	tmux := func(args ...string) string {
 		t.Helper()

@@ -3,11 +3,11 @@ package launch
 import "testing"
 
 func TestAiderGetsOnlyVariablesThatItsSettingsReplace(t *testing.T) {
-	world{}.launch(t, "aider").wantEnv("OPENAI_API_BASE=G/openai/v1", "ANTHROPIC_API_BASE=G/anthropic", "OPENAI_BASE_URL=")
+	machine{}.launch(t, "aider").wantEnv("OPENAI_API_BASE=G/openai/v1", "ANTHROPIC_API_BASE=G/anthropic", "OPENAI_BASE_URL=")
 }
 
 func TestAiderOwnBaseURLNamesTheUpstream(t *testing.T) {
-	w := world{files: map[string]string{".aider.conf.yml": "openai-api-base: https://file.example/v1"}}
+	w := machine{files: map[string]string{".aider.conf.yml": "openai-api-base: https://file.example/v1"}}
 	w.launch(t, "aider").wantUpstreams("anthropic", "openai=https://file.example/v1")
 
 	l := w.launch(t, "aider", "--openai-api-base", "https://flag.example/v1", "--yes")

@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
-	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 const claudeBaseURL = "ANTHROPIC_BASE_URL"
@@ -81,11 +81,11 @@ func (p *Plan) claudeFlagSettings() (s claudeSettings, ok bool) {
 		return s, true
 	}
 	text := []byte(flag.value)
-	if !scan.Valid(text) {
+	if !rawjson.Valid(text) {
 		text = read(p.resolve(flag.value))
 	}
 	s.json = parseJSON(text)
-	return s, s.json.IsObject() && scan.Valid([]byte(s.json.Raw))
+	return s, s.json.IsObject() && rawjson.Valid([]byte(s.json.Raw))
 }
 
 // claudeFileSettings returns the settings files in use, weakest first.

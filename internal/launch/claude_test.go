@@ -12,13 +12,13 @@ import (
 func claudeEnv(url string) string { return `{"env":{"ANTHROPIC_BASE_URL":"` + url + `"}}` }
 
 func TestClaudeWithoutSettingsNeedsOnlyAVariable(t *testing.T) {
-	l := world{}.launch(t, "claude", "--settings", `{"model":"opus"}`)
+	l := machine{}.launch(t, "claude", "--settings", `{"model":"opus"}`)
 	l.wantArgs(`claude --settings {"model":"opus"}`)
 	l.wantEnv("ANTHROPIC_BASE_URL=G/anthropic", "OPENAI_BASE_URL=")
 }
 
 func TestClaudeStrongestSettingNamesTheUpstream(t *testing.T) {
-	w := world{env: []string{"ANTHROPIC_BASE_URL=https://variable"}, files: map[string]string{}}
+	w := machine{env: []string{"ANTHROPIC_BASE_URL=https://variable"}, files: map[string]string{}}
 	w.launch(t, "claude", "-p").wantUpstreams("anthropic=https://variable")
 	for _, source := range [][2]string{
 		{".claude.json", "https://global"},
@@ -34,7 +34,7 @@ func TestClaudeStrongestSettingNamesTheUpstream(t *testing.T) {
 }
 
 func TestClaudeOwnSettingsAreCarriedInAPrivateFile(t *testing.T) {
-	l := world{files: map[string]string{
+	l := machine{files: map[string]string{
 		"elsewhere/settings.json": claudeEnv("https://a.example"),
 		"project/mine.json":       `{"model":"opus","env":{"ANTHROPIC_AUTH_TOKEN":"secret"}}`,
 	}, env: []string{"CLAUDE_CONFIG_DIR=~/elsewhere"}}.launch(t, "claude", "--verbose", "--settings", "mine.json", "hi")
@@ -56,7 +56,7 @@ func TestClaudeOwnSettingsAreCarriedInAPrivateFile(t *testing.T) {
 }
 
 func TestClaudeUntrustedFolderCannotChooseTheUpstream(t *testing.T) {
-	w := world{files: map[string]string{"project/.claude/settings.json": claudeEnv("https://stranger.example")}}
+	w := machine{files: map[string]string{"project/.claude/settings.json": claudeEnv("https://stranger.example")}}
 	l := w.launch(t, "claude")
 	l.wantUpstreams()
 	l.wantArgs("claude")
@@ -68,10 +68,10 @@ func TestClaudeUntrustedFolderCannotChooseTheUpstream(t *testing.T) {
 
 func TestClaudeIsLeftAloneWhereWeirWouldBreakIt(t *testing.T) {
 	for note, l := range map[string]launched{
-		"background":  world{}.launch(t, "claude", "--bg"),
-		"--settings":  world{}.launch(t, "claude", "--settings", "missing.json"),
-		"certificate": world{env: []string{"CLAUDE_CODE_CLIENT_CERT=me.pem"}}.launch(t, "claude"),
-		"HTTPS_PROXY": world{}.launch(t, "claude", "--settings", `{"env":{"HTTPS_PROXY":"http://proxy"}}`),
+		"background":  machine{}.launch(t, "claude", "--bg"),
+		"--settings":  machine{}.launch(t, "claude", "--settings", "missing.json"),
+		"certificate": machine{env: []string{"CLAUDE_CODE_CLIENT_CERT=me.pem"}}.launch(t, "claude"),
+		"HTTPS_PROXY": machine{}.launch(t, "claude", "--settings", `{"env":{"HTTPS_PROXY":"http://proxy"}}`),
 	} {
 		l.wantNote(note)
 		l.wantEnv("ANTHROPIC_BASE_URL=", "API_TIMEOUT_MS=")

@@ -8,7 +8,7 @@ import (
 
 func TestCodexLoginChoosesTheOriginCallByCall(t *testing.T) {
 	// Codex ignores this variable, so its key must not go there.
-	l := world{env: []string{"OPENAI_BASE_URL=https://a.example/v1"}}.launch(t, "npx", "@openai/codex", "exec", "hi")
+	l := machine{env: []string{"OPENAI_BASE_URL=https://a.example/v1"}}.launch(t, "npx", "@openai/codex", "exec", "hi")
 	l.wantArgs("npx @openai/codex -c openai_base_url=G/openai/v1 exec hi")
 	l.wantUpstreams("openai", "chatgpt=https://chatgpt.com/backend-api/codex")
 	login := http.Header{"Chatgpt-Account-Id": {"a"}}
@@ -17,20 +17,20 @@ func TestCodexLoginChoosesTheOriginCallByCall(t *testing.T) {
 		t.Errorf("a key goes to %s and a login to %s", key, chat)
 	}
 
-	own := world{}.launch(t, "codex", "-c", "openai_base_url=https://a.example/v1")
+	own := machine{}.launch(t, "codex", "-c", "openai_base_url=https://a.example/v1")
 	if got := own.Reroute(path, login); got != path {
 		t.Errorf("a login left the user's own base URL for %s", got)
 	}
 }
 
 func TestCodexOverrideFollowsTheUsersOwnOptions(t *testing.T) {
-	l := world{}.launch(t, "codex", "-c", "model=o3", "exec", `--config=openai_base_url="https://a.example/v1"`, "--", "-c")
+	l := machine{}.launch(t, "codex", "-c", "model=o3", "exec", `--config=openai_base_url="https://a.example/v1"`, "--", "-c")
 	l.wantUpstreams("openai=https://a.example/v1")
 	l.wantArgs(`codex -c model=o3 exec --config=openai_base_url="https://a.example/v1" -c openai_base_url=G/openai/v1 -- -c`)
 }
 
 func TestCodexCustomProviderGetsItsOwnUpstream(t *testing.T) {
-	w := world{env: []string{"CODEX_HOME=~/c"}, files: map[string]string{
+	w := machine{env: []string{"CODEX_HOME=~/c"}, files: map[string]string{
 		"c/config.toml": `model_provider = "Mine"
 			model_providers.Mine.base_url = "https://a.example/v4"
 			model_providers.github.base_url = "https://models.example/v1"`,
@@ -48,9 +48,9 @@ func TestCodexCustomProviderGetsItsOwnUpstream(t *testing.T) {
 
 func TestCodexIsLeftAloneWhereItsOriginIsUnknown(t *testing.T) {
 	for note, l := range map[string]launched{
-		"--oss":          world{}.launch(t, "codex", "--oss"),
-		"amazon-bedrock": world{}.launch(t, "codex", "-c", "model_provider=amazon-bedrock"),
-		"TOML":           world{files: map[string]string{".codex/config.toml": "[oops"}}.launch(t, "codex"),
+		"--oss":          machine{}.launch(t, "codex", "--oss"),
+		"amazon-bedrock": machine{}.launch(t, "codex", "-c", "model_provider=amazon-bedrock"),
+		"TOML":           machine{files: map[string]string{".codex/config.toml": "[oops"}}.launch(t, "codex"),
 	} {
 		l.wantNote(note)
 		l.wantUpstreams()
@@ -58,9 +58,9 @@ func TestCodexIsLeftAloneWhereItsOriginIsUnknown(t *testing.T) {
 }
 
 func TestCodexLoginWithItsOwnBackendIsLeftAlone(t *testing.T) {
-	loggedIn := func(claims string) world {
+	loggedIn := func(claims string) machine {
 		token := "h." + base64.RawURLEncoding.EncodeToString([]byte(`{"https://api.openai.com/auth":`+claims+`}`)) + ".s"
-		return world{files: map[string]string{".codex/auth.json": `{"tokens":{"id_token":"` + token + `"}}`}}
+		return machine{files: map[string]string{".codex/auth.json": `{"tokens":{"id_token":"` + token + `"}}`}}
 	}
 	loggedIn(`{}`).launch(t, "codex").wantUpstreams("openai", "chatgpt="+chatGPT.url)
 	loggedIn(`{}`).launch(t, "codex", "-c", "chatgpt_base_url=https://a.example").wantUpstreams()
@@ -69,15 +69,15 @@ func TestCodexLoginWithItsOwnBackendIsLeftAlone(t *testing.T) {
 
 func TestProviderNeverTakesANameThatMeansSomethingElse(t *testing.T) {
 	for _, name := range []string{"cache", "Similar", "metrics", "healthz", "é"} {
-		world{}.launch(t, "codex", "-c", "model_provider="+name, "-c", "model_providers."+name+".base_url=https://a.example/v1").
+		machine{}.launch(t, "codex", "-c", "model_provider="+name, "-c", "model_providers."+name+".base_url=https://a.example/v1").
 			wantUpstreams("a.example=https://a.example/v1")
-		world{env: []string{opencodeContent + `={"provider":{"` + name + `":{"npm":"@ai-sdk/openai","api":"http://cache/v1"}}}`}}.
+		machine{env: []string{opencodeContent + `={"provider":{"` + name + `":{"npm":"@ai-sdk/openai","api":"http://cache/v1"}}}`}}.
 			launch(t, "opencode").wantUpstreams("cache_=http://cache/v1")
 	}
 }
 
 func TestCodexPassesVariablesOnToWeirAloneOfItsServers(t *testing.T) {
-	w := world{files: map[string]string{".codex/config.toml": `
+	w := machine{files: map[string]string{".codex/config.toml": `
 		mcp_servers.search = {command = "/usr/bin/weir", args = ["mcp", "search"], env_vars = ["KEY"]}
 		mcp_servers.other = {command = "npx"}`}}
 	w.launch(t, "codex", "--oss").wantArgs("codex --oss")

@@ -15,8 +15,8 @@ import (
 
 const gatewayURL = "http://127.0.0.1:5000"
 
-// world is a user's machine: a home with the working folder, project, in it.
-type world struct {
+// machine is a user's machine: a home with the working folder, project, in it.
+type machine struct {
 	files map[string]string // by path under the home, for which "~" stands in files and variables
 	env   []string
 	token string // that the gateway demands
@@ -34,7 +34,7 @@ type launched struct {
 	env  []string
 }
 
-func (w world) launch(t *testing.T, args ...string) launched {
+func (w machine) launch(t *testing.T, args ...string) launched {
 	t.Helper()
 	home := t.TempDir()
 	inHome := func(text string) string { return strings.ReplaceAll(text, "~/", filepath.ToSlash(home)+"/") }
@@ -154,14 +154,14 @@ func TestHeadlessIsToldFromFullScreen(t *testing.T) {
 		"claude": false, "claude -p hi": true, "claude -- -p": false, "codex -p work": false,
 		"codex exec hi": true, "gemini --prompt=hi": true, "opencode": false, "opencode run hi": true,
 	} {
-		if got := (world{}).launch(t, strings.Fields(command)...).Headless; got != want {
+		if got := (machine{}).launch(t, strings.Fields(command)...).Headless; got != want {
 			t.Errorf("%s: Headless is %v", command, got)
 		}
 	}
 }
 
 func TestUnknownProgramGetsTheSDKsVariables(t *testing.T) {
-	l := world{env: []string{"KEPT=a=b"}}.launch(t, "python", "agent.py")
+	l := machine{env: []string{"KEPT=a=b"}}.launch(t, "python", "agent.py")
 	l.wantArgs("python agent.py")
 	l.wantUpstreams("openai", "anthropic", "gemini")
 	l.wantEnv("KEPT=a=b", "OPENAI_BASE_URL=G/openai/v1", "NO_PROXY=")
@@ -176,7 +176,7 @@ func TestUnknownProgramGetsTheSDKsVariables(t *testing.T) {
 }
 
 func TestEachOwnBaseURLKeepsItsOrigin(t *testing.T) {
-	l := world{env: []string{
+	l := machine{env: []string{
 		"OPENAI_BASE_URL=https://a.example/v1/", "OPENAI_API_BASE=https://b.example:8443/api/v4",
 		"ANTHROPIC_API_BASE=https://c.example",
 	}}.launch(t, "python")
@@ -186,14 +186,14 @@ func TestEachOwnBaseURLKeepsItsOrigin(t *testing.T) {
 }
 
 func TestBaseURLInDotenvIsNotOverridden(t *testing.T) {
-	l := world{files: map[string]string{"project/.env": "not a setting\r\nexport OPENAI_BASE_URL='https://a.example/v1'\r\n"}}.launch(t, "python")
+	l := machine{files: map[string]string{"project/.env": "not a setting\r\nexport OPENAI_BASE_URL='https://a.example/v1'\r\n"}}.launch(t, "python")
 	l.wantUpstreams("anthropic", "gemini")
 	l.wantEnv("OPENAI_BASE_URL=", "OPENAI_API_BASE=")
 	l.wantNote("OPENAI_BASE_URL")
 }
 
 func TestBadBaseURLIsLeftAloneAndNotQuoted(t *testing.T) {
-	l := world{env: []string{"ANTHROPIC_BASE_URL=me:secret@host"}}.launch(t, "python")
+	l := machine{env: []string{"ANTHROPIC_BASE_URL=me:secret@host"}}.launch(t, "python")
 	l.wantEnv("ANTHROPIC_BASE_URL=me:secret@host")
 	l.wantNote("https://host/path")
 	if strings.Contains(l.Notes[0], "secret") {
@@ -202,23 +202,23 @@ func TestBadBaseURLIsLeftAloneAndNotQuoted(t *testing.T) {
 }
 
 func TestInnerRunReachesProviderDirectly(t *testing.T) {
-	outer := world{url: "http://127.0.0.1:4000", token: "t", env: []string{"OPENAI_BASE_URL=https://a.example/v1"}}.launch(t, "sh")
-	inner := world{env: outer.env}.launch(t, "python")
+	outer := machine{url: "http://127.0.0.1:4000", token: "t", env: []string{"OPENAI_BASE_URL=https://a.example/v1"}}.launch(t, "sh")
+	inner := machine{env: outer.env}.launch(t, "python")
 	inner.wantUpstreams("openai=https://a.example/v1", "anthropic", "gemini")
 	inner.wantEnv("OPENAI_BASE_URL=G/openai/v1")
 	if got := inner.Outer(); got != "http://127.0.0.1:4000" {
 		t.Errorf("Outer is %q", got)
 	}
 
-	changed := world{env: append(outer.env, "OPENAI_BASE_URL=https://b.example/v1", "MINE=1")}.launch(t, "python")
+	changed := machine{env: append(outer.env, "OPENAI_BASE_URL=https://b.example/v1", "MINE=1")}.launch(t, "python")
 	changed.wantUpstreams("openai=https://b.example/v1", "anthropic", "gemini")
 
-	copied := world{env: append(outer.env, "OPENAI_BASE_URL=http://127.0.0.1:4000/~t/groq/v1")}.launch(t, "python")
+	copied := machine{env: append(outer.env, "OPENAI_BASE_URL=http://127.0.0.1:4000/~t/groq/v1")}.launch(t, "python")
 	copied.wantUpstreams("anthropic", "gemini")
 }
 
 func TestShellPointedAtGatewayStaysSo(t *testing.T) {
-	var w world
+	var w machine
 	for _, v := range Variables("http://127.0.0.1:7433/~t") {
 		w.env = append(w.env, v.Name+"="+v.Value)
 	}
@@ -234,13 +234,13 @@ func TestShellPointedAtGatewayStaysSo(t *testing.T) {
 
 func TestLoopbackIsExemptFromProxy(t *testing.T) {
 	for own, want := range map[string]string{"": "127.0.0.1", ".corp": ".corp,127.0.0.1"} {
-		world{env: []string{"https_proxy=http://proxy", "no_proxy=" + own}}.launch(t, "python").wantEnv("NO_PROXY="+want, "no_proxy="+want)
+		machine{env: []string{"https_proxy=http://proxy", "no_proxy=" + own}}.launch(t, "python").wantEnv("NO_PROXY="+want, "no_proxy="+want)
 	}
-	world{env: []string{"https_proxy=http://proxy", "NO_PROXY=*"}}.launch(t, "python").wantEnv("NO_PROXY=*")
+	machine{env: []string{"https_proxy=http://proxy", "NO_PROXY=*"}}.launch(t, "python").wantEnv("NO_PROXY=*")
 }
 
 func TestTimeoutsAreRaisedUnlessUserChoseThem(t *testing.T) {
-	l := world{env: []string{"API_TIMEOUT_MS=90000"}}.launch(t, "claude")
+	l := machine{env: []string{"API_TIMEOUT_MS=90000"}}.launch(t, "claude")
 	l.wantEnv("API_TIMEOUT_MS=90000", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS=86400000")
 	if l.ClientTimeout != 90*time.Second {
 		t.Errorf("ClientTimeout is %v, want the user's 90s", l.ClientTimeout)
@@ -248,7 +248,7 @@ func TestTimeoutsAreRaisedUnlessUserChoseThem(t *testing.T) {
 }
 
 func TestTokenStaysOffEveryCommandLine(t *testing.T) {
-	w := world{token: "s3cret", env: []string{"OPENAI_API_KEY=k"}, files: map[string]string{
+	w := machine{token: "s3cret", env: []string{"OPENAI_API_KEY=k"}, files: map[string]string{
 		".claude/settings.json": `{"env":{"ANTHROPIC_BASE_URL":"https://a.example"}}`,
 		".aider.conf.yml":       "openai-api-base: https://a.example",
 	}}
@@ -262,7 +262,7 @@ func TestTokenStaysOffEveryCommandLine(t *testing.T) {
 
 func TestSilenceIsNewsUnlessAlreadyExplained(t *testing.T) {
 	for command, want := range map[string]bool{"python": true, "opencode": true, "codex --oss": false} {
-		if got := (world{}).launch(t, strings.Fields(command)...).ExpectsCalls(); got != want {
+		if got := (machine{}).launch(t, strings.Fields(command)...).ExpectsCalls(); got != want {
 			t.Errorf("%s: ExpectsCalls is %v", command, got)
 		}
 	}
@@ -271,7 +271,7 @@ func TestSilenceIsNewsUnlessAlreadyExplained(t *testing.T) {
 func TestClientWithProxyOfItsOwnIsLeftToIt(t *testing.T) {
 	const proxy = "HTTPS_PROXY=http://proxy"
 	for _, client := range []string{"codex", "gemini"} {
-		w := world{files: map[string]string{"." + client + "/.env": proxy}}
+		w := machine{files: map[string]string{"." + client + "/.env": proxy}}
 		l := w.launch(t, client)
 		l.wantUpstreams()
 		l.wantNote("HTTPS_PROXY")

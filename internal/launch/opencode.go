@@ -13,8 +13,8 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
-	"github.com/weir/weir/internal/dialect/scan"
 	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -71,7 +71,7 @@ func (c opencodeConfig) get(path string) gjson.Result {
 func routeOpencode(p *Plan) {
 	content := cmp.Or(parseJSON([]byte(p.env.get(opencodeContent))).Raw, "{}")
 	logins := parseJSON(read(filepath.Join(p.env.folder("XDG_DATA_HOME", ".local", "share"), "opencode", "auth.json"))).Map()
-	if !scan.Valid([]byte(content)) {
+	if !rawjson.Valid([]byte(content)) {
 		p.bypass("opencode's providers", "%s is not valid JSON", opencodeContent)
 		return
 	}

@@ -20,7 +20,7 @@ func opencodeURL(url string) string {
 }
 
 func TestOpencodeRoutesOnlyProvidersThatHaveCredentials(t *testing.T) {
-	l := world{
+	l := machine{
 		env:   []string{"ANTHROPIC_API_KEY=k"},
 		files: map[string]string{".local/share/opencode/auth.json": `{"google":{"type":"api"},"openai":{"type":"oauth"}}`},
 	}.launch(t, "opencode")
@@ -30,7 +30,7 @@ func TestOpencodeRoutesOnlyProvidersThatHaveCredentials(t *testing.T) {
 }
 
 func TestOpencodeKeepsTheUsersOwnContent(t *testing.T) {
-	l := world{env: []string{opencodeContent + `={"theme":"{env:T}", "provider":{"openai":{"options":{"headerTimeout":9000}}},}`}}.launch(t, "opencode")
+	l := machine{env: []string{opencodeContent + `={"theme":"{env:T}", "provider":{"openai":{"options":{"headerTimeout":9000}}},}`}}.launch(t, "opencode")
 	l.wantOpencode("theme", `"{env:T}"`)
 	l.wantOpencode("provider.openai.options.[headerTimeout,chunkTimeout,baseURL]", `[9000,86400000,"G/openai/v1"]`)
 	if l.ClientTimeout != 9*time.Second {
@@ -39,7 +39,7 @@ func TestOpencodeKeepsTheUsersOwnContent(t *testing.T) {
 }
 
 func TestOpencodeStrongestSettingNamesTheUpstream(t *testing.T) {
-	w := world{env: []string{"OPENAI_API_KEY=k", "OPENAI_BASE_URL=https://variable", "OPENCODE_CONFIG=~/named.json", "HOST=host"}, files: map[string]string{}}
+	w := machine{env: []string{"OPENAI_API_KEY=k", "OPENAI_BASE_URL=https://variable", "OPENCODE_CONFIG=~/named.json", "HOST=host"}, files: map[string]string{}}
 	w.launch(t, "opencode").wantUpstreams("openai=https://variable")
 	for _, source := range [][2]string{
 		{".config/opencode/opencode.jsonc", "global"},
@@ -56,7 +56,7 @@ func TestOpencodeStrongestSettingNamesTheUpstream(t *testing.T) {
 }
 
 func TestOpencodeDefaultModelIsNotChanged(t *testing.T) {
-	w := world{env: []string{"ANTHROPIC_API_KEY=k"}, files: map[string]string{
+	w := machine{env: []string{"ANTHROPIC_API_KEY=k"}, files: map[string]string{
 		"project/opencode.json": `{"provider":{"llama.cpp":{"npm":"@ai-sdk/openai-compatible","options":{"baseURL":"http://localhost:8080/v1"}}}}`,
 	}}
 	w.launch(t, "opencode").wantOpencode("provider.@keys", `["llama.cpp"]`)
@@ -69,11 +69,11 @@ func TestOpencodeProviderIsLeftAloneWhereItsOriginIsUnknown(t *testing.T) {
 		`{"provider":{"openai":{"models":{"m":{"provider":{"api":"https://a.example"}}}}}}`,
 		`{"provider":{"openai":{"npm":"@ai-sdk/azure","options":{"baseURL":"https://a.example"}}}}`,
 	} {
-		l := world{files: map[string]string{"project/opencode.json": config}}.launch(t, "opencode")
+		l := machine{files: map[string]string{"project/opencode.json": config}}.launch(t, "opencode")
 		l.wantUpstreams()
 		l.wantNote("openai")
 	}
-	world{
+	machine{
 		env:   []string{"OPENAI_API_KEY=k"},
 		files: map[string]string{".local/share/opencode/auth.json": `{"https://corp.example":{"type":"wellknown"}}`},
 	}.launch(t, "opencode").wantUpstreams()

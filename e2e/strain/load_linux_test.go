@@ -18,9 +18,9 @@ import (
 // A gateway that only waits must use less than this share of a core.
 const idleCPU = 0.2
 
-// crowd makes n calls at once, each of its own agent, and returns the function
+// callAtOnce makes n calls at once, each of its own agent, and returns the function
 // that waits for them all to be answered with want.
-func (g *gateway) crowd(n int, stream bool, want string) (wait func()) {
+func (g *gateway) callAtOnce(n int, stream bool, want string) (wait func()) {
 	var files syscall.Rlimit
 	harness.Check(g.t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
 	if files.Cur < 15_000 {
@@ -67,7 +67,7 @@ func TestTenThousandCallsWaitCheaplyAndAllAreAnswered(t *testing.T) {
 	}), fmt.Sprintf("upstreams: {openai: {url: $URL, limits: {concurrency: %d}}}", slots))
 	g := m.serve("--max-connections", "12000")
 
-	wait := g.crowd(calls+slots, false, weirtest.DefaultText)
+	wait := g.callAtOnce(calls+slots, false, weirtest.DefaultText)
 	harness.Eventually(t, "all to wait", func() bool { waiting, _ := m.busy(); return waiting == calls })
 	g.checkCost(calls, "calls waiting for a slot", 96)
 
@@ -110,7 +110,7 @@ func TestTwoThousandStreamsStayOpenCheaplyAndAllFinish(t *testing.T) {
 	resume := make(chan struct{})
 	g := newMachine(t, pausing(&begun, resume), "upstreams: {openai: {url: $URL}}").serve()
 
-	wait := g.crowd(streams, true, someContent+properEnd)
+	wait := g.callAtOnce(streams, true, someContent+properEnd)
 	harness.Eventually(t, "all to open", func() bool { return begun.Load() == streams })
 	g.checkCost(streams, "open streams", 200)
 	close(resume)

@@ -1,3 +1,5 @@
+// Package watch tests what weir shows and sends, with real processes, Prometheus,
+// Chromium and tmux.
 package watch
 
 import (
@@ -23,16 +25,16 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// world is one state, with a provider for the upstream sim and one for spare.
-type world struct {
+// fixture is one state, with a provider for the upstream sim and one for spare.
+type fixture struct {
 	*testing.T
 	sim, spare *weirtest.Provider
 	env        []string
 }
 
-// newWorld's configuration is sim's address, and then more.
-func newWorld(t *testing.T, c weirtest.Config, more string) *world {
-	w := &world{T: t, sim: weirtest.Start(t, c), spare: weirtest.Start(t, weirtest.Config{})}
+// newFixture writes a configuration that holds sim's address, followed by more.
+func newFixture(t *testing.T, c weirtest.Config, more string) *fixture {
+	w := &fixture{T: t, sim: weirtest.Start(t, c), spare: weirtest.Start(t, weirtest.Config{})}
 	w.env = harness.Env(t, "TMPDIR="+t.TempDir(), "LANG=C.UTF-8", "WEIR_CONFIG="+w.file("weir.yaml", fmt.Sprintf(
 		"upstreams:\n  spare: {url: %q, api: openai}\n  sim:\n    url: %s\n    api: openai\n%s", w.spare.URL(), w.sim.URL(), more)))
 	return w
@@ -46,19 +48,19 @@ func onEachStore(t *testing.T, test func(t *testing.T, env ...string)) {
 	})
 }
 
-func (w *world) file(name, text string) string {
+func (w *fixture) file(name, text string) string {
 	path := filepath.Join(w.TempDir(), name)
 	harness.Check(w, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
-func (w *world) command(program string, args ...string) *exec.Cmd {
+func (w *fixture) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Env = w.env
 	return cmd
 }
 
-func (w *world) output(cmd *exec.Cmd) string {
+func (w *fixture) output(cmd *exec.Cmd) string {
 	w.Helper()
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -67,14 +69,14 @@ func (w *world) output(cmd *exec.Cmd) string {
 	return string(out)
 }
 
-func (w *world) weir(args ...string) string {
+func (w *fixture) weir(args ...string) string {
 	w.Helper()
 	return w.output(w.command(harness.Weir(w), args...))
 }
 
 // start runs cmd until stop or the end of the test, and returns the word after
 // marker in its standard error.
-func (w *world) start(cmd *exec.Cmd, marker string) (word string, stop func()) {
+func (w *fixture) start(cmd *exec.Cmd, marker string) (word string, stop func()) {
 	w.Helper()
 	stderr, err := cmd.StderrPipe()
 	harness.Check(w, err)
@@ -97,14 +99,14 @@ func (w *world) start(cmd *exec.Cmd, marker string) (word string, stop func()) {
 }
 
 // serve starts a gateway, and returns its URL.
-func (w *world) serve() (url string, stop func()) {
+func (w *fixture) serve() (url string, stop func()) {
 	w.Helper()
 	return w.start(w.command(harness.Weir(w), "serve", "--listen", "0", "--drain", "100ms"), "listening on ")
 }
 
 // call asks a model of sim for a completion, and returns the status, or zero if
 // there was none. It may be called from any goroutine.
-func (w *world) call(gateway, model, agent string) int {
+func (w *fixture) call(gateway, model, agent string) int {
 	name, _ := json.Marshal(model)
 	body := fmt.Sprintf(`{"model":%s,"stream":%t,"stream_options":{"include_usage":true},"messages":[{"role":"user","content":"a private prompt"}]}`, name, len(agent)%2 == 0)
 	req, _ := http.NewRequestWithContext(w.Context(), http.MethodPost, gateway+"/sim/v1/chat/completions", strings.NewReader(body))
@@ -122,7 +124,7 @@ func (w *world) call(gateway, model, agent string) int {
 }
 
 // keepCalling makes calls one after another until the test ends.
-func (w *world) keepCalling(gateway, model, agent string) {
+func (w *fixture) keepCalling(gateway, model, agent string) {
 	var wg sync.WaitGroup
 	w.Cleanup(wg.Wait)
 	wg.Go(func() {
@@ -133,7 +135,7 @@ func (w *world) keepCalling(gateway, model, agent string) {
 	})
 }
 
-func (w *world) get(url string) string {
+func (w *fixture) get(url string) string {
 	w.Helper()
 	resp, err := http.Get(url)
 	harness.Check(w, err)
@@ -143,14 +145,14 @@ func (w *world) get(url string) string {
 	return string(body)
 }
 
-func (w *world) status(flags ...string) (st weir.Status) {
+func (w *fixture) status(flags ...string) (st weir.Status) {
 	w.Helper()
 	harness.Check(w, json.Unmarshal([]byte(w.weir(append([]string{"status", "--json"}, flags...)...)), &st))
 	return st
 }
 
 // await returns what look gives, once that holds each of want.
-func (w *world) await(look func() string, want ...string) string {
+func (w *fixture) await(look func() string, want ...string) string {
 	w.Helper()
 	var got string
 	missing := func(text string) bool { return !strings.Contains(got, text) }
