@@ -52,30 +52,30 @@ func Do[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, 
 	if err := ctx.Err(); err != nil {
 		return value, err
 	}
-	pass := d.dep.Bypass()
-	if pass == nil {
+	token := d.dep.FastPath()
+	if token == nil {
 		return guard(ctx, d, fn, nil, value, nil)
 	}
 	value, err := fn(ctx)
 	if err != nil {
-		return guard(ctx, d, fn, pass, value, err)
+		return guard(ctx, d, fn, token, value, err)
 	}
-	d.dep.Succeeded(ctx, pass)
+	d.dep.Succeeded(ctx, token)
 	return value, nil
 }
 
-// guard is the rest of Do, for a call that cannot bypass the engine, or that did
-// on pass and got value and last.
-func guard[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, error), pass *engine.Pass, value T, last error) (T, error) {
+// guard is the rest of Do, for a call that cannot take the fast path, or that took
+// it on token and failed, with value and last.
+func guard[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, error), token *engine.FastToken, value T, last error) (T, error) {
 	send := func(ctx context.Context, _ *engine.Attempt) engine.Reply {
 		value, last = fn(ctx)
 		return read(ctx, last)
 	}
 	var ended error
-	if pass == nil {
+	if token == nil {
 		_, ended = d.dep.Run(ctx, engine.Call{}, send)
 	} else {
-		_, ended = d.dep.Resume(ctx, engine.Call{}, send, pass, read(ctx, last))
+		_, ended = d.dep.Resume(ctx, engine.Call{}, send, token, read(ctx, last))
 	}
 	return value, endedAfter(ended, last)
 }

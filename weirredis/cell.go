@@ -7,9 +7,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/timer"
+	"github.com/weir/weir/weirredis/internal/replication"
 )
 
 const (
@@ -60,7 +61,7 @@ func (c *cell) set(record []byte) {
 	c.version.Add(1)
 }
 
-func (c *cell) Load(r *policy.Record, have state.Version) state.Version {
+func (c *cell) Load(r *record.Record, have state.Version) state.Version {
 	if !c.loaded.Load() {
 		c.loaded.Store(true)
 	}
@@ -70,37 +71,38 @@ func (c *cell) Load(r *policy.Record, have state.Version) state.Version {
 		c.isolate()
 	}
 	if c.Version() != have && len(c.local) > 0 {
-		r.SetBytes(c.local)
+		r.Decode(c.local)
 	}
 	return c.Version()
 }
 
-func (c *cell) Swap(r *policy.Record, from state.Version) (state.Version, bool) {
+func (c *cell) Swap(r *record.Record, from state.Version) (state.Version, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if from != c.Version() {
 		return 0, false
 	}
-	if bytes.Equal(r.Bytes(), c.local) {
+	data := r.Append(make([]byte, 0, len(c.local)+128))
+	if bytes.Equal(data, c.local) {
 		return from, true
 	}
-	urgency := policy.Lazy
+	urgency := replication.Lazy
 	if !c.isolated {
 		d := newDesk(c.base.record(), c.local)
-		urgency = r.Urgency(&d.mine, &d.base, c.processes())
+		urgency = replication.UrgencyOf(&d.base, &d.mine, r, c.processes())
 		d.clear()
 	}
 	defer c.schedule()
 	// A listed cell is swapped at once, but not tried for ever while Redis is down.
-	if urgency == policy.Lazy && (!c.listed || !c.member.up()) {
-		c.set(r.Bytes())
+	if urgency == replication.Lazy && (!c.listed || !c.member.up()) {
+		c.set(data)
 		return c.Version(), true
 	}
 
-	if c.await(); from != c.Version() || !c.swap(r.Bytes(), urgency) {
+	if c.await(); from != c.Version() || !c.swap(data, urgency) {
 		return 0, false
 	}
-	r.SetBytes(c.local) // It may have moved on already.
+	r.Decode(c.local) // It may have moved on already.
 	return c.Version(), true
 }
 
@@ -115,15 +117,15 @@ func (c *cell) adopt(e edition, from []byte) {
 	}
 	d := newDesk(from, c.local)
 	defer d.clear()
-	d.theirs.SetBytes(e.record())
+	d.theirs.Decode(e.record())
 	if c.isolated {
-		d.theirs.Rejoin(&d.mine, c.member.now())
+		replication.Rejoin(&d.theirs, &d.mine, c.member.now())
 	} else if !bytes.Equal(c.local, from) {
-		d.theirs.Merge(&d.base, &d.mine, c.member.now())
+		replication.Merge(&d.theirs, &d.base, &d.mine, c.member.now())
 	}
 	c.base, c.adopted, c.fresh, c.isolated = e, time.Now(), time.Now(), false
-	if !bytes.Equal(c.local, d.theirs.Bytes()) {
-		c.set(d.theirs.Bytes())
+	if merged := d.theirs.Append(nil); !bytes.Equal(c.local, merged) {
+		c.set(merged)
 	}
 	c.meet(e)
 }
@@ -141,8 +143,12 @@ func (c *cell) meet(e edition) {
 
 // processes returns how many are known to use the record.
 func (c *cell) processes() int {
-	_, seats := policy.Split(c.base.record())
-	return max(len(c.peers)+1, len(seats)/policy.SeatSize)
+	_, seats := record.Split(c.base.record())
+	n := 0
+	for range record.Entries(seats) {
+		n++
+	}
+	return max(len(c.peers)+1, n)
 }
 
 // hear takes in an edition that was published or, if asked, that Redis gave as
@@ -175,8 +181,8 @@ func (c *cell) reseed() {
 	if c.isolated {
 		d := newDesk(nil, c.local)
 		defer d.clear()
-		d.base.Rejoin(&d.mine, c.member.now())
-		c.set(d.base.Bytes())
+		replication.Rejoin(&d.base, &d.mine, c.member.now())
+		c.set(d.base.Append(nil))
 		c.isolated = false
 	}
 	c.lost = len(c.local) > 0
@@ -189,8 +195,8 @@ func (c *cell) isolate() {
 	}
 	d := newDesk(nil, c.local)
 	defer d.clear()
-	d.mine.Isolate(c.processes())
-	c.set(d.mine.Bytes())
+	replication.Isolate(&d.mine, c.processes())
+	c.set(d.mine.Append(nil))
 	c.isolated = true
 }
 

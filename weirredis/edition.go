@@ -5,9 +5,9 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math/rand/v2"
-	"slices"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
+	"github.com/weir/weir/internal/policy/stored"
 )
 
 // edition is a record as Redis holds and publishes it. Empty is no record.
@@ -24,14 +24,13 @@ const (
 	stampAt    = 16
 	checksumAt = 24
 	recordAt   = 28
-	seatsAt    = recordAt + policy.SeatsAt
 )
 
 func (e edition) header() edition { return e[:min(len(e), recordAt)] }
 
 func (e edition) whole() bool {
-	facts, _ := policy.Split(e.record())
-	return facts != nil && binary.BigEndian.Uint32(e[checksumAt:]) == crc32.ChecksumIEEE(facts)
+	facts, _ := record.Split(e.record())
+	return len(facts) > 0 && binary.BigEndian.Uint32(e[checksumAt:]) == crc32.ChecksumIEEE(facts)
 }
 
 func (e edition) field(at int) uint64 {
@@ -47,13 +46,13 @@ func (e edition) stamp() []byte  { return binary.BigEndian.AppendUint64(nil, e.f
 func (e edition) record() []byte { return e[len(e.header()):] }
 
 // next returns an edition of record to follow e.
-func (e edition) next(writer uint64, record []byte) edition {
-	n := make([]byte, 0, recordAt+len(record))
+func (e edition) next(writer uint64, data []byte) edition {
+	n := make([]byte, 0, recordAt+len(data))
 	for _, field := range [...]uint64{e.number() + 1, writer, rand.Uint64()} {
 		n = binary.BigEndian.AppendUint64(n, field)
 	}
-	facts, _ := policy.Split(record)
-	return append(binary.BigEndian.AppendUint32(n, crc32.ChecksumIEEE(facts)), record...)
+	facts, _ := record.Split(data)
+	return append(binary.BigEndian.AppendUint32(n, crc32.ChecksumIEEE(facts)), data...)
 }
 
 // remains returns what a swap needs to replace damaged, which came after e: its
@@ -68,8 +67,8 @@ func (e edition) remains(damaged edition) edition {
 // differences compares two records. It reports whether their facts differ, and
 // strings together the ids of the seats that do.
 func differences(a, b []byte) (facts bool, seats []byte) {
-	factsA, seatsA := policy.Split(a)
-	factsB, seatsB := policy.Split(b)
+	factsA, seatsA := record.Split(a)
+	factsB, seatsB := record.Split(b)
 	if !bytes.Equal(seatsA, seatsB) {
 		seats = append(missing(seatsA, seatsB), missing(seatsB, seatsA)...)
 	}
@@ -78,9 +77,9 @@ func differences(a, b []byte) (facts bool, seats []byte) {
 
 // missing returns the ids of the seats that are not among others as they are.
 func missing(seats, others []byte) (ids []byte) {
-	for seat := range slices.Chunk(seats, policy.SeatSize) {
+	for seat := range record.Entries(seats) {
 		if !bytes.Contains(others, seat) {
-			ids = append(ids, seat[:min(len(seat), policy.SeatID)]...)
+			ids = append(ids, seat[stored.LengthSize:][:record.ProcessSize]...)
 		}
 	}
 	return ids

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// format is part of every key. It covers what the keys hold, policy.Record too.
+	// format is part of every key. It covers what the keys hold, record.Record too.
 	format = "v1"
 	// idleLife is how long a key outlives its last use.
 	idleLife = 7 * 24 * time.Hour

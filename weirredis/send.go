@@ -5,7 +5,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/queue"
+	"github.com/weir/weir/weirredis/internal/replication"
 )
 
 const (
@@ -14,7 +15,7 @@ const (
 	soonestBatch, latestBatch = 50 * time.Millisecond, time.Second
 	spacing                   = 12
 	// latestPost is how long a seat waits, which sends every other heartbeat.
-	latestPost = policy.Heartbeat * 3 / 2
+	latestPost = queue.Heartbeat * 3 / 2
 )
 
 // schedule makes sure that whatever Redis lacks of local is sent in time.
@@ -44,7 +45,7 @@ func (c *cell) schedule() {
 func (c *cell) awaited() (facts, seats bool) {
 	d := newDesk(c.base.record(), c.local)
 	defer d.clear()
-	facts, seats = d.mine.Awaited(&d.base)
+	facts, seats = replication.Awaited(&d.base, &d.mine)
 	return facts || c.lost, seats
 }
 
@@ -88,7 +89,7 @@ func (c *cell) offer() (done bool) {
 	case c.isolated:
 	case facts || c.lost:
 		c.lost = false
-		return c.swap(bytes.Clone(c.local), policy.Lazy)
+		return c.swap(bytes.Clone(c.local), replication.Lazy)
 	case len(seats) > 0:
 		return c.post()
 	}

@@ -3,11 +3,14 @@ package weirredis
 import (
 	"bytes"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/queue"
+	"github.com/weir/weir/internal/policy/record"
+	"github.com/weir/weir/weirredis/internal/replication"
 )
 
 const (
@@ -15,7 +18,7 @@ const (
 	longestKept = 50 * time.Millisecond
 	// staleAfter is the age at which a base is no longer acted on, well before it
 	// would show live processes as gone.
-	staleAfter = 3 * policy.Heartbeat
+	staleAfter = 3 * queue.Heartbeat
 )
 
 // writeScript stores the [edition] that follows from an offer, and returns it. A
@@ -29,10 +32,13 @@ const (
 // one round trip.
 var writeScript = redis.NewScript(`
 local field, offer, expected, named, life, keep, mends, publishes = unpack(ARGV, 1, 8)
-local seatsAt, seatSize, idSize = tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11])
+local factsAt, idSize = tonumber(ARGV[9]), tonumber(ARGV[10])
+local function endOfItem(from, at)
+	return at + 2 + struct.unpack('<I2', from, at + 1)
+end
 local last, writer = redis.call('HGET', KEYS[1], field) or '', offer:sub(9, 16)
 
-if #last >= seatsAt and expected ~= '' then
+if #last > factsAt + 2 and expected ~= '' then
 	local kept = redis.call('GET', KEYS[2])
 	if last:sub(17, 24) ~= expected or kept and kept ~= writer then
 		if keep ~= '0' and not kept then
@@ -44,17 +50,21 @@ if #last >= seatsAt and expected ~= '' then
 	end
 end
 
-if #last >= seatsAt and mends == '0' then
+if #last > factsAt + 2 and mends == '0' then
 	local number = math.max(struct.unpack('>I8', last) + 1, (struct.unpack('>I8', offer)))
-	local parts, isNamed = {struct.pack('>I8', number), writer, (expected == '' and last or offer):sub(17, seatsAt)}, {}
+	local facts = expected == '' and last or offer
+	local parts, isNamed = {struct.pack('>I8', number), writer, facts:sub(17, endOfItem(facts, factsAt))}, {}
 	for at = 1, #named, idSize do
 		isNamed[named:sub(at, at + idSize - 1)] = true
 	end
 	local function takeSeats(from, which)
-		for at = seatsAt + 1, #from - seatSize + 1, seatSize do
-			if isNamed[from:sub(at, at + idSize - 1)] == which then
-				parts[#parts + 1] = from:sub(at, at + seatSize - 1)
+		local at = endOfItem(from, factsAt)
+		while at + 2 + idSize <= #from do
+			local ends = endOfItem(from, at)
+			if isNamed[from:sub(at + 3, at + 2 + idSize)] == which then
+				parts[#parts + 1] = from:sub(at + 1, ends)
 			end
+			at = ends
 		end
 	end
 	takeSeats(last, nil)
@@ -70,43 +80,45 @@ return {'taken', offer}`)
 
 // swap offers Redis record, which is local or follows from it, and reports
 // whether Redis took it.
-func (c *cell) swap(record []byte, u policy.Urgency) bool {
+func (c *cell) swap(record []byte, u replication.Urgency) bool {
 	return c.write(record, bytes.Clone(c.local), c.base.stamp(), u)
 }
 
 // post gives Redis the changes to local's seats, whatever has become of the facts.
 // The base must be whole.
 func (c *cell) post() bool {
-	_, seats := policy.Split(c.local)
-	record := append(bytes.Clone(c.base.record()[:policy.SeatsAt]), seats...)
-	return c.write(record, record, nil, policy.Lazy)
+	_, seats := record.Split(c.local)
+	base := c.base.record()
+	_, old := record.Split(base)
+	data := slices.Concat(base[:len(base)-len(old)], seats)
+	return c.write(data, data, nil, replication.Lazy)
 }
 
 // write runs writeScript on record, which accounts for all of local up to sent.
 // c.mu must be held and no write on its way. It is released meanwhile, so local
 // may gain further changes.
-func (c *cell) write(record, sent, expected []byte, u policy.Urgency) (taken bool) {
-	m, offer := c.member, c.base.next(c.member.process, record)
-	_, named := differences(c.base.record(), record)
+func (c *cell) write(data, sent, expected []byte, u replication.Urgency) (taken bool) {
+	m, offer := c.member, c.base.next(c.member.process, data)
+	_, named := differences(c.base.record(), data)
 	mends := !c.base.whole()
 	if !mends && time.Since(c.fresh) > staleAfter {
 		expected = offer.stamp() // It loses, and so brings the base up to date.
 	}
 	var keep time.Duration
-	if u == policy.Pressing {
+	if u == replication.Pressing {
 		keep = min(2*m.rtt()+5*time.Millisecond, longestKept)
 	}
 	// Publishing every change would cost the square of the processes. The others
 	// come by the rest as they write and read.
 	facts, seats := c.awaited()
-	publishes := u != policy.Lazy || facts || seats || mends
+	publishes := u != replication.Lazy || facts || seats || mends
 
 	c.writing = true
 	c.mu.Unlock()
 	reply, err := ask(m.link, c.name, m.timeout, func(ctx context.Context) ([]string, error) {
 		return writeScript.Run(ctx, m.client, []string{c.name, sibling(c.name, "kept")},
 			recordField, []byte(offer), expected, named, idleLife.Seconds(), keep.Milliseconds(), mends, publishes,
-			seatsAt, policy.SeatSize, policy.SeatID).StringSlice()
+			recordAt+record.ChangedSize, record.ProcessSize).StringSlice()
 	})
 	c.mu.Lock()
 	c.writing = false

@@ -8,6 +8,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/queue"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/testkit/redistest"
 )
@@ -28,15 +30,15 @@ func newDeaf(client redis.UniversalClient, process uint64) deaf {
 }
 
 func (d deaf) attend(inFlight uint32) {
-	d.Update(func(r *policy.Record, now policy.Instant) {
-		r.Attend(&policy.Presence{Process: d.cell.member.process, InFlight: inFlight}, now)
+	d.Update(func(r *record.Record, now policy.Instant) {
+		r.Publish(&queue.Entry{Process: d.cell.member.process, InFlight: inFlight}, now)
 	})
 	d.cell.drain()
 }
 
 // hold trips the circuit for a time, and returns how many swaps that took.
 func (d deaf) hold(lasts time.Duration) (swaps int) {
-	d.Update(func(r *policy.Record, now policy.Instant) { swaps++; r.Hold(lasts, now) })
+	d.Update(func(r *record.Record, now policy.Instant) { swaps++; r.Hold(lasts, now) })
 	return swaps
 }
 
@@ -69,7 +71,7 @@ func TestSwapsLoseOnlyToChangesOfTheFacts(t *testing.T) {
 func TestDamagedRecordIsReplacedByWhatAProcessKnows(t *testing.T) {
 	t.Parallel()
 	client := redistest.Start(t, redistest.Options{}).Client()
-	for _, size := range []int{3, recordAt + 1, seatsAt, seatsAt + 10*policy.SeatSize + 7} {
+	for _, size := range []int{3, recordAt + 1, recordAt + 900, recordAt + 16_000} {
 		a := newDeaf(client, 1)
 		a.hold(time.Hour)
 		junk := make([]byte, size)
@@ -109,7 +111,7 @@ func TestOnlyWhatCannotWaitIsPublished(t *testing.T) {
 	t.Parallel()
 	client := redistest.Start(t, redistest.Options{}).Client()
 	a := newDeaf(client, 1)
-	a.Update(func(r *policy.Record, now policy.Instant) { r.Accept(&policy.Ticket{}, nil, now) })
+	a.Update(func(r *record.Record, now policy.Instant) { r.Headers(&policy.Ticket{}, nil, now) })
 	a.cell.drain()
 	news := client.Subscribe(t.Context(), a.cell.name)
 	defer news.Close()

@@ -31,9 +31,9 @@ func (e *Engine) Activity() Activity {
 	}
 }
 
-// tally counts against the process and the agent a call that began as r, and cost
+// countCaller counts against the process and the agent a call that began as r, and cost
 // report on all its tiers.
-func (r *run) tally(report Report) {
+func (r *run) countCaller(report Report) {
 	e := r.dep.engine
 	agent := e.agents.touch(r.caller.Agent)
 	add(agent, watch.Calls, 1)

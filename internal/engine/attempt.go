@@ -5,17 +5,18 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/queue"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/watch"
 )
 
-// Attempt is one send, through which a Sender tells of a reply that takes time
-// to arrive. Its methods are safe for concurrent use.
+// Attempt is one send. Through it a [Sender] tells how a reply that takes time to
+// arrive is getting on. Its methods are safe for concurrent use.
 type Attempt struct {
-	run      *run
-	left     time.Time
-	bypassed bool // it left on a Pass, and is not counted as in flight
-	// pool and cap are the turns that it took at the call's gates, if any.
+	run  *run
+	left time.Time
+	// pool and cap are the turns that it also took at [Call.Pool] and [Call.Cap].
 	pool, cap *Attempt
 
 	// The dependency's mutex guards these.
@@ -38,165 +39,169 @@ func (a *Attempt) send(sender Sender) Reply {
 
 // Accept tells of headers that look like a success, so that the limits in them
 // are followed without waiting for the body.
-func (a *Attempt) Accept(readings []policy.Reading) {
-	a.tell(func(r *policy.Record, t *policy.Ticket, _ *policy.Call, _ *policy.Presence, now policy.Instant) policy.Change {
-		r.Accept(t, readings, now)
-		return policy.Unchanged
+func (a *Attempt) Accept(limits []policy.Reading) {
+	a.tell(func(r *record.Record, t *policy.Ticket, _ *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
+		r.Headers(t, limits, now)
+		return record.Unchanged
 	})
 }
 
 // Progress tells that bytes have arrived. It is cheap.
 func (a *Attempt) Progress() {
-	if heard := &a.run.dep.heard; !heard.Load() {
-		heard.Store(true)
+	if received := &a.run.dep.received; !received.Load() {
+		received.Store(true)
 	}
 }
 
 // Stalled tells that nothing has arrived for [policy.StallAfter].
 func (a *Attempt) Stalled() {
-	a.tell(func(r *policy.Record, t *policy.Ticket, c *policy.Call, _ *policy.Presence, now policy.Instant) policy.Change {
+	a.tell(func(r *record.Record, t *policy.Ticket, c *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
 		return r.Stall(a.run.dep.policy, c, t, rand.Float64(), now)
 	})
 }
 
-// open tells of the first content of a reply that is still arriving.
-func (a *Attempt) open(reply *Reply) {
-	a.tell(func(r *policy.Record, t *policy.Ticket, _ *policy.Call, _ *policy.Presence, now policy.Instant) policy.Change {
-		r.Accept(t, reply.Readings, now)
-		return r.Pass(a.run.dep.policy, t, now)
+// firstContent tells of the first content of a reply that is still arriving.
+func (a *Attempt) firstContent(reply *Reply) {
+	a.tell(func(r *record.Record, t *policy.Ticket, _ *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
+		r.Headers(t, reply.Readings, now)
+		return r.FirstContent(a.run.dep.policy, t, now)
 	})
 }
 
 // Finish ends an attempt whose Reply was Open, and its call. Only the first
 // call has any effect.
 func (a *Attempt) Finish(res policy.Result) {
-	reply, d := Reply{Result: res}, a.run.dep
-	if first, _ := a.settle(&reply); first {
+	if reply := (Reply{Result: res}); a.settle(&reply) {
 		a.run.over(state.Calls(reply.Outcome))
 		if reply.Outcome.IsError() {
-			d.engine.activity.errors.Add(1)
+			a.run.dep.engine.activity.errors.Add(1)
 		}
 	}
 }
 
-// nothing is a reply that says nothing about its dependency.
-func nothing() *Reply { return &Reply{Result: policy.Result{Outcome: policy.CallersFault}} }
+// neutralReply returns a reply that says nothing about its dependency.
+func neutralReply() *Reply { return &Reply{Result: policy.Result{Outcome: policy.CallersFault}} }
 
 // release gives back the turns of an attempt that has nothing to tell.
 func (a *Attempt) release() {
 	for _, turn := range [...]*Attempt{a, a.pool, a.cap} {
 		if turn != nil {
-			turn.record(nothing())
+			turn.settleOwn(neutralReply())
 		}
 	}
 }
 
-// settle ends the attempt with reply, whose outcome the record may correct. It
-// reports whether it was the first to, and whether a circuit is then open.
-func (a *Attempt) settle(reply *Reply) (first, shut bool) {
+// settle ends the attempt with reply, on each dependency where it took a turn. The
+// records may correct the outcome, and they set reply.CircuitOpen. It reports false
+// if the attempt had ended already.
+func (a *Attempt) settle(reply *Reply) bool {
+	// Under a pool, a refusal for going over a limit is the pool's business, and
+	// any other failure is the dependency's own.
 	own, pooled := reply, reply
 	if a.pool != nil && (reply.Outcome == policy.Throttled || reply.Outcome == policy.Spent) {
-		own = nothing()
+		own = neutralReply()
 	} else if a.pool != nil && reply.Outcome != policy.OK {
-		pooled = nothing()
+		pooled = neutralReply()
 	}
-	if first, shut = a.record(own); !first {
-		return false, false
+	if !a.settleOwn(own) {
+		return false
 	}
-	if a.pool != nil {
-		_, poolShut := a.pool.record(pooled)
-		shut = shut || poolShut
+	if open := own.CircuitOpen; a.pool != nil {
+		a.pool.settleOwn(pooled)
+		reply.CircuitOpen = open || pooled.CircuitOpen
 	}
 	if a.cap != nil {
-		used := nothing()
+		used := neutralReply()
 		if reply.Outcome == policy.OK || reply.Outcome == policy.Failed {
 			used.Outcome, used.Usage = policy.OK, reply.Usage
 		}
-		a.cap.record(used)
+		a.cap.settleOwn(used)
 	}
 	a.countAttempt(reply)
-	return true, shut
+	return true
 }
 
-// record is settle for the attempt's own dependency alone.
-func (a *Attempt) record(reply *Reply) (first, shut bool) {
+// settleOwn is settle for the attempt's own dependency alone.
+func (a *Attempt) settleOwn(reply *Reply) bool {
 	d, res := a.run.dep, reply.Result
 	d.mark()
 	d.mu.Lock()
 	if a.settled {
 		d.mu.Unlock()
-		return false, false
+		return false
 	}
-	if !a.bypassed {
+	if !a.ticket.FastPath { // Those are never counted as in flight.
 		d.inFlight--
 	}
 	if reply.Message != "" && reply.Outcome.IsError() {
-		d.words = reply.Message
+		d.lastMessage = reply.Message
 	}
-	after := a.apply(func(r *policy.Record, t *policy.Ticket, c *policy.Call, me *policy.Presence, now policy.Instant) policy.Change {
-		reply.Result = res
-		change := r.Settle(d.policy, c, t, &reply.Result, me, rand.Float64(), now)
-		shut = r.Circuit(now).Reason.Open()
-		return change
+	effects := a.apply(func(r *record.Record, t *policy.Ticket, c *policy.Call, me *queue.Entry, now policy.Instant) record.Change {
+		reply.Result = res // This function may run again, and Settle changes the result.
+		return r.Settle(d.policy, c, t, &reply.Result, me, rand.Float64(), now)
 	})
 	a.settled = true
 	d.mu.Unlock()
 
-	after.billing = after.billing || reply.Billing
-	a.spread(after)
-	return true, shut
+	effects.billing = effects.billing || reply.Billing
+	a.announce(effects)
+	return true
 }
 
-// news is something that an attempt tells the record.
-type news func(*policy.Record, *policy.Ticket, *policy.Call, *policy.Presence, policy.Instant) policy.Change
+// progress applies something that has happened to an attempt to the record. It may
+// be run again, if another process changes the record first.
+type progress func(*record.Record, *policy.Ticket, *policy.Call, *queue.Entry, policy.Instant) record.Change
 
-func (a *Attempt) tell(n news) {
+// tell applies p, unless the attempt has ended.
+func (a *Attempt) tell(p progress) {
 	d := a.run.dep
 	d.mark()
-	var after aftermath
+	var effects sideEffects
 	if d.mu.Lock(); !a.settled {
-		after = a.apply(n)
+		effects = a.apply(p)
 	}
 	d.mu.Unlock()
-	a.spread(after)
+	a.announce(effects)
 }
 
-// aftermath is what others must be told once news has changed a record.
-type aftermath struct {
+// sideEffects is what remains to be done once a change to a record has been stored
+// and the dependency's mutex released.
+type sideEffects struct {
 	billing bool // what is known of the account's credit has changed
 	kind    watch.Kind
 	event   string // empty unless the circuit has opened or closed
 }
 
-// apply puts n to the record. The dependency's mutex must be held.
-func (a *Attempt) apply(n news) (after aftermath) {
+// apply runs p on the record. The dependency's mutex must be held.
+func (a *Attempt) apply(p progress) (effects sideEffects) {
+	// p works on copies, so that it starts afresh if it is run again.
 	var (
 		ticket policy.Ticket
 		call   policy.Call
 	)
 	d := a.run.dep
-	d.update(func(r *policy.Record, me *policy.Presence, now policy.Instant) {
+	d.update(func(r *record.Record, me *queue.Entry, now policy.Instant) {
 		ticket, call = a.ticket, a.run.call
-		billing := r.Billing()
-		after.kind, after.event = explain(n(r, &ticket, &call, me, now), d.policy, r, now)
-		after.billing = billing != r.Billing()
+		billing := r.Circuit.Billing
+		effects.kind, effects.event = explain(p(r, &ticket, &call, me, now), d.policy, r, now)
+		effects.billing = billing != r.Circuit.Billing
 	})
 	a.ticket, a.run.call = ticket, call
-	return after
+	return effects
 }
 
-// spread passes after on. The dependency's mutex must not be held.
-func (a *Attempt) spread(after aftermath) {
+// announce carries out effects. The dependency's mutex must not be held.
+func (a *Attempt) announce(effects sideEffects) {
 	d := a.run.dep
-	if after.kind == watch.Trip {
+	if effects.kind == watch.Trip {
 		d.engine.activity.trips.Add(1)
 	}
-	if after.event != "" {
-		event := watch.About(d.cell.Label(), after.kind, after.event)
+	if effects.event != "" {
+		event := watch.About(d.cell.Label(), effects.kind, effects.event)
 		event.Agent = a.run.caller.Agent
 		d.engine.sentry.Load().Record(event)
 	}
-	if after.billing {
+	if effects.billing {
 		d.shareBilling()
 	}
 }

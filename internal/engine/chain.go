@@ -58,72 +58,74 @@ type Setback struct {
 // on the first tier is final. If no tier succeeds, the outcome is what
 // [Dependency.Run] would give for the first, so a fallback's error masks nothing.
 func Chain(ctx context.Context, tiers []Tier) (Passage, error) {
-	c := chain{ctx: ctx, stops: make([]stop, len(tiers))}
+	c := chain{ctx: ctx, tiers: make([]tierState, len(tiers))}
 	for i := range tiers {
-		c.stops[i].Tier = tiers[i]
+		c.tiers[i].Tier = tiers[i]
 	}
-	if c.prepare(&c.stops[0]); c.stops[0].run == nil {
-		return Passage{}, cmp.Or(c.stops[0].err, errors.New("weir: the first tier has no dependency"))
+	if c.prepare(&c.tiers[0]); c.tiers[0].run == nil {
+		return Passage{}, cmp.Or(c.tiers[0].err, errors.New("weir: the first tier has no dependency"))
 	}
-	answered, err := c.travel()
+	answered, err := c.run()
 	return c.end(answered), err
 }
 
 // chain is one call under way on several tiers.
 type chain struct {
 	ctx    context.Context
-	stops  []stop
+	tiers  []tierState
 	budget time.Duration
 	last   *run // the last to have been tried
 }
 
-// stop is a tier, and how the call has fared there.
-type stop struct {
+// tierState is a tier, and how the call has fared there.
+type tierState struct {
 	Tier
 	Target
 	run *run
 
 	prepared bool
-	closed   bool  // there is no point in trying it again
+	finished bool  // there is no point in trying it again
 	err      error // what ended the last try, if not a reply
 }
 
-func (c *chain) prepare(s *stop) {
+func (c *chain) prepare(s *tierState) {
 	if s.prepared {
 		return
 	}
 	s.prepared = true
 	if s.Target, s.err = s.Prepare(); s.err != nil {
-		s.closed = true
+		s.finished = true
 	} else if s.Dep != nil {
 		s.run = s.Dep.newRun(c.ctx, &s.Call)
 	}
 }
 
-// travel returns the index of the tier that answers.
-func (c *chain) travel() (int, error) {
-	first := &c.stops[0]
+// run tries the tiers until one ends the call, and returns the index of the tier that answers.
+func (c *chain) run() (int, error) {
+	first := &c.tiers[0]
 	c.budget = first.run.budget
 	for {
-		for i := range c.stops {
+		// First look for a tier that can take the call soon. Failing that, join the
+		// shortest queue, or else pause and look again.
+		for i := range c.tiers {
 			if done, err := c.try(i, ifOpenOrSlow); done {
 				return i, err
 			}
 		}
-		queue, soonest := c.survey()
+		queue, soonest := c.compareWaits()
 		switch {
 		case queue >= 0:
 			if done, err := c.try(queue, ifOpen); done {
 				return queue, err
 			}
-		case c.open() == 1:
+		case c.remaining() == 1:
 			// It was sent away while there were others, and now has no reason to leave.
-		case soonest == nil || c.left() <= 0:
+		case soonest == nil || c.waitLeft() <= 0:
 			return 0, refusalIn(first.err)
 		default:
-			first.run.budget = c.left()
-			nap := min(max(soonest.RetryAfter, shortestRound), longestRound, c.left())
-			if err := first.run.sleep(nap, soonest.Reason, after(soonest.RetryAfter)); err != nil {
+			first.run.budget = c.waitLeft()
+			pause := min(max(soonest.RetryAfter, shortestRound), longestRound, c.waitLeft())
+			if err := first.run.sleep(pause, soonest.Reason, after(soonest.RetryAfter)); err != nil {
 				return 0, first.run.fail(err)
 			}
 		}
@@ -131,13 +133,13 @@ func (c *chain) travel() (int, error) {
 }
 
 // try takes the call to one tier, and reports whether that ends it.
-func (c *chain) try(i int, when leave) (done bool, _ error) {
-	s := &c.stops[i]
-	if c.prepare(s); s.closed {
+func (c *chain) try(i int, when moveOn) (done bool, _ error) {
+	s := &c.tiers[i]
+	if c.prepare(s); s.finished {
 		return false, nil
 	}
 	if s.run == nil {
-		s.closed = true
+		s.finished = true
 		reply := s.Send(c.ctx, nil)
 		s.err = replyError(&reply)
 		return reply.Outcome == policy.OK, nil
@@ -145,7 +147,7 @@ func (c *chain) try(i int, when leave) (done bool, _ error) {
 
 	r := s.run
 	if c.last != nil && !r.call.Follow(&c.last.call) {
-		s.closed = true
+		s.finished = true
 		if r.report.Attempts == 0 {
 			s.err = errors.New("the call has timed out, and has been sent once more already")
 		} else {
@@ -153,32 +155,32 @@ func (c *chain) try(i int, when leave) (done bool, _ error) {
 		}
 		return false, nil
 	}
-	if c.open() == 1 {
+	if c.remaining() == 1 {
 		when = never
 	}
-	r.leave, r.stay, r.budget, c.last = when, c.stops[0].Dep.policy.FallbackAfter, c.left(), r
+	r.moveOn, r.fallbackAfter, r.budget, c.last = when, c.tiers[0].Dep.policy.FallbackAfter, c.waitLeft(), r
 	s.err = r.loop(s.Send)
 
-	_, departed := errors.AsType[*departure](s.err)
+	_, moved := errors.AsType[*movedOn](s.err)
 	_, refused := errors.AsType[*Refusal](s.err)
-	s.closed = !departed
+	s.finished = !moved
 	switch {
 	case s.err == nil:
 		return r.last.Outcome == policy.OK || r.last.Outcome == policy.CallersFault && i == 0, nil
-	case departed || refused:
+	case moved || refused:
 		return false, nil
 	}
 	return true, s.err
 }
 
-// survey returns the tier with the shortest queue, or -1 if queueing gets
+// compareWaits returns the tier with the shortest queue, or -1 if queueing gets
 // nowhere, and the soonest that any tier could have the call.
-func (c *chain) survey() (queue int, soonest *Refusal) {
+func (c *chain) compareWaits() (queue int, soonest *Refusal) {
 	queue = -1
 	var shortest float64
-	for i := range c.stops {
-		d, ok := errors.AsType[*departure](c.stops[i].err)
-		if !ok || c.stops[i].closed {
+	for i := range c.tiers {
+		d, ok := errors.AsType[*movedOn](c.tiers[i].err)
+		if !ok || c.tiers[i].finished {
 			continue
 		}
 		// Calls that arrive together see the same queues, and must not all pick one.
@@ -192,22 +194,22 @@ func (c *chain) survey() (queue int, soonest *Refusal) {
 	return queue, soonest
 }
 
-// open returns how many tiers may yet answer.
-func (c *chain) open() (n int) {
-	for i := range c.stops {
-		if !c.stops[i].closed {
+// remaining returns how many tiers may yet answer.
+func (c *chain) remaining() (n int) {
+	for i := range c.tiers {
+		if !c.tiers[i].finished {
 			n++
 		}
 	}
 	return n
 }
 
-// left returns how much longer the call may wait.
-func (c *chain) left() time.Duration { return c.budget - c.total().Waited }
+// waitLeft returns how much longer the call may wait.
+func (c *chain) waitLeft() time.Duration { return c.budget - c.total().Waited }
 
 func (c *chain) total() (sum Report) {
-	for i := range c.stops {
-		if r := c.stops[i].run; r != nil {
+	for i := range c.tiers {
+		if r := c.tiers[i].run; r != nil {
 			sum.Attempts, sum.Waited = sum.Attempts+r.report.Attempts, sum.Waited+r.report.Waited
 		}
 	}
@@ -216,14 +218,14 @@ func (c *chain) total() (sum Report) {
 
 // end counts the call on each tier that it was sent to.
 func (c *chain) end(answered int) Passage {
-	p, first := Passage{Report: c.total(), Tier: answered}, c.stops[0].run
-	if s := &c.stops[answered]; answered > 0 && (s.run == nil || s.err == nil) {
+	p, first := Passage{Report: c.total(), Tier: answered}, c.tiers[0].run
+	if s := &c.tiers[answered]; answered > 0 && (s.run == nil || s.err == nil) {
 		first.ending = state.Fallbacks
 	} else if answered > 0 { // The call was cut short there.
 		p.Tier, first.ending = 0, s.run.ending
 	}
-	for i := range c.stops {
-		s := &c.stops[i]
+	for i := range c.tiers {
+		s := &c.tiers[i]
 		if s.run != nil && (i == 0 || s.run.report.Attempts > 0) {
 			s.run.end()
 		}
@@ -232,23 +234,23 @@ func (c *chain) end(answered int) Passage {
 		}
 		err := refusalIn(s.err)
 		// A call that left during its own backoff did so because of its last reply.
-		if d, ok := errors.AsType[*departure](s.err); err == nil || ok && d.Reason == policy.Backoff {
+		if d, ok := errors.AsType[*movedOn](s.err); err == nil || ok && d.Reason == policy.Backoff {
 			err = replyError(&s.run.last)
 		}
 		p.Setbacks = append(p.Setbacks, Setback{s.Name, err})
 	}
-	first.tally(p.Report)
+	first.countCaller(p.Report)
 	if first.ending == state.Fallbacks {
-		c.recordFallback(&c.stops[answered])
+		c.recordFallback(&c.tiers[answered])
 	} else if len(p.Setbacks) > 1 && c.ctx.Err() == nil && first.ending != ongoing && first.ending != state.Calls(policy.OK) {
 		c.recordFallback(nil)
 	}
 	return p
 }
 
-// refusalIn returns err, or the refusal that it stands for if it is a departure.
+// refusalIn returns err, or the refusal that it holds if the call moved on.
 func refusalIn(err error) error {
-	if d, ok := errors.AsType[*departure](err); ok {
+	if d, ok := errors.AsType[*movedOn](err); ok {
 		return d.Refusal
 	}
 	return err

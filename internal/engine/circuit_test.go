@@ -366,6 +366,6 @@ func TestTripWithNoEndPausesPatientCallsUntilReset(t *testing.T) {
 			s.Fatal(err)
 		}
 		time.AfterFunc(time.Minute, func() { e.Reset("up") })
-		s.within("waited", s.server(0, always(ok)).must(bg, s.model("m", policy.Policy{})).Waited, time.Minute, time.Minute+longestNap)
+		s.within("waited", s.server(0, always(ok)).must(bg, s.model("m", policy.Policy{})).Waited, time.Minute, time.Minute+longestSleep)
 	})
 }

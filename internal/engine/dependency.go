@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/queue"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/timer"
 	"github.com/weir/weir/internal/watch"
@@ -15,9 +17,9 @@ import (
 // is safe for concurrent use.
 type Dependency struct {
 	engine *Engine
-	asked  *policy.Policy
-	policy *policy.Policy // asked, less the limits that are off
-	// process stands for d in the shared line.
+	asked  *policy.Policy // as the caller gave it
+	policy *policy.Policy // the same, without the limits that are off
+	// process identifies d's entry in the shared queue.
 	process uint64
 
 	opened sync.Once // sets these, and replica
@@ -27,24 +29,24 @@ type Dependency struct {
 	marker watch.Marker
 	pauses pauses
 
-	calm  atomic.Pointer[Pass] // the last one issued
-	lease lease
-	heard atomic.Bool    // whether bytes have come since the last heartbeat
-	wake  timer.Earliest // runs tend
+	fastPath    atomic.Pointer[FastToken] // the last one issued
+	reservation reservation
+	received    atomic.Bool    // whether bytes have come since the last heartbeat
+	wake        timer.Earliest // runs heartbeat
 
-	mu       sync.Mutex
-	replica  *state.Replica
-	inFlight uint32
-	queue    queue
-	blocked  blockage // what the queue waits for
-	words    string   // of the last refusal or failure
+	mu          sync.Mutex
+	replica     *state.Replica
+	inFlight    uint32
+	queue       localQueue
+	blocked     datedVerdict // what the queue waits for
+	lastMessage string       // the dependency's words in its last refusal or failure
 }
 
 func newDependency(e *Engine, p *policy.Policy) *Dependency {
 	inForce := *p
 	inForce.Limits = p.Limits.InForce()
 	d := &Dependency{engine: e, asked: p, policy: &inForce, process: newID()}
-	d.wake.Run, d.lease.needed = d.tend, inForce.Limits.Leasable()
+	d.wake.Run, d.reservation.needed = d.heartbeat, record.CanReserve(inForce.Limits)
 	return d
 }
 
@@ -68,10 +70,10 @@ func (d *Dependency) busy() bool {
 	return d.inFlight > 0 || d.queue.len > 0
 }
 
-// presence describes this process to the others, with w as its best waiter.
-func (d *Dependency) presence(w *waiter) policy.Presence {
-	me := policy.Presence{Process: d.process, InFlight: d.inFlight}
-	if w != nil {
+// entry describes this process to the others. d.mu must be held.
+func (d *Dependency) entry() queue.Entry {
+	me := queue.Entry{Process: d.process, InFlight: d.inFlight}
+	if w := d.queue.best(); w != nil {
 		me.Waiting, me.Fresh = uint32(d.queue.len), d.queue.fresh.Len() > 0
 		me.Since, me.Oldest = w.lane.since, d.queue.oldest().lane.since
 		me.Priority, me.Tokens = w.lane.Priority, w.tokens
@@ -81,26 +83,29 @@ func (d *Dependency) presence(w *waiter) policy.Presence {
 
 // update applies change to the record, along with whatever this process has yet
 // to tell it, and then lets waiting calls go if they now can. d.mu must be held.
-func (d *Dependency) update(change func(*policy.Record, *policy.Presence, policy.Instant)) {
-	heard := d.heard.Load() && d.heard.Swap(false)
-	d.replica.Update(func(r *policy.Record, now policy.Instant) {
-		me := d.presence(d.queue.best())
-		r.Absorb(d.policy, d.cell.Count(state.Bypassed), now)
-		if heard {
-			r.Heard(now)
+func (d *Dependency) update(change func(*record.Record, *queue.Entry, policy.Instant)) {
+	received := d.received.Load() && d.received.Swap(false)
+	d.replica.Update(func(r *record.Record, now policy.Instant) {
+		me := d.entry()
+		r.CountFastSuccesses(d.policy, d.cell.Count(state.Bypassed), now)
+		if received {
+			r.Received(now)
 		}
 		change(r, &me, now)
-		r.Attend(&me, now)
+		r.Publish(&me, now)
 	})
 	d.serve()
 }
 
-// tend is the heartbeat, and the wake-up of the queue.
-func (d *Dependency) tend() {
+// publish is update with no change of its own.
+func (d *Dependency) publish() { d.update(func(*record.Record, *queue.Entry, policy.Instant) {}) }
+
+// heartbeat keeps this process's entry alive, and looks at the queue again.
+func (d *Dependency) heartbeat() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !d.engine.closed.Load() {
-		d.update(func(*policy.Record, *policy.Presence, policy.Instant) {})
+		d.publish()
 	}
 }
 
@@ -110,19 +115,19 @@ func (d *Dependency) turnAway() {
 	defer d.mu.Unlock()
 	if d.queue.len > 0 {
 		d.queue.each(func(w *waiter) { d.dismiss(w, ErrClosed) })
-		d.update(func(*policy.Record, *policy.Presence, policy.Instant) {})
+		d.publish()
 	}
 }
 
-// close gives up this process's seat.
+// close removes this process's entry from the shared queue.
 func (d *Dependency) close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.calm.Store(nil)
+	d.fastPath.Store(nil)
 	d.wake.Stop()
 	if d.inFlight > 0 || d.queue.len > 0 {
-		d.replica.Update(func(r *policy.Record, now policy.Instant) {
-			r.Attend(&policy.Presence{Process: d.process}, now)
+		d.replica.Update(func(r *record.Record, now policy.Instant) {
+			r.Publish(&queue.Entry{Process: d.process}, now)
 		})
 	}
 }

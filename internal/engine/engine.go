@@ -1,6 +1,15 @@
 // Package engine runs calls: it admits, sends, settles and retries them, in the
-// one loop that every door uses. It holds the clock, the timers and the queues
-// that the pure policy does without.
+// one loop that every entry point uses. It holds the clock, the timers and the
+// queues that the pure policy does without.
+//
+// Read it in this order:
+//
+//	run.go       the loop: back off, get a turn, send, conclude
+//	turn.go      waiting for a turn, in the order that queue.go keeps
+//	attempt.go   telling the record how an attempt went
+//	wait.go      how long a call may wait, and its backoff
+//	chain.go     one call across several tiers
+//	fastpath.go  calls that skip all that while a dependency is healthy
 package engine
 
 import (
@@ -31,7 +40,7 @@ type Engine struct {
 	cache         cache.Store
 	log           *slog.Logger
 	agent         string
-	chores        errgroup.Group
+	background    errgroup.Group
 	waits         waits
 	sentry        atomic.Pointer[watch.Sentry]
 	watching      watch.Options // the sentry's
@@ -71,7 +80,7 @@ func New(o Options) *Engine {
 	e.tiers = book{store: o.Store, which: state.Tiers}
 	e.watching = watch.Options{Alarms: o.Alarms, OnEvent: o.OnEvent, Logger: o.Logger, State: o.State}
 	e.sentry.Store(watch.Start(o.Store, e.watching))
-	e.chores.SetLimit(maxChores)
+	e.background.SetLimit(maxBackground)
 	return e
 }
 
@@ -90,16 +99,16 @@ func (e *Engine) Cache() cache.Store { return e.cache }
 // Logger returns where warnings go.
 func (e *Engine) Logger() *slog.Logger { return e.log }
 
-// maxChores bounds the work that [Engine.Later] has under way.
-const maxChores = 64
+// maxBackground bounds the work that [Engine.Later] has under way.
+const maxBackground = 64
 
-// Later does a chore that must neither delay a call nor be lost at exit: Close
+// Later starts a task that must neither delay a call nor be lost at exit: Close
 // waits for it. It is dropped if too many are under way already.
-func (e *Engine) Later(chore func()) {
+func (e *Engine) Later(task func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !e.closed.Load() {
-		e.chores.TryGo(func() error { chore(); return nil })
+		e.background.TryGo(func() error { task(); return nil })
 	}
 }
 
@@ -182,5 +191,5 @@ func (e *Engine) Close() error {
 	e.mu.Unlock()
 	e.waits.close()
 	e.sentry.Load().Close(madeCalls)
-	return errors.Join(e.chores.Wait(), e.store.Close())
+	return errors.Join(e.background.Wait(), e.store.Close())
 }

@@ -6,17 +6,18 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/watch"
 	"github.com/weir/weir/internal/words"
 )
 
 // explain says what a result did to r's circuit, or nothing if it did nothing.
-func explain(change policy.Change, p *policy.Policy, r *policy.Record, now policy.Instant) (watch.Kind, string) {
+func explain(change record.Change, p *policy.Policy, r *record.Record, now policy.Instant) (watch.Kind, string) {
 	switch change {
-	case policy.Tripped:
-		return watch.Trip, "tripped: " + r.Grounds(p, now)
-	case policy.Recovered:
+	case record.Tripped:
+		return watch.Trip, "tripped: " + r.Circuit.TripReason(&p.Breaker, r.Time(now))
+	case record.Recovered:
 		return watch.Recovery, "recovered after " + words.Duration(r.View(now).Lasted) + ": a canary succeeded"
 	}
 	return "", ""
@@ -24,7 +25,7 @@ func explain(change policy.Change, p *policy.Policy, r *policy.Record, now polic
 
 // alter applies change to the record of c from outside any call. If that opens or
 // closes the circuit, it records an event that gives why as the reason.
-func (e *Engine) alter(c state.Cell, why string, change func(*policy.Record, policy.Instant)) {
+func (e *Engine) alter(c state.Cell, why string, change func(*record.Record, policy.Instant)) {
 	replica := e.replica(c)
 	if c.Label().Hold {
 		replica.Update(change)
@@ -35,10 +36,10 @@ func (e *Engine) alter(c state.Cell, why string, change func(*policy.Record, pol
 	watch.MarkCell(c, &view)
 
 	var was, is bool
-	replica.Update(func(r *policy.Record, now policy.Instant) {
-		was = r.Circuit(now).Reason.Open()
+	replica.Update(func(r *record.Record, now policy.Instant) {
+		was = r.CircuitVerdict(now).Reason.Open()
 		change(r, now)
-		is = r.Circuit(now).Reason.Open()
+		is = r.CircuitVerdict(now).Reason.Open()
 	})
 	if is && !was {
 		e.sentry.Load().Record(watch.About(c.Label(), watch.Trip, "tripped: "+why))
@@ -49,8 +50,8 @@ func (e *Engine) alter(c state.Cell, why string, change func(*policy.Record, pol
 
 // recordFallback tells of a call that left its first tier. answered is the tier
 // that served it, or nil if none did.
-func (c *chain) recordFallback(answered *stop) {
-	first := c.stops[0].run
+func (c *chain) recordFallback(answered *tierState) {
+	first := c.tiers[0].run
 	e, text := first.dep.engine, "had no tier that could answer"
 	var tier string
 	if answered != nil {
@@ -59,10 +60,10 @@ func (c *chain) recordFallback(answered *stop) {
 	}
 	var skipped []watch.Skip
 	var reasons []string
-	for i := range c.stops {
-		if s := &c.stops[i]; s.prepared && s != answered {
-			skipped = append(skipped, watch.Skip{Tier: s.Name, Reason: s.excuse()})
-			reasons = append(reasons, s.Name+": "+s.excuse())
+	for i := range c.tiers {
+		if s := &c.tiers[i]; s.prepared && s != answered {
+			skipped = append(skipped, watch.Skip{Tier: s.Name, Reason: s.whyNot()})
+			reasons = append(reasons, s.Name+": "+s.whyNot())
 		}
 	}
 	event := watch.About(first.dep.cell.Label(), watch.Fallback, text+" ("+strings.Join(reasons, "; ")+")")
@@ -70,9 +71,9 @@ func (c *chain) recordFallback(answered *stop) {
 	e.sentry.Load().Record(event)
 }
 
-// excuse says why s did not answer. It is for the shared log, so unlike a Setback
+// whyNot says why s did not answer. It is for the shared log, so unlike a Setback
 // it never quotes the tier, whose words may quote the request.
-func (s *stop) excuse() string {
+func (s *tierState) whyNot() string {
 	refusal, refused := errors.AsType[*Refusal](refusalIn(s.err))
 	switch {
 	case s.run == nil && s.Send != nil:

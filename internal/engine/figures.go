@@ -33,7 +33,7 @@ func add(l state.Ledger, c state.Counter, n uint64) {
 func (a *Attempt) countAttempt(reply *Reply) {
 	d, used := a.run.dep, reply.Usage
 	d.count(state.Attempts(reply.Outcome), 1)
-	if reply.Outcome == policy.OK && !a.bypassed {
+	if reply.Outcome == policy.OK && !a.ticket.FastPath {
 		watch.Observe(d.cell, state.Latencies, state.LatencyMicroseconds, time.Since(a.left))
 	}
 	if used == (policy.Usage{}) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 )
 
@@ -21,7 +22,7 @@ func (e *Engine) Trip(pattern string, d time.Duration) ([]string, error) {
 	if d <= 0 {
 		return nil, errors.New("a circuit must be held for some time")
 	}
-	hold := func(r *policy.Record, now policy.Instant) { r.Hold(d, now) }
+	hold := func(r *record.Record, now policy.Instant) { r.Hold(d, now) }
 	e.alter(e.store.Cell(ID{Upstream: pattern, Hold: true}), byHand, hold)
 	return e.updateAll(func(l state.Label) bool { return !l.Hold && matches(pattern, l) }, byHand, hold), nil
 }
@@ -32,7 +33,7 @@ func (e *Engine) Reset(pattern string) []string {
 	return e.updateAll(func(l state.Label) bool {
 		upstream, model, _ := strings.Cut(l.Upstream, "/")
 		return matches(pattern, l) || l.Hold && matches(pattern, state.Label{Upstream: upstream, Model: model})
-	}, "it was reset by hand", func(r *policy.Record, now policy.Instant) { r.Reset(now) })
+	}, "it was reset by hand", func(r *record.Record, now policy.Instant) { r.Reset(now) })
 }
 
 // matches reports whether pattern is l's name or upstream, or the start of its

@@ -6,11 +6,13 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/queue"
+	"github.com/weir/weir/internal/policy/record"
 )
 
-// queue orders the calls that wait in one process. Each agent has a lane, and
+// localQueue orders the calls that wait in one process. Each agent has a lane, and
 // lanes take turns: the next is the one whose last turn is longest ago.
-type queue struct {
+type localQueue struct {
 	len   int
 	lanes map[Caller]*lane
 	// order holds the lanes of each priority, highest first.
@@ -19,7 +21,7 @@ type queue struct {
 	fresh list.List
 	// stamps breaks ties between lanes, in their order of arrival.
 	stamps uint64
-	// latest is no earlier than any lane's place in line.
+	// latest is no earlier than any lane's place in the queue.
 	latest policy.Instant
 	// lost is the time that agents' last calls lost to throttles.
 	lost map[Caller]time.Duration
@@ -28,10 +30,10 @@ type queue struct {
 // maxLost bounds the agents whose lost time is remembered.
 const maxLost = 1024
 
-// owed returns how much earlier than its arrival r stands in line. An agent that
+// headStart returns how much earlier than its arrival r is placed. An agent that
 // sat out a throttle while others had turns makes that up with its next call,
 // or it would stay a round behind them to the end.
-func (q *queue) owed(r *run) time.Duration {
+func (q *localQueue) headStart(r *run) time.Duration {
 	if r.last.Outcome == policy.Throttled {
 		if q.lost == nil || len(q.lost) >= maxLost {
 			q.lost = map[Caller]time.Duration{}
@@ -58,7 +60,7 @@ type lane struct {
 // waiter is a call in a queue.
 type waiter struct {
 	run    *run
-	tokens float32
+	tokens float64
 	// ready gets nil once ticket is set, or why the call must leave the queue.
 	ready  chan error
 	ticket policy.Ticket
@@ -67,11 +69,11 @@ type waiter struct {
 	inLane, inFresh *list.Element
 }
 
-func (q *queue) heap(p policy.Priority) *laneHeap { return &q.order[policy.High-p] }
+func (q *localQueue) heap(p policy.Priority) *laneHeap { return &q.order[policy.High-p] }
 
 // push adds w, which has waited since. If first, w goes ahead of its agent's
 // other calls, and its lane gets the earlier place.
-func (q *queue) push(w *waiter, who Caller, since policy.Instant, first bool) {
+func (q *localQueue) push(w *waiter, who Caller, since policy.Instant, first bool) {
 	l := q.lanes[who]
 	if l == nil {
 		if q.lanes == nil {
@@ -80,11 +82,11 @@ func (q *queue) push(w *waiter, who Caller, since policy.Instant, first bool) {
 		l = &lane{Caller: who}
 		q.lanes[who] = l
 		heap.Push(q.heap(who.Priority), l)
-		q.restamp(l, since)
+		q.setPlace(l, since)
 	}
 	if first {
 		w.inLane = l.waiters.PushFront(w)
-		q.restamp(l, min(since, l.since))
+		q.setPlace(l, min(since, l.since))
 	} else {
 		w.inLane = l.waiters.PushBack(w)
 	}
@@ -95,14 +97,16 @@ func (q *queue) push(w *waiter, who Caller, since policy.Instant, first bool) {
 	q.len++
 }
 
-func (q *queue) restamp(l *lane, since policy.Instant) {
+// setPlace moves l to where a lane belongs that has waited since then.
+func (q *localQueue) setPlace(l *lane, since policy.Instant) {
 	q.stamps, q.latest = q.stamps+1, max(q.latest, since)
 	l.since, l.stamp = since, q.stamps
 	heap.Fix(q.heap(l.Priority), l.index)
 }
 
-// remove takes w out. If it has had its turn, the caller restamps its lane first.
-func (q *queue) remove(w *waiter) {
+// remove takes w out. If it has had its turn, the caller first moves its lane
+// to the back.
+func (q *localQueue) remove(w *waiter) {
 	l := w.lane
 	l.waiters.Remove(w.inLane)
 	if w.inFresh != nil {
@@ -117,7 +121,7 @@ func (q *queue) remove(w *waiter) {
 }
 
 // best returns the next waiter by priority, or nil.
-func (q *queue) best() *waiter {
+func (q *localQueue) best() *waiter {
 	for _, h := range q.order {
 		if len(h) > 0 {
 			return front(&h[0].waiters)
@@ -127,7 +131,7 @@ func (q *queue) best() *waiter {
 }
 
 // oldest returns the next waiter whatever its priority. There must be one.
-func (q *queue) oldest() *waiter {
+func (q *localQueue) oldest() *waiter {
 	var oldest *lane
 	for _, h := range q.order {
 		if len(h) > 0 && (oldest == nil || h[0].before(oldest)) {
@@ -138,19 +142,19 @@ func (q *queue) oldest() *waiter {
 }
 
 // next returns the waiter whose turn r says that it is. There must be one.
-func (q *queue) next(r *policy.Record, now policy.Instant) *waiter {
+func (q *localQueue) next(r *record.Record, now policy.Instant) *waiter {
 	best := q.best()
 	switch {
-	case !best.run.call.Fresh() && q.fresh.Len() > 0 && r.Circuit(now).Reason.Open():
+	case !best.run.call.Fresh() && q.fresh.Len() > 0 && r.CircuitVerdict(now).Reason.Open():
 		return front(&q.fresh)
-	case r.ByAge():
+	case queue.ByAge(r.Sent):
 		return q.oldest()
 	}
 	return best
 }
 
 // rewind keeps lanes from losing their places when the clock jumps back to now.
-func (q *queue) rewind(now policy.Instant) {
+func (q *localQueue) rewind(now policy.Instant) {
 	if q.latest <= now {
 		return
 	}
@@ -171,7 +175,7 @@ func (q *queue) rewind(now policy.Instant) {
 }
 
 // each calls visit, which may remove its waiter, on every waiter.
-func (q *queue) each(visit func(*waiter)) {
+func (q *localQueue) each(visit func(*waiter)) {
 	for _, l := range q.lanes {
 		for e := l.waiters.Front(); e != nil; {
 			w := e.Value.(*waiter)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/watch"
 )
@@ -35,7 +36,7 @@ func newReading(s state.Store, span Span) *reading {
 	return r
 }
 
-func (r *reading) describe(c state.Cell, record *policy.Record) DependencyStatus {
+func (r *reading) describe(c state.Cell, record *record.Record) DependencyStatus {
 	now, l := r.store.Now(), c.Label()
 	view, idle := record.View(now), record.Idle(now)
 	s := DependencyStatus{

@@ -55,7 +55,7 @@ func (d *Dependency) refusal(code Code, v *policy.Verdict) *Refusal {
 		return r
 	}
 	if v.Reason != policy.Turn && v.Reason != policy.Held {
-		r.Message = d.words
+		r.Message = d.lastMessage
 	}
 	r.RetryAfter = max(v.AtLeast, v.Wait, v.Gap)
 	if v.AtLeast == 0 && v.Reason.Open() && v.Reason != policy.Held { // A canary is out.

@@ -26,11 +26,12 @@ type Call struct {
 	// not block.
 	OnWait func(Wait)
 
-	// Pool, if set, owns the limits that the dependency shares with others. The
-	// call takes a turn there too, and its throttles go there.
+	// Pool, if set, holds the limits that the dependency shares with others, as the
+	// tools of one MCP server do. The call takes a turn there too, and its
+	// throttles are counted there.
 	Pool *Dependency
-	// Cap, if set, has configured limits that the call must also pass. It is
-	// told of nothing but usage.
+	// Cap, if set, has configured limits that the call must also get under, such as
+	// a limit on fallbacks. It is told of nothing but usage.
 	Cap *Dependency
 }
 
@@ -61,7 +62,7 @@ func (d *Dependency) Run(ctx context.Context, c Call, send Sender) (Report, erro
 	r := d.newRun(ctx, &c)
 	err := r.loop(send)
 	r.end()
-	r.tally(r.report)
+	r.countCaller(r.report)
 	return r.report, err
 }
 
@@ -78,12 +79,12 @@ type run struct {
 
 	last    Reply          // of the last attempt
 	resumes time.Time      // when its backoff is over
-	since   policy.Instant // the call's place in line
+	since   policy.Instant // the call's place in the queue
 
-	// leave says when the call would rather try another tier than wait, and
-	// stay is for how long in all it waits before that.
-	leave leave
-	stay  time.Duration
+	// moveOn says when the call would rather try another tier than wait, and
+	// fallbackAfter is for how long in all it waits before that.
+	moveOn        moveOn
+	fallbackAfter time.Duration
 
 	begun  bool
 	ending state.Counter // the counter that the call ends in
@@ -113,7 +114,7 @@ func (d *Dependency) newRun(ctx context.Context, c *Call) *run {
 	return r
 }
 
-// loop sends the call until it is answered or refused, or would rather leave.
+// loop sends the call until it is answered or refused, or moves on to another tier.
 func (r *run) loop(send Sender) error {
 	r.begin()
 	for {
@@ -145,11 +146,11 @@ func (r *run) admit() (*Attempt, error) {
 			return nil, err
 		}
 		a, waited := &Attempt{run: r, ticket: ticket}, r.report.Waited
-		if a.pool, err = r.pass(r.pool); err == nil {
-			a.cap, err = r.pass(r.cap)
+		if a.pool, err = r.turnAt(r.pool); err == nil {
+			a.cap, err = r.turnAt(r.cap)
 		}
-		// The circuit may have opened while the call waited at a gate.
-		if err == nil && (r.report.Waited == waited || ticket.Canary() || !r.dep.shut()) {
+		// The circuit may have opened while the call waited at its pool or its cap.
+		if err == nil && (r.report.Waited == waited || ticket.Canary || !r.dep.circuitOpen()) {
 			return a, nil
 		}
 		if a.release(); err != nil {
@@ -158,19 +159,19 @@ func (r *run) admit() (*Attempt, error) {
 	}
 }
 
-// pass takes a turn at gate, if there is one, on r's time.
-func (r *run) pass(gate *run) (*Attempt, error) {
-	if gate == nil {
+// turnAt takes a turn at r's pool or cap, if it has one. The wait counts as r's own.
+func (r *run) turnAt(other *run) (*Attempt, error) {
+	if other == nil {
 		return nil, nil
 	}
-	gate.budget, gate.leave, gate.stay, gate.report = r.budget, r.leave, r.stay, r.report
-	gate.last.Outcome = r.last.Outcome
-	ticket, err := gate.dep.turn(gate)
-	r.budget, r.report = gate.budget, gate.report
+	other.budget, other.moveOn, other.fallbackAfter, other.report = r.budget, r.moveOn, r.fallbackAfter, r.report
+	other.last.Outcome = r.last.Outcome
+	ticket, err := other.dep.turn(other)
+	r.budget, r.report = other.budget, other.report
 	if err != nil {
 		return nil, err
 	}
-	return &Attempt{run: gate, ticket: ticket}, nil
+	return &Attempt{run: other, ticket: ticket}, nil
 }
 
 // conclude settles an attempt whose reply is r.last, and either ends the call or
@@ -179,7 +180,7 @@ func (r *run) conclude(a *Attempt) (done bool, err error) {
 	d, reply := r.dep, &r.last
 	if reply.Outcome == policy.OK && reply.Open {
 		r.ending = ongoing
-		a.open(reply)
+		a.firstContent(reply)
 		return true, nil
 	}
 	if reply.Unreached && !d.everAnswered() {
@@ -189,7 +190,7 @@ func (r *run) conclude(a *Attempt) (done bool, err error) {
 		return true, r.fail(&Refusal{Code: Unreachable, Dependency: d.name, Message: reply.Message})
 	}
 
-	_, shut := a.settle(reply)
+	a.settle(reply)
 	r.ending = state.Calls(reply.Outcome)
 	if reply.Outcome == policy.OK {
 		return true, nil
@@ -198,16 +199,8 @@ func (r *run) conclude(a *Attempt) (done bool, err error) {
 		return true, err
 	}
 	backoff, again := r.call.Retry(d.policy, &reply.Result, rand.Float64())
-	spent := reply.Outcome == policy.Spent
-	if !again || spent && reply.Hint > r.patience() {
+	if !again || reply.Outcome == policy.Spent && reply.Hint > r.waitLeft() {
 		return true, nil
-	}
-	// With the circuit open its cooldown is the backoff, and the queue knows
-	// what to do about that.
-	if shut && (spent || d.policy.WhenOpen == policy.Fail) {
-		backoff = 0
-	} else if shut {
-		backoff = reply.Hint
 	}
 	r.resumes = time.Now().Add(backoff)
 	return false, nil
@@ -219,7 +212,7 @@ const ongoing = ^state.Counter(0)
 // fail notes how a call that err ends is to be counted.
 func (r *run) fail(err error) error {
 	r.ending = state.Refused
-	// A door may end a wait with a refusal of its own, as the context's cause.
+	// An entry point may end a wait with a refusal of its own, as the context's cause.
 	if _, refused := errors.AsType[*Refusal](err); !refused && r.ctx.Err() != nil {
 		r.ending = state.Calls(policy.CallersFault)
 	}

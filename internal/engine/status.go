@@ -125,7 +125,7 @@ func (e *Engine) StatusOver(span Span) Status {
 			d := r.describe(c, record)
 			d.FallbackTiers = tiers[c.Key()]
 			s.Dependencies, s.Alarms = append(s.Dependencies, d), append(s.Alarms, watch.AlarmsOf(c)...)
-		} else if v := record.Circuit(e.store.Now()); v.Reason == policy.Held {
+		} else if v := record.CircuitVerdict(e.store.Now()); v.Reason == policy.Held {
 			s.Holds = append(s.Holds, Hold{c.Label().Upstream, after(v.Wait)})
 		}
 	}

@@ -5,21 +5,23 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/queue"
+	"github.com/weir/weir/internal/policy/record"
 )
 
-// longestNap is the longest that a queue goes without looking at the record,
+// longestSleep is the longest that a queue goes without looking at the record,
 // where another process may have learned that there is room after all.
-const longestNap = 100 * time.Millisecond
+const longestSleep = 100 * time.Millisecond
 
-// blockage is a verdict, and when it was given.
-type blockage struct {
+// datedVerdict is a verdict, and when it was given.
+type datedVerdict struct {
 	policy.Verdict
 	at time.Time
 }
 
-// until returns the earliest that the blockage can end, or zero if that is
+// until returns the earliest that the datedVerdict can end, or zero if that is
 // unknown or too soon to mention.
-func (b *blockage) until() time.Time {
+func (b *datedVerdict) until() time.Time {
 	if wait := max(b.Wait, b.AtLeast); wait >= time.Second {
 		return b.at.Add(wait)
 	}
@@ -41,17 +43,17 @@ func (d *Dependency) turn(r *run) (policy.Ticket, error) {
 	}
 
 	defer r.wait(policy.Admitted, time.Time{})()
-	patience := time.NewTimer(min(r.patience(), r.stayLeft()))
-	defer patience.Stop()
+	timeout := time.NewTimer(min(r.waitLeft(), r.untilFallback()))
+	defer timeout.Stop()
 	for {
 		select {
 		case err := <-w.ready:
 			return w.ticket, err
 		case <-r.ctx.Done():
 		case <-d.engine.done: // The engine may have forgotten d, and not turn w away.
-		case <-patience.C:
-			if left := min(r.patience(), r.stayLeft()); left > 0 { // The process was stopped.
-				patience.Reset(left)
+		case <-timeout.C:
+			if left := min(r.waitLeft(), r.untilFallback()); left > 0 { // The process was stopped.
+				timeout.Reset(left)
 				continue
 			}
 		}
@@ -73,13 +75,13 @@ func (d *Dependency) withdraw(w *waiter) {
 	case err != nil:
 	case d.engine.stopping.Load():
 		err = ErrClosed
-	case w.run.patience() > 0:
-		err = d.departure(w)
+	case w.run.waitLeft() > 0:
+		err = d.movedOn(w)
 	default:
 		err = d.refusal(WaitExceeded, &d.blocked.Verdict)
 	}
 	d.dismiss(w, err)
-	d.update(func(*policy.Record, *policy.Presence, policy.Instant) {})
+	d.publish()
 }
 
 // arrive returns a ticket or an error if either can be had at once, and
@@ -89,40 +91,40 @@ func (d *Dependency) arrive(r *run) (ticket policy.Ticket, _ *waiter, _ error) {
 		return ticket, nil, ErrClosed
 	}
 	var (
-		fit    policy.Fit
+		fit    record.Fit
 		v      policy.Verdict
-		tokens float32
+		tokens float64
 		at     policy.Instant
 	)
-	owed := d.queue.owed(r)
-	d.replica.Update(func(rec *policy.Record, now policy.Instant) {
+	headStart := d.queue.headStart(r)
+	d.replica.Update(func(rec *record.Record, now policy.Instant) {
 		fit, tokens, at, v = rec.Fit(d.policy, r.call.Size), rec.Estimate(r.call.Size), now, policy.Verdict{Reason: policy.Turn}
-		if fit == policy.Never || d.queue.len > 0 {
-			return
+		if fit == record.Never || d.queue.len > 0 {
+			return // It may not pass this process's own waiters.
 		}
-		me := policy.Presence{
+		me := queue.Entry{
 			Process: d.process, InFlight: d.inFlight, Waiting: 1, Since: now, Oldest: now,
 			Tokens: tokens, Priority: r.caller.Priority, Fresh: r.call.Fresh(),
 		}
 		if ticket, v = rec.Admit(d.policy, &r.call, &me, now); v.Reason == policy.Admitted {
-			rec.Attend(&policy.Presence{Process: d.process, InFlight: d.inFlight + 1}, now)
+			rec.Publish(&queue.Entry{Process: d.process, InFlight: d.inFlight + 1}, now)
 		}
 	})
 	switch {
-	case fit == policy.Never:
+	case fit == record.Never:
 		return ticket, nil, d.refusal(TooLarge, &policy.Verdict{})
 	case v.Reason == policy.Admitted:
 		d.inFlight++
-		d.wake.Within(policy.Heartbeat)
+		d.wake.Within(queue.Heartbeat)
 		return ticket, nil, nil
 	}
 
 	w := &waiter{run: r, tokens: tokens, ready: make(chan error, 1)}
 	who, keepsPlace := r.caller, r.last.Outcome == policy.Throttled && r.since != 0
 	if !keepsPlace {
-		r.since = at.Add(-owed)
+		r.since = at.Add(-headStart)
 	}
-	if fit == policy.Doubtful {
+	if fit == record.Doubtful { // Only the dependency can tell, so it is asked at once.
 		w.tokens, who.Priority, keepsPlace = 0, policy.High, true
 	}
 	d.queue.push(w, who, r.since, keepsPlace)
@@ -130,8 +132,8 @@ func (d *Dependency) arrive(r *run) (ticket policy.Ticket, _ *waiter, _ error) {
 	if w.lane != nil && d.blocked.Reason != policy.Turn {
 		d.review(w)
 	}
-	if w.lane != nil && d.expectedWait(w) > r.stayLeft() {
-		d.dismiss(w, d.departure(w))
+	if w.lane != nil && d.expectedWait(w) > r.untilFallback() {
+		d.dismiss(w, d.movedOn(w))
 	}
 	return ticket, w, nil
 }
@@ -143,46 +145,46 @@ func (d *Dependency) serve() {
 		w, v, now := d.admitNext()
 		if v.Reason == policy.Admitted {
 			d.inFlight++
-			d.queue.restamp(w.lane, now)
+			d.queue.setPlace(w.lane, now)
 			d.dismiss(w, nil)
 		} else if d.block(w, &v); w.lane != nil {
-			d.wake.Within(min(v.Wait, longestNap))
+			d.wake.Within(min(v.Wait, longestSleep))
 			return
 		}
 		if d.queue.len == 0 {
-			d.replica.Update(func(r *policy.Record, now policy.Instant) {
-				r.Attend(&policy.Presence{Process: d.process, InFlight: d.inFlight}, now)
+			d.replica.Update(func(r *record.Record, now policy.Instant) {
+				r.Publish(&queue.Entry{Process: d.process, InFlight: d.inFlight}, now)
 			})
 		}
 	}
 	if d.inFlight > 0 && !d.engine.closed.Load() {
-		d.wake.Within(policy.Heartbeat)
+		d.wake.Within(queue.Heartbeat)
 	}
 }
 
-// admitNext puts the waiter whose turn it is to the policy.
+// admitNext asks the record to admit the waiter whose turn it is.
 func (d *Dependency) admitNext() (w *waiter, v policy.Verdict, at policy.Instant) {
-	d.replica.Update(func(r *policy.Record, now policy.Instant) {
+	d.replica.Update(func(r *record.Record, now policy.Instant) {
 		d.queue.rewind(now)
 		w, at = d.queue.next(r, now), now
-		me := d.presence(d.queue.best())
+		me := d.entry()
 		if w.ticket, v = r.Admit(d.policy, &w.run.call, &me, now); v.Reason == policy.Admitted {
-			// The rest of the presence is put right by the next step of serve.
+			// The rest of the entry is put right by the next step of serve.
 			me.InFlight++
 			me.Waiting--
 			me.Since, me.Oldest = now, now
 		}
-		r.Attend(&me, now)
+		r.Publish(&me, now)
 	})
 	return w, v, at
 }
 
 // block notes that v holds back w, which is next. The circuit holds back every
-// waiter alike, so a new word from it is put to them all.
+// waiter alike, so when its verdict changes or its wait grows, all are reviewed.
 func (d *Dependency) block(w *waiter, v *policy.Verdict) {
 	was := d.blocked
-	d.blocked = blockage{*v, time.Now()}
-	later := d.blocked.at.Add(v.AtLeast).Sub(was.at.Add(was.AtLeast)) > longestNap && v.AtLeast > 0
+	d.blocked = datedVerdict{*v, time.Now()}
+	later := d.blocked.at.Add(v.AtLeast).Sub(was.at.Add(was.AtLeast)) > longestSleep && v.AtLeast > 0
 	if v.Reason != policy.Turn && (v.Reason != was.Reason || later) {
 		d.queue.each(d.review)
 	} else {
@@ -196,14 +198,14 @@ func (d *Dependency) review(w *waiter) {
 	switch {
 	case v.Reason.Open() && (v.Futile || d.policy.WhenOpen == policy.Fail && w.run.last.Outcome != policy.Spent):
 		d.dismiss(w, d.refusal(CircuitOpen, v))
-	case v.AtLeast > 0 && v.AtLeast > w.run.patience():
+	case v.AtLeast > 0 && v.AtLeast > w.run.waitLeft():
 		code := WaitExceeded
 		if v.Reason == policy.Quota || v.Reason == policy.Held {
 			code = CircuitOpen
 		}
 		d.dismiss(w, d.refusal(code, v))
-	case v.Reason.Open() && w.run.leave != never, v.AtLeast > 0 && v.AtLeast > w.run.stayLeft():
-		d.dismiss(w, d.departure(w))
+	case v.Reason.Open() && w.run.moveOn != never, v.AtLeast > 0 && v.AtLeast > w.run.untilFallback():
+		d.dismiss(w, d.movedOn(w))
 	}
 }
 
@@ -218,25 +220,25 @@ func (d *Dependency) expectedWait(w *waiter) time.Duration {
 	return v.Wait + min(v.Gap, time.Hour)*time.Duration(ahead)
 }
 
-// departure sends w to try another tier.
-func (d *Dependency) departure(w *waiter) *departure {
+// movedOn returns the error that sends w to try another tier.
+func (d *Dependency) movedOn(w *waiter) *movedOn {
 	v := &d.blocked.Verdict
 	if v.Reason.Open() {
-		return &departure{Refusal: d.refusal(CircuitOpen, v)}
+		return &movedOn{Refusal: d.refusal(CircuitOpen, v)}
 	}
-	dep := &departure{Refusal: d.refusal(WaitExceeded, v)}
-	if v.Reason == policy.Turn && v.AtLeast <= max(w.run.stay, longestRound) {
+	dep := &movedOn{Refusal: d.refusal(WaitExceeded, v)}
+	if v.Reason == policy.Turn && v.AtLeast <= max(w.run.fallbackAfter, longestRound) {
 		dep.queue = max(d.expectedWait(w), 1)
 	}
 	return dep
 }
 
-// shut reports whether the circuit is open.
-func (d *Dependency) shut() bool {
+// circuitOpen reports whether the circuit is open.
+func (d *Dependency) circuitOpen() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	r, now := d.replica.Read()
-	return r.Circuit(now).Reason.Open()
+	return r.CircuitVerdict(now).Reason.Open()
 }
 
 // dismiss ends the wait of w, with a ticket if err is nil.

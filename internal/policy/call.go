@@ -17,20 +17,35 @@ type Call struct {
 	// Once says that the call cannot be sent twice at all.
 	Once bool
 
-	attempts int // that count toward Retry.Attempts
-	setbacks int // attempts that came to nothing
-	failed   bool
+	// HasFailed says that an attempt ended in Failed.
+	HasFailed bool
+	// Throttles counts the attempts that were throttled, and PassedOver how many
+	// of them in a row came while other calls were being accepted. That points to
+	// a fault of this call, and not to a limit.
+	Throttles, PassedOver int
+
+	acceptedBefore uint64 // the dependency's accepted attempts at the last throttle
+	unsuccessful   int    // attempts that did not succeed
+	counted        int    // those of them that count toward Retry.Attempts
 
 	// A send that timed out may have been billed, so only one more may follow.
 	timedOut, sentAgain bool
-
-	refusals   int
-	acceptedAt uint64 // the record's accepted, at the last refusal
-	passedOver int    // refusals in a row while other calls got through
 }
 
-// Fresh reports whether no attempt of the call has come to nothing.
-func (c *Call) Fresh() bool { return c.setbacks == 0 }
+// Fresh reports whether the call has had no unsuccessful attempt.
+func (c *Call) Fresh() bool { return c.unsuccessful == 0 }
+
+// NoteThrottle counts a throttled attempt. accepted is how many attempts of all
+// calls the dependency has accepted so far.
+func (c *Call) NoteThrottle(accepted uint64) {
+	if c.Throttles > 0 && accepted > c.acceptedBefore {
+		c.PassedOver++
+	} else {
+		c.PassedOver = 0
+	}
+	c.Throttles++
+	c.acceptedBefore = accepted
+}
 
 // Follow carries over what the same call has been through on another tier, and
 // reports whether it may be sent any more.
@@ -40,29 +55,38 @@ func (c *Call) Follow(other *Call) bool {
 }
 
 // Retry decides whether a call whose attempt ended in res is sent again, and
-// after what backoff. The hint is included in it. chance is uniform in [0, 1).
+// after what backoff, which is never less than the hint.
+// chance is uniform in [0, 1).
 func (c *Call) Retry(p *Policy, res *Result, chance float64) (backoff time.Duration, again bool) {
-	c.setbacks++
-	// A refusal did no work, and waiting one out is bounded by time.
+	c.unsuccessful++
+	// A refusal did no work, so a call that waits may be refused any number of
+	// times. MaxWait bounds that.
 	refusal := res.Outcome == Throttled || res.Outcome == Unavailable || res.Outcome == Spent
 	if !refusal || p.WhenOpen != Wait {
-		c.attempts++
+		c.counted++
 	}
 	c.sentAgain = c.sentAgain || c.timedOut && !refusal
 	c.timedOut = c.timedOut || res.Timeout
-	if c.Once || !refusal && !c.Repeatable || c.sentAgain ||
-		c.attempts >= p.Retry.Attempts || !worthRetrying(p, res) {
+
+	switch {
+	case c.Once, !refusal && !c.Repeatable, c.sentAgain, c.counted >= p.Retry.Attempts, !worthRetrying(p, res):
 		return 0, false
+	// At an open circuit the cooldown takes the place of the backoff. The call goes
+	// back to the queue, which holds it or turns it away as the policy says.
+	case res.CircuitOpen && (res.Outcome == Spent || p.WhenOpen == Fail):
+		return 0, true
+	case res.CircuitOpen:
+		return res.Hint, true
 	}
-	return max(p.Backoff(c.setbacks, chance), res.Hint), true
+	return max(p.Backoff(c.unsuccessful, chance), res.Hint), true
 }
 
 // Backoff returns the wait after n failures in a row: Retry.Base, doubled for each
 // failure after the first up to Breaker.MaxCooldown, plus jitter. chance is uniform
 // in [0, 1), and zero adds no jitter.
 func (p *Policy) Backoff(n int, chance float64) time.Duration {
-	doubled := scale(p.Retry.Base, math.Ldexp(1, min(n-1, 62)))
-	return scale(min(doubled, max(p.Breaker.MaxCooldown, p.Retry.Base)), 1+p.Retry.Jitter*chance)
+	doubled := Scale(p.Retry.Base, math.Ldexp(1, min(n-1, 62)))
+	return Scale(min(doubled, max(p.Breaker.MaxCooldown, p.Retry.Base)), 1+p.Retry.Jitter*chance)
 }
 
 func worthRetrying(p *Policy, res *Result) bool {
@@ -70,7 +94,7 @@ func worthRetrying(p *Policy, res *Result) bool {
 		return false
 	}
 	if !p.Retry.On.IsZero() {
-		return p.Retry.On.has(res)
+		return p.Retry.On.Has(res)
 	}
 	if res.Outcome == Spent {
 		return res.Hint > 0

@@ -55,6 +55,10 @@ type Result struct {
 	// Final marks a failure that counts but that another send would not cure.
 	Final bool
 
+	// CircuitOpen is set by the record as it counts the result, if the circuit is
+	// then open.
+	CircuitOpen bool
+
 	// Readings are the limits that the reply announced.
 	Readings []Reading
 	// Usage is what the reply says that the attempt used.
@@ -73,10 +77,11 @@ const (
 	InFlight // attempts at once; only a reading's Limit has meaning
 	Share    // parts of a subscription's allowance, of which a call takes an unknown number
 
-	units = iota
+	// Units is how many units there are.
+	Units = iota
 )
 
-var unitNames = [units]string{"requests", "tokens", "input_tokens", "output_tokens", "in_flight", "share"}
+var unitNames = [Units]string{"requests", "tokens", "input_tokens", "output_tokens", "in_flight", "share"}
 
 func (u Unit) String() string { return unitNames[u] }
 
@@ -163,3 +168,7 @@ func (p *Priority) UnmarshalText(text []byte) error {
 
 // MarshalText returns the priority's name.
 func (p Priority) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// StallAfter is how long a stream may be silent, while no other attempt gets a
+// byte, before it counts as failed.
+const StallAfter = time.Minute

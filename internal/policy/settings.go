@@ -142,7 +142,8 @@ func (m *Match) IsZero() bool {
 	return len(m.Statuses) == 0 && len(m.Outcomes) == 0 && !m.Timeout
 }
 
-func (m *Match) has(r *Result) bool {
+// Has reports whether m selects r.
+func (m *Match) Has(r *Result) bool {
 	return m.Timeout && r.Timeout ||
 		slices.Contains(m.Statuses, r.Status) ||
 		slices.Contains(m.Outcomes, r.Outcome)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/weir/weir/internal/allowance"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/queue"
+	"github.com/weir/weir/internal/policy/record"
 )
 
 // Case is one swarm and one provider.
@@ -65,14 +67,14 @@ type swarm struct {
 	Case
 	rand     *rand.Rand
 	policy   policy.Policy
-	record   policy.Record
+	record   record.Record
 	provider *provider
 	result   Result
 
 	now      time.Duration
 	events   events
-	wake     time.Duration // when the line is next looked at
-	line     []*call
+	wake     time.Duration // when the queue is next looked at
+	queue    []*call
 	inFlight uint32
 }
 
@@ -112,9 +114,9 @@ func (s *swarm) between(lo, hi time.Duration) time.Duration {
 
 func (s *swarm) clock() policy.Instant { return epoch.Add(s.now) }
 
-func (s *swarm) presence() *policy.Presence {
-	me := &policy.Presence{Process: 1, InFlight: s.inFlight, Waiting: uint32(len(s.line))}
-	s.record.Attend(me, s.clock())
+func (s *swarm) entry() *queue.Entry {
+	me := &queue.Entry{Process: 1, InFlight: s.inFlight, Waiting: uint32(len(s.queue))}
+	s.record.Publish(me, s.clock())
 	return me
 }
 
@@ -122,14 +124,14 @@ func (s *swarm) presence() *policy.Presence {
 func (s *swarm) begin(work []request) {
 	if len(work) > 0 {
 		c := policy.Call{ID: s.rand.Uint64() | 1, Size: work[0].size, Repeatable: true}
-		s.line = append(s.line, &call{Call: c, work: work, began: s.now})
+		s.queue = append(s.queue, &call{Call: c, work: work, began: s.now})
 	}
 }
 
 func (s *swarm) serve() {
-	for len(s.line) > 0 {
-		c := s.line[0]
-		ticket, v := s.record.Admit(&s.policy, &c.Call, s.presence(), s.clock())
+	for len(s.queue) > 0 {
+		c := s.queue[0]
+		ticket, v := s.record.Admit(&s.policy, &c.Call, s.entry(), s.clock())
 		if v.Reason != policy.Admitted {
 			if at := s.now + v.Wait; s.wake <= s.now || at < s.wake {
 				s.wake = at
@@ -137,7 +139,7 @@ func (s *swarm) serve() {
 			}
 			return
 		}
-		s.line = s.line[1:]
+		s.queue = s.queue[1:]
 		s.inFlight++
 		s.send(c, ticket)
 	}
@@ -145,7 +147,7 @@ func (s *swarm) serve() {
 
 func (s *swarm) send(c *call, ticket policy.Ticket) {
 	oneWay := func() time.Duration { return s.between(s.RoundTrip/4, s.RoundTrip/2) }
-	blind := !s.record.Answered()
+	blind := !s.record.Answered
 	c.left = s.now
 	s.after(oneWay(), func() {
 		res := s.provider.receive(&c.work[0], s.now)
@@ -167,17 +169,14 @@ func (s *swarm) send(c *call, ticket policy.Ticket) {
 
 func (s *swarm) settle(c *call, ticket *policy.Ticket, res *policy.Result) {
 	s.inFlight--
-	s.record.Settle(&s.policy, &c.Call, ticket, res, s.presence(), s.rand.Float64(), s.clock())
+	s.record.Settle(&s.policy, &c.Call, ticket, res, s.entry(), s.rand.Float64(), s.clock())
 	if res.Outcome == policy.OK {
 		s.result.Served++
 		if s.OnServed != nil {
 			s.OnServed(Served{s.now, c.left - c.began, s.now - c.left, res.Usage, s.record.View(s.clock()).Limits})
 		}
 	} else if backoff, again := c.Retry(&s.policy, res, s.rand.Float64()); again {
-		if s.record.Circuit(s.clock()).Reason.Open() {
-			backoff = res.Hint
-		}
-		s.after(backoff, func() { s.line = slices.Insert(s.line, 0, c) })
+		s.after(backoff, func() { s.queue = slices.Insert(s.queue, 0, c) })
 		return
 	} else {
 		s.result.Failed++

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/testkit/storetest"
 )
@@ -166,16 +167,16 @@ func TestOpenCircuitOutlivesTheLossOfTheFile(t *testing.T) {
 		dir := t.TempDir()
 		f, _ := open(t, dir)
 		r := state.NewReplica(f, f.Cell(id))
-		r.Update(func(r *policy.Record, now policy.Instant) { r.Hold(time.Hour, now) })
+		r.Update(func(r *record.Record, now policy.Instant) { r.Hold(time.Hour, now) })
 		if err := os.RemoveAll(dir); err != nil {
 			t.Skip(err)
 		}
 		time.Sleep(2 * time.Second)
-		r.Update(func(*policy.Record, policy.Instant) {})
+		r.Update(func(*record.Record, policy.Instant) {})
 
 		other, _ := open(t, dir)
-		if rec, now := state.NewReplica(other, other.Cell(id)).Read(); rec.Circuit(now).Reason != policy.Held {
-			t.Errorf("the new file has %+v", rec.Circuit(now))
+		if rec, now := state.NewReplica(other, other.Cell(id)).Read(); rec.CircuitVerdict(now).Reason != policy.Held {
+			t.Errorf("the new file has %+v", rec.CircuitVerdict(now))
 		}
 	})
 }

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 )
 
 // fileCell is a Cell of a File. It follows its dependency to another place when
@@ -75,7 +75,7 @@ func (c *fileCell) Count(counter Counter) uint64 {
 	return p.cell.counters[counter].Load()
 }
 
-func (c *fileCell) Load(r *policy.Record, have Version) (v Version) {
+func (c *fileCell) Load(r *record.Record, have Version) (v Version) {
 	c.file.use(func(t *table) error {
 		p := c.bind(t)
 		if p == nil {
@@ -92,7 +92,7 @@ func (c *fileCell) Load(r *policy.Record, have Version) (v Version) {
 	return v
 }
 
-func (c *fileCell) Swap(r *policy.Record, from Version) (to Version, ok bool) {
+func (c *fileCell) Swap(r *record.Record, from Version) (to Version, ok bool) {
 	p := c.place.Load()
 	err := p.table.guard(func() error {
 		if p.table != c.file.table.Load() || p.cell.key.Load() != p.key {
@@ -103,7 +103,9 @@ func (c *fileCell) Swap(r *policy.Record, from Version) (to Version, ok bool) {
 		if uint64(old) != p.cell.head.Load() {
 			return nil
 		}
-		h, swapped, err := p.table.swap(p.index, p.key, r.Bytes(), old)
+		scratch := p.table.copies.Get().(*buffer)
+		defer p.table.copies.Put(scratch)
+		h, swapped, err := p.table.swap(p.index, p.key, r.Append(scratch.data[:0]), old)
 		// A busy record changes many times a second, and the clock is not free.
 		if to, ok = Version(uint64(h)^p.mask), swapped; swapped && h != old && (h>>(2*indexBits))%16 == 1 {
 			p.cell.used.Store(time.Now().Unix())

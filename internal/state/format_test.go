@@ -4,11 +4,11 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/testkit/storetest"
 )
 
 func TestFileChangesOnlyWithItsVersion(t *testing.T) {
-	storetest.PinFormat(t, state.FileName, state.Layout, reflect.TypeFor[policy.Record]())
+	storetest.PinFormat(t, state.FileName, state.Layout, reflect.TypeFor[record.Record]())
 }

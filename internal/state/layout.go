@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 )
 
 // Limits of a state file.
@@ -22,7 +22,7 @@ const (
 	MaxName = 200
 )
 
-// fileName holds the format's version, which covers layout and [policy.Record].
+// fileName holds the format's version, which covers layout and [record.Record].
 // Programs with different formats keep to their own files.
 const fileName = "state-v1"
 
@@ -95,7 +95,7 @@ type note struct {
 type buffer struct {
 	key uint64 // of the cell that it was written for
 	seal
-	data [policy.RecordSize]byte
+	data [record.MaxSize]byte
 }
 
 // seal holds the length and checksum of the data beside it. It reveals damage,

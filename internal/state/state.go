@@ -5,7 +5,10 @@
 // a [Ledger], and whatever has a history in a [Log].
 package state
 
-import "github.com/weir/weir/internal/policy"
+import (
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
+)
 
 // Store is one process's connection to the shared state. It is safe for
 // concurrent use. No method fails or waits for another process: a store that
@@ -54,10 +57,10 @@ type Cell interface {
 	// Load brings r, which holds version have, up to date. If the cell has no
 	// record, as after the state was lost, r stays as it is: what a process last
 	// knew is the best that there is.
-	Load(r *policy.Record, have Version) Version
+	Load(r *record.Record, have Version) Version
 	// Swap stores r if the record is still at version from. Storing a record
 	// that has not changed does not change its version.
-	Swap(r *policy.Record, from Version) (to Version, ok bool)
+	Swap(r *record.Record, from Version) (to Version, ok bool)
 }
 
 // Version tells apart the values that a record has held. Zero is none of them.

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 )
 
 // Records are swapped without any lock that another process could wait for,
@@ -99,7 +99,7 @@ func (t *table) inherit() {
 }
 
 // load copies the record of the cell at index into r, if it has one for key.
-func (t *table) load(index int, key uint64, r *policy.Record) (head, error) {
+func (t *table) load(index int, key uint64, r *record.Record) (head, error) {
 	word := &t.cells[index].head
 	for {
 		h := head(word.Load())
@@ -118,7 +118,7 @@ func (t *table) load(index int, key uint64, r *policy.Record) (head, error) {
 		fence()
 		moved, whole := head(word.Load()) != h, copied.matches(data)
 		if !moved && whole && copied.key == key {
-			r.SetBytes(data)
+			r.Decode(data)
 		}
 		t.copies.Put(copied)
 		switch {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 )
 
 // CheckOwnership fails the test unless every buffer of f has exactly one owner,
@@ -28,7 +29,7 @@ func CheckOwnership(t *testing.T, f *File) {
 }
 
 func TestWriterThatDiesMidSwapLosesNoBuffer(t *testing.T) {
-	bump := func(r *policy.Record, now policy.Instant) { r.Hold(1, now); r.Reset(now) }
+	bump := func(r *record.Record, now policy.Instant) { r.Hold(1, now); r.Reset(now) }
 	for _, test := range []struct {
 		name    string
 		swapped bool

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/queue"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 )
 
@@ -131,8 +133,8 @@ func TestProcessThatLivesForAMomentRaisesAndDeliversBeforeItGoes(t *testing.T) {
 		in := &inbox{}
 		w, exit := process(t, t.TempDir(), Alarms{}, in)
 		p := policy.ForModels()
-		state.NewReplica(w.store, w.store.Cell(state.ID{Upstream: "up"})).Update(func(r *policy.Record, now policy.Instant) {
-			call, me := &policy.Call{ID: 1}, &policy.Presence{Process: 1}
+		state.NewReplica(w.store, w.store.Cell(state.ID{Upstream: "up"})).Update(func(r *record.Record, now policy.Instant) {
+			call, me := &policy.Call{ID: 1}, &queue.Entry{Process: 1}
 			ticket, _ := r.Admit(&p, call, me, now)
 			r.Settle(&p, call, &ticket, &policy.Result{Outcome: policy.Spent, Status: 429, Hint: 6 * time.Hour}, me, 0, now)
 		})

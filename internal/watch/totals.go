@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 )
 
@@ -134,11 +135,11 @@ func (r *row) decode(e state.Entry) (ok bool) {
 }
 
 // Records yields each of cells with its record, which is valid until the next.
-func Records(cells []state.Cell) iter.Seq2[state.Cell, *policy.Record] {
-	return func(yield func(state.Cell, *policy.Record) bool) {
-		r := new(policy.Record)
+func Records(cells []state.Cell) iter.Seq2[state.Cell, *record.Record] {
+	return func(yield func(state.Cell, *record.Record) bool) {
+		r := new(record.Record)
 		for _, c := range cells {
-			r.SetBytes(nil)
+			r.Decode(nil)
 			if c.Load(r, 0); !yield(c, r) {
 				return
 			}

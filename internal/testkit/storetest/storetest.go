@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 	"github.com/weir/weir/internal/state"
 )
 
@@ -46,7 +47,7 @@ func Run(t *testing.T, swarm Swarm) {
 var id = state.ID{Upstream: "up", Model: "m", URL: "https://up.example", Account: "key"}
 
 // Bump changes a record in a way that [Bumps] counts.
-func Bump(r *policy.Record, now policy.Instant) {
+func Bump(r *record.Record, now policy.Instant) {
 	r.Hold(time.Minute, now)
 	r.Reset(now)
 }
@@ -90,7 +91,7 @@ func noUpdateIsLost(t *testing.T, open func() state.Store) {
 func joiningResetsNothing(t *testing.T, open func() state.Store) {
 	first := open()
 	c := first.Cell(id)
-	state.NewReplica(first, c).Update(func(r *policy.Record, now policy.Instant) { r.Hold(time.Hour, now) })
+	state.NewReplica(first, c).Update(func(r *record.Record, now policy.Instant) { r.Hold(time.Hour, now) })
 	c.Add(state.Retries, 3)
 	if err := first.Close(); err != nil {
 		t.Fatal(err)
@@ -98,8 +99,8 @@ func joiningResetsNothing(t *testing.T, open func() state.Store) {
 
 	second := open()
 	c = second.Cell(id)
-	if r, now := state.NewReplica(second, c).Read(); r.Circuit(now).Reason != policy.Held {
-		t.Errorf("the circuit is %+v, want held", r.Circuit(now))
+	if r, now := state.NewReplica(second, c).Read(); r.CircuitVerdict(now).Reason != policy.Held {
+		t.Errorf("the circuit is %+v, want held", r.CircuitVerdict(now))
 	}
 	if got := c.Count(state.Retries); got != 3 {
 		t.Errorf("retries = %d, want 3", got)
@@ -109,7 +110,7 @@ func joiningResetsNothing(t *testing.T, open func() state.Store) {
 func staleSwapIsRefused(t *testing.T, open func() state.Store) {
 	a, b := open(), open()
 	mine := a.Cell(id)
-	var r policy.Record
+	var r record.Record
 	stale := mine.Load(&r, 0)
 	state.NewReplica(b, b.Cell(id)).Update(Bump)
 
@@ -125,7 +126,7 @@ func unchangedRecordKeepsItsVersion(t *testing.T, open func() state.Store) {
 	r := state.NewReplica(s, s.Cell(id))
 	r.Update(Bump)
 	before := r.Version()
-	if r.Update(func(*policy.Record, policy.Instant) {}); r.Version() != before {
+	if r.Update(func(*record.Record, policy.Instant) {}); r.Version() != before {
 		t.Error("an update that changed nothing moved the version")
 	}
 }

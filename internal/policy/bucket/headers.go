@@ -1,0 +1,221 @@
+package bucket
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+)
+
+// A reply's limit headers are old news when they arrive. They give the provider's
+// level at the moment when it admitted that attempt. Since then the bucket has
+// refilled, and other attempts have left. So the level now is
+//
+//	remaining + refill since the attempt left - cost of the attempts sent after it
+//
+// For example, the headers say that 10 requests remain, the refill is 2 a second,
+// the attempt left 3 seconds ago, and 5 more have left since: the level is 11.
+
+// maxLeak is the largest share of a refill that is put down to outsiders.
+const maxLeak = 0.8
+
+// Since is what has happened between an attempt's leaving and its reply.
+type Since struct {
+	// Drawn is the cost of the attempts that were sent after it.
+	Drawn policy.Cost
+	// Unnumbered is how many other attempts are in flight that were not sent after
+	// it. Their processes may not have charged the shared buckets for them yet.
+	Unnumbered int
+	// LastSent is when the latest attempt left.
+	LastSent policy.Instant
+
+	// Output and Latency are those of a usual call.
+	Output  float64
+	Latency time.Duration
+}
+
+// Follow sets the buckets of announced limits from the headers of t's reply.
+func (s *Set) Follow(headers []policy.Reading, t *policy.Ticket, since *Since, now policy.Instant) {
+	for i := range headers {
+		h := &headers[i]
+		if !usable(h) {
+			continue
+		}
+		b := s.Find(announcedID(h))
+		if b == nil {
+			b = s.Add(Bucket{Unit: h.Unit, Window: h.Window, At: now})
+		}
+		b.follow(h, t, since, now)
+	}
+}
+
+// usable reports whether h says enough to tell when more will be allowed.
+func usable(h *policy.Reading) bool {
+	knownRefill := h.Limit > 0 && (h.Window > 0 || h.Reset > 0 || h.Unit == policy.InFlight || h.Unit == policy.Share)
+	return h.Unit < policy.Units && h.Remaining >= 0 && (knownRefill || h.Stepped && h.Reset != 0)
+}
+
+func (b *Bucket) follow(h *policy.Reading, t *policy.Ticket, since *Since, now policy.Instant) {
+	first := b.Seen == 0
+	b.Seen = now
+	if !b.Drains() {
+		b.Limit, b.Level, b.Rate, b.Stepped, b.Full = h.Limit, h.Remaining, 1, true, now.Add(h.Reset)
+		return
+	}
+	if t.Seq <= b.HeadersSeq {
+		return // A later attempt's reply came first.
+	}
+	if !first {
+		b.Advance(now)
+	}
+	interval := t.At.Sub(b.HeadersAt)
+	b.HeadersSeq, b.HeadersAt = t.Seq, t.At
+	b.setSizeAndRefill(h, t, now)
+	if b.Stepped {
+		end := b.windowEnd(h, t, now)
+		if end <= now && !first {
+			return // The headers describe a window that is over.
+		}
+		b.Full = end
+	}
+
+	least, most := b.levelBounds(h, t, since, first, now)
+	if first {
+		b.Level = least
+		return
+	}
+	level := policy.Clamp(b.Level, least, most)
+	if !b.Stepped && !t.Unpaced { // The disorder of a first burst is no guide to what follows.
+		b.learnError(b.Level-level, interval, since.Latency)
+	}
+	b.Level = level
+}
+
+// levelBounds returns the least and the most that the provider's bucket can hold
+// now, by h. first says that these are the first headers seen for the limit.
+func (b *Bucket) levelBounds(h *policy.Reading, t *policy.Ticket, since *Since, first bool, now policy.Instant) (least, most float64) {
+	refillSince := func(at policy.Instant) float64 { return b.Refill() * now.Sub(at).Seconds() }
+
+	most = h.Remaining - since.Drawn[b.Unit]
+	if b.Unit == policy.OutputTokens {
+		most -= since.Output * float64(t.Others+1) // Output is charged as it is generated, so it is still to come.
+	}
+	if !b.Stepped {
+		most = min(most+refillSince(t.At), b.Limit)
+	}
+
+	// Attempts that left just before t may have arrived just after it, so that the
+	// headers do not count them. In a first burst each attempt may have had to
+	// connect, so that goes for all of them.
+	doubt := t.Near[b.Unit]
+	if t.Unpaced {
+		doubt = max(doubt, float64(max(t.Others, since.Unnumbered))*t.Cost[b.Unit])
+	}
+	least = most - min(doubt, h.Remaining)
+	if b.Stepped {
+		return least, most
+	}
+
+	// However a first burst is counted, the provider accepted no more of it than it
+	// had, so the bucket holds at least the refill since.
+	if t.Unpaced && first {
+		least = max(least, min(refillSince(since.LastSent), b.Limit))
+	} else if t.Unpaced {
+		most = max(most, min(refillSince(t.At), b.Level))
+	}
+	// If the bucket has been full since t left, some of the refill overflowed.
+	if !first && b.Full > t.At {
+		least = min(least, b.Level)
+	}
+	return least, most
+}
+
+// setSizeAndRefill takes the limit's size and its rate of refill from h.
+func (b *Bucket) setSizeAndRefill(h *policy.Reading, t *policy.Ticket, now policy.Instant) {
+	limit := cmp.Or(h.Limit, max(b.Limit, h.Remaining+t.Cost[b.Unit], 1))
+	if limit != b.Limit {
+		b.Level += limit - b.Limit
+		b.Limit, b.Leak = limit, 0
+		b.Rate = limit / cmp.Or(h.Window, max(h.Reset, time.Second)).Seconds()
+	}
+	if b.Stepped = b.Stepped || h.Stepped; b.Stepped {
+		if h.Window == 0 && h.Reset > b.period() {
+			b.Rate = limit / h.Reset.Seconds()
+		}
+		return
+	}
+
+	// The same header can mean a minute at one provider and a day at another. What
+	// is used, over the time until full, gives the true refill, within the rounding
+	// of both. That overrules the usual window if the two disagree.
+	used, rounding := limit-h.Remaining, 1.0
+	if b.Unit != policy.Requests {
+		rounding = min(1000, limit/50)
+	}
+	if h.Reset <= 0 || used <= 0 {
+		return
+	}
+	slowest := 0.95 * (used - rounding) / (h.Reset + h.Grain + now.Sub(t.At)).Seconds()
+	fastest := 1.05 * (used + rounding) / max(h.Reset-h.Grain, 0).Seconds()
+	possible := func(rate float64) bool { return slowest <= rate && rate <= fastest }
+	if usual := limit / h.Window.Seconds(); h.Window > 0 && possible(usual) && used > 4*rounding {
+		b.Rate = usual
+	} else if !possible(b.Rate) {
+		b.Rate, b.Leak = used/h.Reset.Seconds(), 0
+	}
+}
+
+// windowEnd returns when the fixed window that h describes is over.
+func (b *Bucket) windowEnd(h *policy.Reading, t *policy.Ticket, now policy.Instant) policy.Instant {
+	end := now.Add(h.Reset)
+	if h.Reset == 0 && h.Remaining == 0 {
+		end = now.Add(max(h.Grain, b.period()/60))
+	}
+	// However late the reply, a window ends within its length of any call in it.
+	if h.Window > 0 && h.Reset <= h.Window+h.Grain {
+		end = min(end, t.At.Add(h.Window+h.Window/50))
+	}
+	return end
+}
+
+// learnError adjusts Leak and Margin, after the level turned out too high by excess
+// (or too low, if that is negative) over the interval since the last headers.
+func (b *Bucket) learnError(excess float64, interval, latency time.Duration) {
+	refilled := b.Rate * max(interval, 0).Seconds()
+	// The effect of a change shows only a latency later, so the leak moves slowly
+	// enough not to overshoot.
+	settling := max(5*time.Second, 4*latency, interval)
+	b.Leak = policy.Clamp(b.Leak+policy.Clamp(excess, -refilled, refilled)/settling.Seconds(), 0, maxLeak*b.Rate)
+	b.Margin = policy.Clamp(max(0.95*b.Margin, excess), 0, b.Limit/10)
+}
+
+// Explain reports whether the headers of a throttled reply show that an announced
+// limit had too little left for the attempt. If so, that bucket becomes more careful.
+func (s *Set) Explain(t *policy.Ticket, res *policy.Result, now policy.Instant) bool {
+	for i := range res.Readings {
+		h := &res.Readings[i]
+		b := s.Find(announcedID(h))
+		if b == nil || !b.Drains() {
+			continue
+		}
+		need := t.Cost[b.Unit]
+		if b.Unit != policy.Requests {
+			need *= estimateError
+		}
+		if h.Remaining < need {
+			b.overdrawn(h, res.Hint, t.Cost[b.Unit], now)
+			return true
+		}
+	}
+	return false
+}
+
+func (b *Bucket) overdrawn(h *policy.Reading, hint time.Duration, cost float64, now policy.Instant) {
+	b.Margin = min(b.Margin+cost/2, b.Limit/10)
+	// A bucket has room for a call long before it is full. Being told to wait
+	// until then reveals a fixed window.
+	if !b.Stepped && h.Reset > 2*time.Second && hint >= h.Reset-h.Grain-h.Reset/20 && cost < b.Limit/4 {
+		b.Stepped, b.Level, b.Full, b.Leak = true, 0, now.Add(h.Reset), 0
+		b.Rate = b.Limit / max(b.Window, h.Reset).Seconds()
+	}
+}

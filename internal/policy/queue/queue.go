@@ -1,0 +1,175 @@
+// Package queue orders the calls that wait for one dependency, across processes.
+//
+// Each process queues its own calls, and publishes one [Entry] that describes its
+// best waiter and its attempts in flight. From all the entries a process works out
+// how many waiters are ahead of its own. Its call leaves when there is allowance
+// for it and for all of those, so no process ever has to wake another. An entry
+// is kept alive by a heartbeat, so a process that dies blocks nobody for long.
+package queue
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/stored"
+)
+
+const (
+	// Heartbeat is how often a process with calls waiting or in flight must
+	// publish its entry.
+	Heartbeat = 250 * time.Millisecond
+
+	// The waiters of a process that has died or been stopped are passed over after
+	// waitersLapse. Its attempts in flight and its canary count until entryLapses.
+	waitersLapse = 6 * Heartbeat
+	entryLapses  = 8 * Heartbeat
+
+	// MaxEntries is how many processes a queue keeps track of at once. Further
+	// ones take their turns, but nobody sees their attempts in flight.
+	MaxEntries = 200
+
+	// Every agedTurn-th turn goes to the longest wait whatever its priority, so
+	// that no priority starves.
+	agedTurn = 8
+)
+
+// Entry is what a process tells the others about its calls to a dependency.
+type Entry struct {
+	// Process is not zero, and no two live processes share one.
+	Process  uint64
+	InFlight uint32
+	Waiting  uint32
+
+	// Since orders the best waiter among those of its Priority, and Oldest is
+	// the earliest Since of any priority. Each is the later of the call's arrival
+	// and its agent's last turn, so agents take turns however many calls each has.
+	Since, Oldest policy.Instant
+	// Tokens is what the best waiter is expected to be charged.
+	Tokens   float64
+	Priority policy.Priority
+	// Fresh says that some waiter has had no unsuccessful attempt.
+	Fresh bool
+
+	// Published is the time of the last heartbeat. [Shared.Publish] sets it.
+	Published policy.Instant
+}
+
+// Fields encodes or decodes e. Process comes first, where stores look for it.
+func (e *Entry) Fields(c *stored.Codec) {
+	stored.Int(c, &e.Process)
+	stored.Int(c, &e.Published)
+	stored.Int(c, &e.InFlight)
+	stored.Int(c, &e.Waiting)
+	stored.Int(c, &e.Since)
+	stored.Int(c, &e.Oldest)
+	c.Float(&e.Tokens)
+	stored.Byte(c, &e.Priority)
+	c.Bool(&e.Fresh)
+}
+
+// before reports whether e's best waiter goes before other's.
+func (e *Entry) before(other *Entry, byAge bool) bool {
+	switch {
+	case byAge && e.Oldest != other.Oldest:
+		return e.Oldest < other.Oldest
+	case e.Priority != other.Priority:
+		return e.Priority > other.Priority
+	case e.Since != other.Since:
+		return e.Since < other.Since
+	}
+	return e.Process < other.Process
+}
+
+// ByAge reports whether the turn after sent attempts goes by Oldest alone.
+func ByAge(sent uint64) bool { return sent%agedTurn == agedTurn-1 }
+
+// Shared holds an entry for each process that has calls waiting or in flight, in
+// no particular order.
+type Shared []Entry
+
+// Publish puts me in place of its process's last entry, and removes the entries
+// that have lapsed. To spare the store a write, it changes nothing and reports
+// false if me was published just as it is within half a heartbeat.
+func (q *Shared) Publish(me Entry, now policy.Instant) (changed bool) {
+	idle := me.InFlight == 0 && me.Waiting == 0
+	if i := slices.IndexFunc(*q, func(e Entry) bool { return e.Process == me.Process }); i >= 0 {
+		if me.Published = (*q)[i].Published; me == (*q)[i] && now.Sub(me.Published) < Heartbeat/2 {
+			return false
+		}
+	} else if idle {
+		return false
+	}
+	*q = slices.DeleteFunc(*q, func(e Entry) bool {
+		return e.Process == me.Process || now.Sub(e.Published) > entryLapses
+	})
+	if !idle && len(*q) == MaxEntries {
+		q.makeRoomFor(&me)
+	}
+	if me.Published = now; !idle && len(*q) < MaxEntries {
+		*q = append(*q, me)
+	}
+	return true
+}
+
+// makeRoomFor drops the last in the queue of the entries with nothing in flight,
+// if me has attempts in flight or comes before it.
+func (q *Shared) makeRoomFor(me *Entry) {
+	entries, last := *q, -1
+	for i := range entries {
+		if entries[i].InFlight == 0 && (last < 0 || entries[last].before(&entries[i], false)) {
+			last = i
+		}
+	}
+	if last >= 0 && (me.InFlight > 0 || me.before(&entries[last], false)) {
+		*q = slices.Delete(entries, last, last+1)
+	}
+}
+
+// Sending reports whether a process is alive and has an attempt in flight.
+func (q Shared) Sending(process uint64, now policy.Instant) bool {
+	return slices.ContainsFunc(q, func(e Entry) bool {
+		return e.Process == process && e.InFlight > 0 && now.Sub(e.Published) <= entryLapses
+	})
+}
+
+// Summary is the queue as one process sees it.
+type Summary struct {
+	InFlight int     // attempts, in all processes
+	Waiting  int     // calls, in all processes
+	Ahead    int     // other processes whose best waiter comes first
+	Tokens   float64 // what those waiters need
+	Fresh    bool    // whether any waiter has had no unsuccessful attempt
+}
+
+// Summarise describes the queue from the place of me, which stands in for its
+// process's published entry. sent is how many attempts have left so far.
+func (q Shared) Summarise(me *Entry, sent uint64, now policy.Instant) Summary {
+	s := Summary{InFlight: int(me.InFlight), Waiting: int(me.Waiting), Fresh: me.Fresh}
+	for i := range q {
+		e := &q[i]
+		silence := now.Sub(e.Published)
+		if e.Process == me.Process || silence > entryLapses {
+			continue
+		}
+		s.InFlight += int(e.InFlight)
+		if e.Waiting == 0 || silence > waitersLapse {
+			continue
+		}
+		s.Waiting += int(e.Waiting)
+		s.Fresh = s.Fresh || e.Fresh
+		if e.before(me, ByAge(sent)) {
+			s.Ahead++
+			s.Tokens += e.Tokens
+		}
+	}
+	return s
+}
+
+// Totals returns the sums over all entries as they were published.
+func (q Shared) Totals() (inFlight, waiting int) {
+	for i := range q {
+		inFlight, waiting = inFlight+int(q[i].InFlight), waiting+int(q[i].Waiting)
+	}
+	return inFlight, waiting
+}

@@ -1,0 +1,117 @@
+package record
+
+import (
+	"math"
+	"time"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/circuit"
+	"github.com/weir/weir/internal/policy/queue"
+)
+
+// Fit is whether a request can ever get under the limits on tokens.
+type Fit uint8
+
+// The fits.
+const (
+	Fits Fit = iota
+	// Doubtful is far over an announced limit. Most of it may be cached, which
+	// only the dependency can tell, so it should be sent without queueing.
+	Doubtful
+	// Never is over a configured limit.
+	Never
+)
+
+// Fit judges a request of size s.
+func (r *Record) Fit(p *policy.Policy, s policy.Size) Fit {
+	cost := r.Costs.Estimate(s)
+	if limit := p.Limits.Tokens.N; limit > 0 && cost[policy.UsedTokens] > float64(limit) {
+		return Never
+	}
+	if r.Buckets.Oversize(&cost) {
+		return Doubtful
+	}
+	return Fits
+}
+
+// Estimate returns the tokens that a request of size s is expected to be charged.
+func (r *Record) Estimate(s policy.Size) float64 { return r.Costs.Estimate(s)[policy.Tokens] }
+
+// Admit lets c leave if it may, and charges it to every limit. me is the asking
+// process as it stands before c leaves, with c as its best waiter. If the verdict
+// is not Admitted, nothing that matters has changed, and the ticket is not to be used.
+func (r *Record) Admit(p *policy.Policy, c *policy.Call, me *queue.Entry, clock policy.Instant) (policy.Ticket, policy.Verdict) {
+	now := r.Time(clock)
+	q := r.Queue.Summarise(me, r.Sent, now)
+	t := policy.Ticket{Seq: r.Sent + 1, At: now, Others: q.InFlight, Cost: r.Costs.Estimate(c.Size)}
+
+	var v policy.Verdict
+	if t.Canary, v = r.Circuit.Admit(p, c, r.Queue, q.Fresh, now); v.Reason != policy.Admitted {
+		return t, v
+	}
+	if t.Canary {
+		q.Ahead, q.Tokens = 0, 0 // Any call will do, and nobody else can leave.
+	}
+
+	r.Buckets.Refresh(&p.Limits, now)
+	r.Inferred.Expire(now)
+	t.Unpaced = !r.Buckets.AnyAnnounced()
+	if t.Oversize = r.Buckets.Oversize(&t.Cost); t.Oversize {
+		t.Cost = policy.Cost{policy.Requests: 1, policy.UsedTokens: t.Cost[policy.UsedTokens]}
+	}
+	if v = r.wait(p, &t.Cost, &q, now); v.Wait > 0 {
+		v.Reason, v.Others = policy.Turn, q.Waiting-int(me.Waiting)
+		return t, v
+	}
+
+	r.send(p, c, &t, &q)
+	if t.Canary {
+		r.Circuit.SendCanary(me.Process, t.Seq, r.Queue, now)
+	}
+	return t, policy.Verdict{}
+}
+
+// wait returns how long it is until there is allowance for a call, and for every
+// waiter ahead of it. So a waiter is never overtaken at its own cost, and yet
+// nobody has to wait for it to wake up.
+func (r *Record) wait(p *policy.Policy, cost *policy.Cost, q *queue.Summary, now policy.Instant) policy.Verdict {
+	idle := now.Sub(r.Traffic.LastSent)
+	v := r.Buckets.Wait(&p.Limits, cost, q, idle >= circuit.QuotaProbe, now)
+	v.Wait = max(v.Wait, r.Inferred.Wait(q.Ahead, now), r.SlowStart.Wait(q.Ahead, now))
+	v.Gap = max(v.Gap, r.Inferred.Gap())
+
+	if slots := r.slots(p, now); q.InFlight+q.Ahead >= slots {
+		// Nobody knows when a slot will come free, so the call polls. The interval is
+		// short next to the time that calls take, and longer further back in the queue.
+		poll := policy.Clamp(max(r.Traffic.Latency, idle)/200, time.Millisecond, 20*time.Millisecond)
+		v.Wait = max(v.Wait, poll*time.Duration(max(q.Ahead, 1)))
+		v.Gap = max(v.Gap, r.Traffic.Latency/time.Duration(slots))
+	}
+	return v
+}
+
+// slots returns how many attempts may be in flight.
+func (r *Record) slots(p *policy.Policy, now policy.Instant) int {
+	slots := min(r.Buckets.Slots(), r.Inferred.Slots(r.Traffic.Latency, now.Sub(r.Traffic.LastSent), now))
+	if p.Limits.Concurrency > 0 {
+		slots = min(slots, p.Limits.Concurrency)
+	}
+	return max(slots/(int(r.Peers)+1), 1)
+}
+
+// send counts the attempt t as it leaves.
+func (r *Record) send(p *policy.Policy, c *policy.Call, t *policy.Ticket, q *queue.Summary) {
+	now, traffic := t.At, &r.Traffic
+	gap, cost := now.Sub(traffic.LastSent), t.Cost.Times(r.Weight())
+	r.Changed = now
+	r.Sent++
+	traffic.FreeSlots = uint32(max(r.slots(p, now)-q.InFlight-1, 0))
+	traffic.PerSecond = traffic.PerSecond*math.Exp(-gap.Seconds()) + 1
+	traffic.LastSent = now
+
+	r.Drawn.Add(t, &cost, gap)
+	r.Buckets.Take(&p.Limits, &cost, now)
+	r.Inferred.Count(int(r.Weight()), now)
+	r.Inferred.Take(q.InFlight, q.Waiting > 1 || !c.Fresh(), now)
+	r.SlowStart.Take(now)
+}

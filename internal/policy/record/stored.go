@@ -1,0 +1,152 @@
+package record
+
+import (
+	"iter"
+
+	"github.com/weir/weir/internal/policy/bucket"
+	"github.com/weir/weir/internal/policy/circuit"
+	"github.com/weir/weir/internal/policy/infer"
+	"github.com/weir/weir/internal/policy/queue"
+	"github.com/weir/weir/internal/policy/stored"
+)
+
+// The stored form of a record, in the encoding of package stored:
+//
+//	8 bytes   Changed
+//	an item   the facts, as the sections below
+//	items     an entry for each process, which begins with its 8-byte ID
+//
+// A store can so replace the facts, or one process's entry, without decoding them.
+
+// MaxSize is the most bytes that a stored record takes, with room for later fields.
+const MaxSize = 32 << 10
+
+// ChangedSize is the size of the time that a stored record begins with, and
+// ProcessSize that of the ID that each entry begins with.
+const ChangedSize, ProcessSize = 8, 8
+
+// The tags of the sections. A tag is never used again for something else.
+//
+// The first three hold what users rely on: figures, holds and the levels of
+// configured limits. They may only gain fields at their ends. The rest are merely
+// learned, and may be replaced under new tags.
+const (
+	totalsTag  = 1
+	circuitTag = 2
+	bucketsTag = 3
+
+	trafficTag   = 16
+	evidenceTag  = 17
+	slowStartTag = 18
+	costsTag     = 19
+	drawnTag     = 20
+	inferredTag  = 21
+)
+
+// fields encodes or decodes f. A damaged section is forgotten.
+func (f *Facts) fields(c *stored.Codec) {
+	section := c.Section(totalsTag)
+	stored.Int(c, &f.Skew)
+	stored.Int(c, &f.Sent)
+	stored.Int(c, &f.Refused)
+	c.Bool(&f.Answered)
+	stored.Int(c, &f.Peers)
+	c.End(section)
+
+	section = c.Section(circuitTag)
+	if f.Circuit.Fields(c); !c.End(section) {
+		f.Circuit = circuit.Circuit{}
+	}
+	section = c.Section(bucketsTag)
+	if f.Buckets.Fields(c); !c.End(section) {
+		f.Buckets = bucket.Set{}
+	}
+	section = c.Section(trafficTag)
+	if f.Traffic.fields(c); !c.End(section) {
+		f.Traffic = Traffic{}
+	}
+	section = c.Section(evidenceTag)
+	if f.Circuit.Evidence.Fields(c); !c.End(section) {
+		f.Circuit.Evidence = circuit.Evidence{}
+	}
+	section = c.Section(slowStartTag)
+	f.SlowStart.Fields(c)
+	c.End(section)
+
+	section = c.Section(costsTag)
+	if f.Costs.Fields(c); !c.End(section) {
+		f.Costs = bucket.Costs{}
+	}
+	section = c.Section(drawnTag)
+	if f.Drawn.Fields(c); !c.End(section) {
+		f.Drawn = bucket.Drawn{}
+	}
+	section = c.Section(inferredTag)
+	if f.Inferred.Fields(c); !c.End(section) {
+		f.Inferred = infer.Estimator{}
+	}
+}
+
+func (t *Traffic) fields(c *stored.Codec) {
+	stored.Int(c, &t.LastSent)
+	stored.Int(c, &t.LastByte)
+	stored.Int(c, &t.Latency)
+	c.Float(&t.PerSecond)
+	stored.Int(c, &t.FreeSlots)
+	stored.Int(c, &t.FastSuccesses)
+	c.Bool(&t.FastSinceFailure)
+}
+
+// Append appends the stored form of r to dst.
+func (r *Record) Append(dst []byte) []byte {
+	c := stored.Encoder(dst)
+	stored.Int(&c, &r.Changed)
+	facts := c.Item()
+	r.Facts.fields(&c)
+	c.End(facts)
+	for i := range r.Queue {
+		entry := c.Item()
+		r.Queue[i].Fields(&c)
+		c.End(entry)
+	}
+	return c.Bytes()
+}
+
+// Decode sets r from a stored form. No bytes give the zero Record, and a part that
+// no process could have written is left out.
+func (r *Record) Decode(data []byte) {
+	*r = Record{Queue: r.Queue[:0]}
+	c := stored.Decoder(data)
+	stored.Int(&c, &r.Changed)
+	facts := c.Item()
+	r.Facts.fields(&c)
+	c.End(facts)
+	for item := range Entries(c.Bytes()) {
+		var e queue.Entry
+		entry := stored.Decoder(item)
+		fields := entry.Item()
+		if e.Fields(&entry); entry.End(fields) && len(r.Queue) < queue.MaxEntries {
+			// A process may have replaced its entry without rewriting Changed.
+			r.Queue, r.Changed = append(r.Queue, e), max(r.Changed, e.Published)
+		}
+	}
+}
+
+// Split returns the facts and the entries of a stored record. Both are empty if
+// data is too short to be one.
+func Split(data []byte) (facts, entries []byte) {
+	return stored.CutItem(data[min(ChangedSize, len(data)):])
+}
+
+// Entries yields each item among a stored record's entries, with its length.
+func Entries(entries []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for len(entries) >= stored.LengthSize+ProcessSize {
+			_, rest := stored.CutItem(entries)
+			if !yield(entries[:len(entries)-len(rest)]) {
+				return
+			}
+			entries = rest
+		}
+	}
+}
