@@ -12,8 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/translate"
-	"github.com/weir/weir/internal/translate/neutral"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -23,7 +23,7 @@ func saying(a weirtest.Answer, faults ...weirtest.Fault) *weirtest.Provider {
 
 var busy = weirtest.Answer{Text: "Let me \"look\" é.", ToolCalls: []weirtest.ToolCall{{Name: "ls"}, {Name: "cat", Arguments: `{"path":"a b c"}`}}}
 
-func forEachPair(t *testing.T, test func(t *testing.T, from, to translate.Format)) {
+func forEachPair(t *testing.T, test func(t *testing.T, from, to string)) {
 	for _, from := range formats {
 		for _, to := range formats {
 			t.Run(fmt.Sprint(from, " on ", to), func(t *testing.T) { test(t, from, to) })
@@ -33,13 +33,13 @@ func forEachPair(t *testing.T, test func(t *testing.T, from, to translate.Format
 
 func TestAnswerSurvivesWithoutItsSignedReasoning(t *testing.T) {
 	signed := regexp.MustCompile(`"signature"|encrypted_content|reasoning_content|fc_sim|"thoughtSignature":"[^c]`)
-	forEachPair(t, func(t *testing.T, from, to translate.Format) {
+	forEachPair(t, func(t *testing.T, from, to string) {
 		for _, streamed := range []bool{false, true} {
 			c, p := hello(from, streamed), saying(busy)
 			tr := must(c.For(speaking(to)))
 			body := must(back(c, tr, send(t, p, tr)))
 			got, billed := must(c.ReadAnswer(body)), p.Stats().Usage
-			if got.Content != busy.Text || got.Stop != neutral.Called || got.Model != "backup" || len(got.Calls) != 2 ||
+			if got.Content != busy.Text || got.Stop != neutral.StopToolCalls || got.Model != "backup" || len(got.Calls) != 2 ||
 				got.Calls[0].Arguments != "{}" || got.Calls[1].Arguments != busy.ToolCalls[1].Arguments || signed.Match(body) {
 				t.Errorf("got %+v from %s", got, body)
 			}
@@ -51,11 +51,11 @@ func TestAnswerSurvivesWithoutItsSignedReasoning(t *testing.T) {
 }
 
 func TestCutStreamNeverLooksComplete(t *testing.T) {
-	forEachPair(t, func(t *testing.T, from, to translate.Format) {
+	forEachPair(t, func(t *testing.T, from, to string) {
 		c := hello(from, true)
 		tr := must(c.For(speaking(to)))
 		whole := send(t, saying(busy), tr)
-		end := strings.LastIndex(whole, map[translate.Format]string{chat: `"tool_calls"}`, responses: `}}`, messages: `"}`, gemini: `"}`}[to])
+		end := strings.LastIndex(whole, map[string]string{chat: `"tool_calls"}`, responses: `}}`, messages: `"}`, gemini: `"}`}[to])
 		for n := end; n >= 0; n -= 23 {
 			body := must(back(c, tr, whole[:n]))
 			if _, err := c.ReadAnswer(body); err == nil || !bytes.Contains(body, []byte("broke off")) {
@@ -66,7 +66,7 @@ func TestCutStreamNeverLooksComplete(t *testing.T) {
 }
 
 func TestErrorInAStreamBecomesTheCallersOwn(t *testing.T) {
-	forEachPair(t, func(t *testing.T, from, to translate.Format) {
+	forEachPair(t, func(t *testing.T, from, to string) {
 		c := hello(from, true)
 		tr := must(c.For(speaking(to)))
 		body := must(back(c, tr, send(t, saying(busy, weirtest.Fault{Effect: weirtest.ErrorEvent(weirtest.AfterContent)}), tr)))
@@ -77,7 +77,7 @@ func TestErrorInAStreamBecomesTheCallersOwn(t *testing.T) {
 }
 
 func TestTextIsPassedOnBeforeMoreIsRead(t *testing.T) {
-	forEachPair(t, func(t *testing.T, from, to translate.Format) {
+	forEachPair(t, func(t *testing.T, from, to string) {
 		tr := must(hello(from, true).For(speaking(to)))
 		whole := send(t, saying(weirtest.Answer{Text: "FIRST SECOND"}), tr)
 		source := strings.NewReader(whole)
@@ -127,7 +127,7 @@ func TestOddChatStreamsAreStraightenedOut(t *testing.T) {
 		body := must(back(c, must(c.For(speaking(chat))), events(append(lines, finish("stop"))...)))
 		got := must(c.ReadAnswer(body))
 		if len(got.Calls) != 2 || got.Calls[0].Arguments != `{"x":1}` || got.Calls[1].Arguments != "{}" || got.Calls[0].ID == got.Calls[1].ID ||
-			got.Stop != neutral.Called || bytes.Contains(body, []byte(`"type":"text"`)) {
+			got.Stop != neutral.StopToolCalls || bytes.Contains(body, []byte(`"type":"text"`)) {
 			t.Errorf("%s: %+v from %s", name, got, body)
 		}
 	}
@@ -135,7 +135,7 @@ func TestOddChatStreamsAreStraightenedOut(t *testing.T) {
 
 func TestBrokenAnswerIsAnError(t *testing.T) {
 	for _, c := range []struct {
-		from translate.Format
+		from string
 		body string
 	}{
 		{chat, events(fragment(0, "a", "f", `{"x":`), finish("tool_calls"), "[DONE]")},
@@ -174,7 +174,7 @@ func TestCapAndFilterAreReportedInEveryFormat(t *testing.T) {
 }
 
 func TestCodexToolsAreMappedThereAndBack(t *testing.T) {
-	for _, f := range []translate.Format{chat, messages, gemini} {
+	for _, f := range []string{chat, messages, gemini} {
 		c := agent("codex")
 		tr := must(c.For(speaking(f)))
 		p := saying(weirtest.Answer{ToolCalls: []weirtest.ToolCall{{Name: "exec", Arguments: `{"input":"echo \"a b\""}`}, {Name: "clock__sleep"}}})
@@ -228,7 +228,7 @@ func TestGeminiCallersGetTheirEnvelopeOrList(t *testing.T) {
 
 func TestStoredAnswerIsWrittenUnderItsNotice(t *testing.T) {
 	var stored translate.Answer
-	if err := json.Unmarshal(must(json.Marshal(translate.Answer{Model: "m", Content: "Paris.", Stop: neutral.Done})), &stored); err != nil {
+	if err := json.Unmarshal(must(json.Marshal(translate.Answer{Model: "m", Content: "Paris.", Stop: neutral.StopDone})), &stored); err != nil {
 		t.Fatal(err)
 	}
 	for _, f := range formats {

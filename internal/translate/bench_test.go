@@ -12,7 +12,7 @@ import (
 )
 
 // conversation returns an agent's request with some turns of 4 KB of source code.
-func conversation(f translate.Format, turns int) []byte {
+func conversation(f string, turns int) []byte {
 	code := fmt.Sprintf("%q", strings.Repeat("\tif err := f(\"name\", a < b); err != nil { return fmt.Errorf(\"reading: %w\", err) }\n", 44))
 	body := `{"model":"m","max_tokens":999,"tools":[{"name":"read","input_schema":{"type":"object"}}],"messages":[{"role":"user","content":"Read it all."}`
 	for i := range turns {
@@ -44,7 +44,7 @@ func BenchmarkStreamOf1000Events(b *testing.B) {
 	source := strings.Repeat(events(chunk(`"content":"word "`)), 1000) + events(finish("stop"), "[DONE]")
 	for _, f := range formats {
 		tr := must(hello(f, true).For(speaking(chat)))
-		b.Run(string(f), func(b *testing.B) {
+		b.Run(f, func(b *testing.B) {
 			for b.Loop() {
 				must(io.Copy(io.Discard, tr.Stream(strings.NewReader(source), strings.Clone)))
 			}

@@ -4,7 +4,7 @@
 // A request is read into a neutral form, fitted to its target and written in the
 // target's format. The answer comes back as neutral events, streamed or not.
 // Two rules hold throughout. What a target cannot take without a change of
-// meaning is refused with an *Unfit, never dropped. And an answer holds nothing
+// meaning is refused with an *neutral.UnsupportedError, never dropped. And an answer holds nothing
 // that the caller's primary would refuse when the conversation returns to it.
 package translate
 
@@ -12,27 +12,20 @@ import (
 	"bytes"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/neutral"
+	"github.com/weir/weir/internal/dialect/providers"
 	"github.com/weir/weir/internal/rawjson"
-	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/profile"
 )
 
-type (
-	// Unfit says that a target cannot take a request, and why.
-	Unfit = neutral.Unfit
-	// Answer is a whole answer, in no format. It survives encoding/json.
-	Answer = neutral.Answer
-)
+// Answer is a whole answer, in no format. It can be stored with encoding/json.
+type Answer = neutral.Answer
 
 // Call is a caller's request. It is safe for concurrent use.
 type Call struct {
-	format Format
+	format *neutral.Format
 	url    *url.URL
 	model  string
 	events dialect.Events // nil unless the answer is a stream of events
@@ -50,18 +43,18 @@ type parsed struct {
 // body is decompressed. The body is parsed only when it is needed, and must not
 // change.
 func Read(r *http.Request, body []byte) (*Call, error) {
-	format := formatOf(r.URL.Path)
-	if format == "" {
-		return nil, neutral.Unfitf("a request to this endpoint")
+	format := providers.FindFormat(func(f *neutral.Format) bool { return f.Matches(r.URL.Path) })
+	if format == nil {
+		return nil, neutral.Unsupportedf("a request to this endpoint")
 	}
-	found := format.dialect().Inspect(r, body)
+	found := format.Dialect.Inspect(r, body)
 	return &Call{format, r.URL, found.Model, found.Events, sync.OnceValue(func() parsed {
 		text := rawjson.Text(body)
 		if !rawjson.IsObject(text) {
-			return parsed{body: &rawjson.Object{}, request: &neutral.Request{Obstacle: "a body that is not a JSON object"}}
+			return parsed{body: &rawjson.Object{}, request: &neutral.Request{Unsupported: "a body that is not a JSON object"}}
 		}
 		object := rawjson.Parse(text)
-		request := format.codec().ReadRequest(object)
+		request := format.Codec.ReadRequest(object)
 		request.Size = len(text)
 		return parsed{text, object, request}
 	})}, nil
@@ -72,8 +65,8 @@ func (c *Call) Streamed() bool { return c.events != nil }
 
 // listed reports whether the answer is Gemini's other kind of stream: a JSON
 // array of chunks. A whole answer makes an array of one.
-func (c *Call) listed() bool {
-	return !c.Streamed() && strings.HasSuffix(c.url.Path, ":streamGenerateContent")
+func (c *Call) streamsArray() bool {
+	return !c.Streamed() && c.format.StreamsArray != nil && c.format.StreamsArray(c.url.Path)
 }
 
 // Needs is what a request asks of whoever answers it.
@@ -87,7 +80,7 @@ type Needs struct {
 // Needs returns what the request asks for.
 func (c *Call) Needs() Needs {
 	r := c.parsed().request
-	n := Needs{Tools: len(r.Tools)+len(r.Extras) > 0, Stored: r.Stored != "", Structured: r.Output != nil}
+	n := Needs{Tools: len(r.Tools)+len(r.ProviderTools) > 0, Stored: r.Stored != "", Structured: r.Output != nil}
 	for range r.Calls {
 		n.Tools = true
 	}
@@ -101,22 +94,17 @@ func (c *Call) Needs() Needs {
 // of the user's, with no needs and nothing else that bears on the answer's form.
 func (c *Call) Question() (system, question string, ok bool) {
 	r := c.parsed().request
-	if c.Needs() != (Needs{}) || r.Obstacle != "" || len(r.Stop) > 0 || len(r.Turns) != 1 || r.Turns[0].Role != neutral.User {
+	if c.Needs() != (Needs{}) || r.Unsupported != "" || len(r.Stop) > 0 || len(r.Turns) != 1 || r.Turns[0].Role != neutral.User {
 		return "", "", false
 	}
 	return r.Instructions(), neutral.Text(r.Turns[0].Parts), true
 }
 
 // caller describes the caller to whatever writes one answer for it.
-func (c *Call) caller() profile.Caller {
+func (c *Call) caller() neutral.Caller {
 	p := c.parsed()
-	to := profile.Caller{
-		Primary: profile.Of(c.url, c.model),
-		Usage:   p.body.Get("stream_options").Get("include_usage").Bool(),
-		Stores:  p.body.Get("store").Type != gjson.False,
-		Wrapped: c.format == Gemini && p.body.Has("request"),
-	}
-	to.IDs = to.Primary.IDs()
+	to := neutral.Caller{Body: p.body, Primary: neutral.ProfileOf(c.url, c.model)}
+	to.IDs = to.Primary.NewCallIDs()
 	for call := range p.request.Calls {
 		to.IDs.Reserve(call.ID)
 	}
@@ -127,15 +115,15 @@ func (c *Call) caller() profile.Caller {
 // fails if the answer is cut, is an error or holds what has no neutral form.
 func (c *Call) ReadAnswer(body []byte) (*Answer, error) {
 	var a Answer
-	relay := neutral.NewRelay(&a, c.model)
+	out := neutral.NewAssembler(&a, c.model)
 	var err error
 	switch body = bytes.TrimSpace(body); {
 	case bytes.HasPrefix(body, []byte("{")):
-		err = decodeWhole(c.format, relay, body)
-	case bytes.HasPrefix(body, []byte("[")) && c.format == Gemini:
-		err = decodeList(relay, body)
+		err = decodeWhole(c.format, out, body)
+	case bytes.HasPrefix(body, []byte("[")) && c.format.StreamsArray != nil:
+		err = decodeArray(c.format, out, body)
 	default:
-		err = decodeStream(c.format, relay, body)
+		err = decodeStream(c.format, out, body)
 	}
 	if err != nil {
 		return nil, err
@@ -151,16 +139,16 @@ func (c *Call) WriteAnswer(a *Answer, notice string) (body []byte, contentType s
 		out.Content = notice + "\n\n" + a.Content
 	}
 	if !c.Streamed() {
-		return c.whole(c.format.codec().WriteAnswer(&out, c.caller())), "application/json"
+		return c.answerBody(c.format.Codec.WriteAnswer(&out, c.caller())), "application/json"
 	}
 	var b bytes.Buffer
-	out.Replay(c.format.codec().Encoder(&b, c.caller()))
+	out.Replay(c.format.Codec.Encoder(&b, c.caller()))
 	return b.Bytes(), c.events.Framing().ContentType()
 }
 
 // whole returns the body that holds an answer that is not a stream of events.
-func (c *Call) whole(answer []byte) []byte {
-	if c.listed() {
+func (c *Call) answerBody(answer []byte) []byte {
+	if c.streamsArray() {
 		return append(append([]byte("["), answer...), ']')
 	}
 	return answer

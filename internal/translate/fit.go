@@ -2,47 +2,46 @@ package translate
 
 import (
 	"cmp"
+	"crypto/rand"
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/rawjson"
-	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/profile"
-	"github.com/weir/weir/internal/translate/schema"
 )
 
-// modestCap is the most output that is asked of a model whose limit is unknown.
+// defaultMaxOutput is the most output that is asked of a model whose limit is unknown.
 // Agents ask for all that their own model can write, which others refuse.
-const modestCap = 16384
+const defaultMaxOutput = 16384
 
 // fit returns a copy of source that any format's writer can take as it is: its
 // tools are plain functions with legal names, its calls have legal ids and
 // objects for arguments, and its conversation opens with the user.
-func fit(source *neutral.Request, format Format, p profile.Profile) (*neutral.Request, toolNames, error) {
+func fit(source *neutral.Request, format *neutral.Format, p neutral.Profile) (*neutral.Request, toolNames, error) {
 	if err := check(source); err != nil {
 		return nil, toolNames{}, err
 	}
 	r := *source
-	names := toolNames{flat: map[neutral.Name]string{}, tools: map[string]neutral.Tool{}}
+	names := toolNames{flat: map[neutral.ToolName]string{}, tools: map[string]neutral.Tool{}}
 	if err := fitTools(&r, &names); err != nil {
 		return nil, names, err
 	}
-	fitTurns(&r, &names, p.IDs())
+	fitTurns(&r, &names, p.NewCallIDs())
 
-	r.MaxOutput = min(r.MaxOutput, cmp.Or(p.MaxOutput, modestCap))
-	if r.MaxOutput == 0 && p.MaxOutput < modestCap {
+	r.MaxOutput = min(r.MaxOutput, cmp.Or(p.MaxOutput, defaultMaxOutput))
+	if r.MaxOutput == 0 && p.MaxOutput < defaultMaxOutput {
 		r.MaxOutput = p.MaxOutput // a small local model may otherwise write until its context is full
 	}
 	if p.FixedSampling() {
 		r.Temperature, r.TopP = nil, nil
 	}
 	switch anyJSON := r.Output != nil && r.Output.Schema == ""; {
-	case anyJSON && format != Messages: // OpenAI refuses this mode unless the prompt asks too
+	case anyJSON && !format.NoJSONMode: // OpenAI refuses this mode unless the prompt asks too
 		r.System = append(slices.Clip(r.System), "Answer in JSON.")
-	case anyJSON && len(r.Tools) == 0: // Messages has no such mode, but a call's arguments are JSON
-		names.answer = names.add(neutral.Tool{Name: neutral.Name{Name: "answer"}})
+	case anyJSON && len(r.Tools) == 0: // force a tool call instead, since its arguments are JSON
+		names.answer = names.add(neutral.Tool{ToolName: neutral.ToolName{Name: "answer"}})
 		r.Tools = []neutral.Tool{{
-			Name: neutral.Name{Name: names.answer}, Description: "Gives the answer, as a JSON object.", Schema: `{"type":"object"}`,
+			ToolName: neutral.ToolName{Name: names.answer}, Description: "Gives the answer, as a JSON object.", Schema: `{"type":"object"}`,
 		}}
 		r.Output, r.Choice = nil, neutral.Choice{Mode: neutral.Required, Serial: true}
 	}
@@ -52,22 +51,22 @@ func fit(source *neutral.Request, format Format, p profile.Profile) (*neutral.Re
 // check refuses what no other format can take.
 func check(r *neutral.Request) error {
 	switch {
-	case r.Obstacle != "":
-		return neutral.Unfitf("%s", r.Obstacle)
-	case len(r.Extras) > 0 && len(r.Tools) == 0 && r.Choice.Mode != neutral.None:
-		return neutral.Unfitf("the provider's own tool %.40q", r.Extras[0])
-	case r.Unresolved():
-		return neutral.Unfitf("a tool call that has no result")
+	case r.Unsupported != "":
+		return neutral.Unsupportedf("%s", r.Unsupported)
+	case len(r.ProviderTools) > 0 && len(r.Tools) == 0 && r.Choice.Mode != neutral.None:
+		return neutral.Unsupportedf("the provider's own tool %.40q", r.ProviderTools[0])
+	case r.HasPendingCalls():
+		return neutral.Unsupportedf("a tool call that has no result")
 	case r.Prefilled():
-		return neutral.Unfitf("the start of an answer to continue")
+		return neutral.Unsupportedf("the start of an answer to continue")
 	case len(r.Turns)+len(r.System) == 0:
-		return neutral.Unfitf("an empty conversation")
+		return neutral.Unsupportedf("an empty conversation")
 	}
 	for m := range r.Media {
 		switch m.Type {
 		case "image/png", "image/jpeg", "image/gif", "image/webp", neutral.AnyImage, neutral.PDF:
 		default:
-			return neutral.Unfitf("an attachment of type %.40q", m.Type)
+			return neutral.Unsupportedf("an attachment of type %.40q", m.Type)
 		}
 	}
 	return nil
@@ -79,28 +78,28 @@ func fitTools(r *neutral.Request, names *toolNames) error {
 	offered := r.Tools
 	r.Tools = nil
 	for _, t := range offered {
-		flat := neutral.Tool{Name: neutral.Name{Name: names.add(t)}, Description: t.Description, Schema: neutral.InputSchema}
+		flat := neutral.Tool{ToolName: neutral.ToolName{Name: names.add(t)}, Description: t.Description, Schema: neutral.InputSchema}
 		if !t.Freeform {
-			flat.Schema = schema.Arguments(t.Schema)
-			flat.Strict = t.Strict && schema.IsStrict(flat.Schema)
+			flat.Schema = neutral.ArgumentsSchema(t.Schema)
+			flat.Strict = t.Strict && neutral.IsStrictSchema(flat.Schema)
 		}
-		chosen := func(n neutral.Name) bool { return n == t.Name || n.Space == "" && n.Name == t.Name.Name }
+		chosen := func(n neutral.ToolName) bool { return n == t.ToolName || n.Namespace == "" && n.Name == t.Name }
 		if len(r.Choice.Only) == 0 || slices.ContainsFunc(r.Choice.Only, chosen) {
 			r.Tools = append(r.Tools, flat)
 		}
 	}
 	if r.Choice.Mode == neutral.Required && len(r.Tools) == 0 {
-		return neutral.Unfitf("a forced call of a tool that is not the caller's own")
+		return neutral.Unsupportedf("a forced call of a tool that is not the caller's own")
 	}
 	return nil
 }
 
-func fitTurns(r *neutral.Request, names *toolNames, ids *profile.IDs) {
+func fitTurns(r *neutral.Request, names *toolNames, ids *neutral.CallIDs) {
 	r.Turns = slices.Clone(r.Turns)
 	for i := range r.Turns {
 		calls := slices.Clone(r.Turns[i].Calls)
 		for j, c := range calls {
-			calls[j] = &neutral.Call{ID: ids.New(c.ID), Tool: neutral.Name{Name: names.of(c.Tool)}, Arguments: arguments(c), Result: c.Result}
+			calls[j] = &neutral.ToolCall{ID: ids.New(c.ID), Tool: neutral.ToolName{Name: names.of(c.Tool)}, Arguments: arguments(c), Result: c.Result}
 		}
 		r.Turns[i].Calls = calls
 	}
@@ -115,7 +114,7 @@ func fitTurns(r *neutral.Request, names *toolNames, ids *profile.IDs) {
 
 // arguments returns a call's arguments as an object, even those that a model
 // once got wrong.
-func arguments(c *neutral.Call) string {
+func arguments(c *neutral.ToolCall) string {
 	switch {
 	case !c.Freeform && strings.TrimSpace(c.Arguments) == "":
 		return "{}"
@@ -123,4 +122,108 @@ func arguments(c *neutral.Call) string {
 		return c.Arguments
 	}
 	return neutral.WrapInput(c.Arguments)
+}
+
+// toolNames maps the caller's tools to names that every provider takes, and back.
+type toolNames struct {
+	flat  map[neutral.ToolName]string
+	tools map[string]neutral.Tool
+	// answer names the made-up tool, if any, whose arguments are the answer's text.
+	answer string
+}
+
+const (
+	maxName = 64
+	// defaultNamespace holds the tools that a prompt calls by their bare names.
+	defaultNamespace = "functions"
+)
+
+// add returns a new name for t, which is its own if that will do.
+func (n *toolNames) add(t neutral.Tool) string {
+	full := t.Name
+	if t.Namespace != "" && t.Namespace != defaultNamespace {
+		full = t.Namespace + "__" + full
+	}
+	name := neutral.Sanitize(full)
+	if name == "" || strings.ContainsAny(name[:1], "-0123456789") { // which Gemini refuses
+		name = "_" + name
+	}
+	for _, taken := n.tools[name]; taken || len(name) > maxName; _, taken = n.tools[name] {
+		const digits = 8
+		name = name[:min(len(name), maxName-digits-1)] + "_" + neutral.Digest(name + t.Namespace + t.Name)[:digits]
+	}
+	n.flat[t.ToolName], n.tools[name] = name, t
+	return name
+}
+
+// of returns the name for a tool that was called, and may no longer be offered.
+func (n *toolNames) of(name neutral.ToolName) string {
+	if flat, ok := n.flat[name]; ok {
+		return flat
+	}
+	if flat, ok := n.flat[neutral.ToolName{Namespace: defaultNamespace, Name: name.Name}]; ok && name.Namespace == "" {
+		return flat
+	}
+	return n.add(neutral.Tool{ToolName: name})
+}
+
+// restoringSink is a Sink that undoes what fit did to tools, and gives calls ids that
+// the primary will accept.
+type restoringSink struct {
+	neutral.Sink
+	tools toolNames
+	ids   *neutral.CallIDs
+
+	asText   bool            // the open call is the answer itself
+	freeform bool            // the open call takes text, which is known only at its end
+	input    strings.Builder // its arguments so far
+}
+
+func (s *restoringSink) Text(text string) {
+	s.closeCall()
+	s.Sink.Text(text)
+}
+
+func (s *restoringSink) Call(c neutral.ToolCall) {
+	s.closeCall()
+	if s.asText = c.Tool.Name == s.tools.answer; s.asText {
+		return
+	}
+	if t, ok := s.tools.tools[c.Tool.Name]; ok {
+		c.Tool, c.Freeform = t.ToolName, t.Freeform
+	} else {
+		c.Tool.Name = neutral.Sanitize(c.Tool.Name[:min(len(c.Tool.Name), maxName)]) // one that the model made up
+	}
+	if c.ID == "" {
+		c.ID = "call_" + rand.Text()
+	}
+	c.ID, s.freeform = s.ids.New(c.ID), c.Freeform
+	s.Sink.Call(c)
+}
+
+func (s *restoringSink) Arguments(fragment string) {
+	switch {
+	case s.asText:
+		s.Sink.Text(fragment)
+	case s.freeform:
+		s.input.WriteString(fragment)
+	default:
+		s.Sink.Arguments(fragment)
+	}
+}
+
+func (s *restoringSink) End(stop neutral.Stop, usage neutral.Usage) {
+	s.closeCall()
+	if s.asText && stop == neutral.StopToolCalls {
+		stop = neutral.StopDone
+	}
+	s.Sink.End(stop, usage)
+}
+
+func (s *restoringSink) closeCall() {
+	if s.freeform {
+		s.Sink.Arguments(neutral.UnwrapInput(s.input.String()))
+		s.input.Reset()
+		s.freeform = false
+	}
 }

@@ -6,10 +6,11 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/translate"
 )
 
-func FuzzRequestIsTranslatedOrUnfit(f *testing.F) {
+func FuzzRequestIsTranslatedOrUnsupported(f *testing.F) {
 	for name := range agents {
 		f.Add(agentBody(name))
 	}
@@ -19,7 +20,7 @@ func FuzzRequestIsTranslatedOrUnfit(f *testing.F) {
 			c.Question()
 			for _, to := range formats {
 				tr, err := c.For(speaking(to))
-				if _, unfit := errors.AsType[*translate.Unfit](err); !unfit && (err != nil || !json.Valid(tr.Body)) {
+				if _, unsupported := errors.AsType[*neutral.UnsupportedError](err); !unsupported && (err != nil || !json.Valid(tr.Body)) {
 					t.Fatalf("%s to %s: %v, %+v", from, to, err, tr)
 				}
 			}

@@ -10,7 +10,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/testkit/dialecttest"
-	"github.com/weir/weir/internal/translate"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -23,7 +22,7 @@ type gist struct {
 // gistPaths says where each format keeps the gist, whole or streamed, so that
 // answers are read here without any of the code under test. The paths are
 // applied to a list of an answer's events.
-var gistPaths = map[translate.Format]struct{ text, names, arguments, stop, input, output string }{
+var gistPaths = map[string]struct{ text, names, arguments, stop, input, output string }{
 	chat: {
 		"#.choices.0.[message.content,delta.content]", "#.choices.0.[message,delta].#.tool_calls.#.function.name",
 		"#.choices.0.[message,delta].#.tool_calls.#.function.arguments", "#.choices.0.finish_reason",
@@ -46,7 +45,7 @@ var gistPaths = map[translate.Format]struct{ text, names, arguments, stop, input
 	},
 }
 
-func gistOf(f translate.Format, body string) (g gist) {
+func gistOf(f string, body string) (g gist) {
 	documents := []string{body}
 	if !gjson.Valid(body) {
 		documents = nil
@@ -96,8 +95,8 @@ func gistOf(f translate.Format, body string) (g gist) {
 	return g
 }
 
-func formatOf(e dialecttest.Exchange) translate.Format {
-	for part, f := range map[string]translate.Format{"/responses": responses, "/messages": messages, "enerateContent": gemini} {
+func formatOf(e dialecttest.Exchange) string {
+	for part, f := range map[string]string{"/responses": responses, "/messages": messages, "enerateContent": gemini} {
 		if strings.Contains(e.URL, part) {
 			return f
 		}

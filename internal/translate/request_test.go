@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/translate"
 	"github.com/weir/weir/weirtest"
 )
@@ -80,7 +81,7 @@ func TestSettingsCarryOver(t *testing.T) {
 	anyJSON := call(responses, `{"input":"hi","text":{"format":{"type":"json_object"}}}`)
 	for _, c := range []struct {
 		call *translate.Call
-		to   translate.Format
+		to   string
 		want []string
 	}{
 		{structured, responses, []string{"text.format.schema", schema, "text.format.strict", "true", "max_output_tokens", "16", "top_p", "0.5", "store", "false"}},
@@ -114,7 +115,7 @@ func TestImagesCarryOverInMessagesAndResults(t *testing.T) {
 	c := call(messages, `{"max_tokens":99,"messages":[{"role":"user","content":[`+image+`]},
 		{"role":"assistant","content":[{"type":"tool_use","id":"a","name":"look","input":{}}]},
 		{"role":"user","content":[{"type":"tool_result","tool_use_id":"a","is_error":true,"content":[`+image+`]}]}]}`)
-	for _, f := range []translate.Format{chat, responses, gemini} {
+	for _, f := range []string{chat, responses, gemini} {
 		tr := must(c.For(speaking(f)))
 		send(t, weirtest.New(weirtest.Config{Strict: true}), tr)
 		if !strings.Contains(strings.ToLower(string(tr.Body)), "error") {
@@ -139,10 +140,10 @@ func TestRepeatedAndMissingCallIDsBecomeUniqueAndStayPaired(t *testing.T) {
 	}
 }
 
-func TestUnfitRequestIsRefusedWithItsReason(t *testing.T) {
+func TestUnsupportedRequestIsRefusedWithItsReason(t *testing.T) {
 	ollama, o3 := target("openai", "http://localhost:11434", "qwen3"), target("openai", "https://api.openai.com", "o3")
 	for _, c := range []struct {
-		from         translate.Format
+		from         string
 		to           translate.Target
 		body, reason string
 	}{
@@ -169,7 +170,7 @@ func TestUnfitRequestIsRefusedWithItsReason(t *testing.T) {
 		{gemini, speaking(chat), `{"tools":[{"codeExecution":{}}]}`, "codeExecution"},
 	} {
 		_, err := call(c.from, c.body).For(c.to)
-		if unfit, ok := errors.AsType[*translate.Unfit](err); !ok || !strings.Contains(unfit.Reason, c.reason) {
+		if unsupported, ok := errors.AsType[*neutral.UnsupportedError](err); !ok || !strings.Contains(unsupported.Reason, c.reason) {
 			t.Errorf("%.200s: got %v, want %q", c.body, err, c.reason)
 		}
 	}
@@ -205,7 +206,7 @@ func TestToolChangesInSystemMessagesReachOlderModels(t *testing.T) {
 }
 
 func TestTargetIsAddressedInItsOwnWay(t *testing.T) {
-	home := translate.Target{URL: speaking(chat).URL, Model: "b", Home: true}
+	home := translate.Target{URL: speaking(chat).URL, Model: "b", SameUpstream: true}
 	for _, c := range []struct {
 		call *translate.Call
 		to   translate.Target
@@ -221,7 +222,7 @@ func TestTargetIsAddressedInItsOwnWay(t *testing.T) {
 		{call(responses, `{"previous_response_id":"r"}`), home, endpoints[responses]},
 		{agent("gemini-cli"), home, agents["gemini-cli"]},
 	} {
-		if got := must(c.call.For(c.to)); got.URL.String() != c.want || got.Whole != c.to.Home {
+		if got := must(c.call.For(c.to)); got.URL.String() != c.want || got.AbsoluteURL != c.to.SameUpstream {
 			t.Errorf("got %s, want %s", got.URL, c.want)
 		}
 	}

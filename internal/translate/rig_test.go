@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	chat      = translate.Chat
-	responses = translate.Responses
-	messages  = translate.Messages
-	gemini    = translate.Gemini
+	chat      = "chat"
+	responses = "responses"
+	messages  = "messages"
+	gemini    = "gemini"
 )
 
-var formats = []translate.Format{chat, responses, messages, gemini}
+var formats = []string{chat, responses, messages, gemini}
 
 // No request in these tests leaves the process: the addresses only pick rules.
-var endpoints = map[translate.Format]string{
+var endpoints = map[string]string{
 	chat:      "https://api.openai.com/v1/chat/completions",
 	responses: "https://api.openai.com/v1/responses",
 	messages:  "https://api.anthropic.com/v1/messages",
@@ -43,11 +43,11 @@ func callAt(address, body string) *translate.Call {
 	return must(translate.Read(httptest.NewRequest(http.MethodPost, address, nil), []byte(body)))
 }
 
-func call(f translate.Format, body string) *translate.Call { return callAt(endpoints[f], body) }
+func call(f string, body string) *translate.Call { return callAt(endpoints[f], body) }
 
 // hello returns the simplest call in a format.
-func hello(f translate.Format, streamed bool) *translate.Call {
-	address, body := endpoints[f], map[translate.Format]string{
+func hello(f string, streamed bool) *translate.Call {
+	address, body := endpoints[f], map[string]string{
 		chat:      `{"model":"m","messages":[{"role":"user","content":"hi"}]}`,
 		responses: `{"model":"m","input":"hi","store":false}`,
 		messages:  `{"model":"m","max_tokens":99,"messages":[{"role":"user","content":"hi"}]}`,
@@ -80,7 +80,7 @@ func target(api, base, model string) translate.Target {
 }
 
 // speaking returns a target of no known family that speaks f.
-func speaking(f translate.Format) translate.Target {
+func speaking(f string) translate.Target {
 	t := target("", "https://other.test", "backup")
 	t.Format = f
 	return t

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/rawjson"
 )
@@ -24,33 +25,34 @@ const pingAfter = 5 * time.Second
 // translated, ends in the caller's error event. The reason that it gives passes
 // through redact, since the target's words may quote its key.
 func (t *Translation) Stream(body io.Reader, redact func(string) string) io.Reader {
-	s := &stream{caller: t.call.events, model: t.target.Model, redact: redact, spoke: time.Now()}
-	to, codec := t.caller(), t.call.format.codec()
+	s := &translatedStream{caller: t.call.events, model: t.target.Model, redact: redact, lastSent: time.Now()}
+	to, codec := t.caller(), t.call.format.Codec
 	if t.SameFormat {
-		s.source = newSource(t.format, body, s.filtering(t.format, codec.Filter(to)))
-		s.source.events = t.call.events // which knows how many choices to expect
+		// The caller's own Events knows how many choices the request asked for.
+		s.source = newEventSource(t.call.events, body, s.editEvents(t.format, codec.AnswerEditor(to)))
 		s.finish = func() error { return nil }
 		return s
 	}
-	relay := t.relay(codec.Encoder(&s.out, to), to)
-	s.source = newSource(t.format, body, decoding(t.format, relay))
-	s.finish = func() error { return finish(relay, s.source.progress.Usage) }
+	out := t.assembler(codec.Encoder(&s.out, to), to)
+	s.source = newEventSource(t.format.Events, body, decodeEvents(t.format, out))
+	s.finish = func() error { return finish(out, s.source.stream.Usage) }
 	return s
 }
 
-type stream struct {
-	source *source
-	finish func() error
+// translatedStream is the reader that Translation.Stream returns.
+type translatedStream struct {
+	source *eventSource
+	finish func() error // ends an answer that arrived whole
 	caller dialect.Events
 	model  string
 	redact func(string) string
 
-	out   bytes.Buffer
-	spoke time.Time
-	ended bool
+	out      bytes.Buffer // translated, and not yet read
+	lastSent time.Time
+	ended    bool
 }
 
-func (s *stream) Read(p []byte) (int, error) {
+func (s *translatedStream) Read(p []byte) (int, error) {
 	for s.out.Len() == 0 && !s.ended {
 		done, err := s.source.step()
 		if done {
@@ -59,27 +61,27 @@ func (s *stream) Read(p []byte) (int, error) {
 		switch s.ended = done || err != nil; {
 		case err != nil:
 			s.out.Write(s.caller.Error(s.problem(err)))
-		case s.out.Len() == 0 && !done && time.Since(s.spoke) >= pingAfter:
+		case s.out.Len() == 0 && !done && time.Since(s.lastSent) >= pingAfter:
 			s.out.WriteString(s.caller.Ping())
 		}
 	}
-	s.spoke = time.Now()
+	s.lastSent = time.Now()
 	return s.out.Read(p)
 }
 
 // problem keeps the kind of a provider's error, but not its code: a fallback's
 // context overflow must not make an agent discard its history.
-func (s *stream) problem(err error) dialect.Problem {
+func (s *translatedStream) problem(err error) dialect.Problem {
 	p := dialect.Problem{Status: http.StatusBadGateway, Code: "fallback_failed", Message: "weir: the fallback " + s.model + " failed: " + s.redact(err.Error())}
-	if f, ok := errors.AsType[failure](err); ok && (f.Status == http.StatusTooManyRequests || f.Status >= http.StatusInternalServerError) {
+	if f, ok := errors.AsType[providerError](err); ok && (f.Status == http.StatusTooManyRequests || f.Status >= http.StatusInternalServerError) {
 		p.Status = f.Status
 	}
 	p.Message = strings.TrimSuffix(p.Message, ".") + ". Try again later." // without which opencode gives up
 	return p
 }
 
-// filtering returns a handler that passes on what keep leaves of each event.
-func (s *stream) filtering(f Format, keep func(*rawjson.Object) bool) handler {
+// editEvents returns a handler that passes on what keep leaves of each event.
+func (s *translatedStream) editEvents(f *neutral.Format, keep func(*rawjson.Object) bool) eventHandler {
 	return func(e *sse.Event, data *rawjson.Object) error {
 		line := e.Data
 		if data != nil {
@@ -91,7 +93,7 @@ func (s *stream) filtering(f Format, keep func(*rawjson.Object) bool) handler {
 		if bytes.ContainsAny(line, "\r\n") {
 			line = []byte(gjson.GetBytes(line, "@ugly").Raw)
 		}
-		s.out.Write(f.event(string(e.Name), line))
+		s.out.Write(f.FormatEvent(string(e.Name), line))
 		return nil
 	}
 }

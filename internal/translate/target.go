@@ -3,12 +3,13 @@ package translate
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 
-	"github.com/weir/weir/internal/translate/neutral"
-	"github.com/weir/weir/internal/translate/profile"
+	"github.com/weir/weir/internal/dialect/neutral"
+	"github.com/weir/weir/internal/dialect/providers"
 )
 
 // Target is a model that may stand in for the caller's.
@@ -25,7 +26,7 @@ type Target struct {
 	SameUpstream bool
 	Home         bool // the old name of SameUpstream
 	// Format is the format to speak. Zero picks the one that suits it best.
-	Format Format
+	Format string
 }
 
 // Translation is a request made ready for a target, and the way back for its answer.
@@ -44,35 +45,35 @@ type Translation struct {
 	Omitted []string
 
 	call   *Call
-	format Format
+	format *neutral.Format
 	target Target
 	tools  toolNames
 }
 
-// For returns the request for t. Its error is an *Unfit.
+// For returns the request for t. Its error is an *neutral.UnsupportedError.
 func (c *Call) For(t Target) (*Translation, error) {
 	t.SameUpstream = t.SameUpstream || t.Home
 	source := c.parsed()
 	r := source.request
-	p := profile.Of(t.URL, t.Model)
-	p.Home = t.SameUpstream
+	p := neutral.ProfileOf(t.URL, t.Model)
+	p.SameUpstream = t.SameUpstream
 	if t.MaxOutput > 0 {
-		p.MaxOutput = p.Lower(t.MaxOutput)
+		p.MaxOutput = p.ClampOutput(t.MaxOutput)
 	}
-	tr := &Translation{call: c, target: t, format: cmp.Or(t.Format, c.formatFor(t, p))}
+	tr := &Translation{call: c, target: t, format: c.formatFor(t, p)}
 	tr.SameFormat = tr.format == c.format
 
 	var err error
 	switch {
-	case tr.format == "":
-		err = neutral.Unfitf("a request for a model")
+	case tr.format == nil:
+		err = neutral.Unsupportedf("a request for a model")
 	case source.text == "":
-		err = neutral.Unfitf("%s", r.Obstacle)
+		err = neutral.Unsupportedf("%s", r.Unsupported)
 	case r.Stored != "" && (!t.SameUpstream || !tr.SameFormat):
-		err = neutral.Unfitf("state that the first provider keeps (%s)", r.Stored)
+		err = neutral.Unsupportedf("state that the first provider keeps (%s)", r.Stored)
 	case tr.SameFormat:
 		body := source.body.Clone()
-		err = tr.format.codec().EditRequest(body, r, p)
+		err = tr.format.Codec.EditRequest(body, r, p)
 		tr.Body = body.Bytes()
 	default:
 		err = tr.rewrite(r, p)
@@ -85,37 +86,34 @@ func (c *Call) For(t Target) (*Translation, error) {
 	return tr, nil
 }
 
-// formatFor picks a format. Of OpenAI's two, its own newer models need Responses
-// for tools, which has no stop sequences; other servers are best at Chat.
-func (c *Call) formatFor(t Target, p profile.Profile) Format {
-	switch {
-	case t.SameUpstream && p.Server == profile.OpenAI && p.OnlyResponses():
-		return Responses
+// formatFor returns the format to send the request to t in, or nil if t is not
+// a model API.
+func (c *Call) formatFor(t Target, p neutral.Profile) *neutral.Format {
+	switch provider := providers.Named(t.API); {
+	case t.Format != "":
+		return providers.FindFormat(func(f *neutral.Format) bool { return f.Name == t.Format })
 	case t.SameUpstream:
-		return c.format
-	case t.API == "anthropic":
-		return Messages
-	case t.API == "gemini":
-		return Gemini
-	case t.API != "openai":
-		return ""
-	case p.Server != profile.OpenAI || strings.Contains(t.URL.Path, "/deployments/"):
-		return Chat
-	case p.OnlyResponses(), c.format != Chat && len(c.parsed().request.Stop) == 0:
-		return Responses
+		required := providers.FindFormat(func(f *neutral.Format) bool { return f.RequiredBy != nil && f.RequiredBy(p) })
+		return cmp.Or(required, c.format)
+	case provider == nil || len(provider.Formats) == 0:
+		return nil
+	case provider.Choose != nil:
+		return provider.Choose(c.parsed().request, c.format, p, t.URL)
+	default:
+		return provider.Formats[0]
 	}
-	return Chat
 }
 
-func (t *Translation) rewrite(source *neutral.Request, p profile.Profile) error {
+// rewrite sets the body to the request in the target's format.
+func (t *Translation) rewrite(source *neutral.Request, p neutral.Profile) error {
 	r, tools, err := fit(source, t.format, p)
 	if err != nil {
 		return err
 	}
-	r.Stream, t.tools, t.Omitted = t.call.Streamed(), tools, r.Extras
-	t.Body, err = t.format.codec().WriteRequest(r, p)
-	if _, unfit := errors.AsType[*Unfit](err); err != nil && !unfit {
-		return neutral.Unfitf("a request that cannot be written as JSON: %v", err)
+	r.Stream, t.tools, t.Omitted = t.call.Streamed(), tools, r.ProviderTools
+	t.Body, err = t.format.Codec.WriteRequest(r, p)
+	if _, unsupported := errors.AsType[*neutral.UnsupportedError](err); err != nil && !unsupported {
+		return neutral.Unsupportedf("a request that cannot be written as JSON: %v", err)
 	}
 	return err
 }
@@ -123,64 +121,52 @@ func (t *Translation) rewrite(source *neutral.Request, p profile.Profile) error 
 // address sets the URL and the headers.
 func (t *Translation) address() {
 	t.Header = http.Header{"Content-Type": {"application/json"}}
-	if t.format == Messages && !t.SameFormat {
-		t.Header.Set("Anthropic-Version", "2023-06-01")
+	if !t.SameFormat { // or else the caller's own headers are passed on
+		maps.Copy(t.Header, t.format.Header.Clone())
 	}
 	model := strings.TrimPrefix(t.target.Model, "models/")
-	t.URL = t.format.path(model, t.call.Streamed())
-	switch {
-	case t.target.SameUpstream && t.SameFormat:
-		u := *t.call.url
-		u.Path, u.RawPath = homePath(u.Path, model, t.URL.Path), ""
-		t.URL, t.AbsoluteURL = &u, true
-	case strings.Contains(t.target.URL.Path, "/publishers/"): // Vertex, whose version comes earlier
-		t.URL.Path = strings.TrimPrefix(t.URL.Path, "/v1beta")
+	if !t.target.SameUpstream || !t.SameFormat {
+		t.URL = t.format.Endpoint(t.target.URL, model, t.call.Streamed())
+		return
 	}
-}
-
-// homePath returns the primary's path with any model in it replaced, and for
-// Gemini the method of the usual path.
-func homePath(path, model, usual string) string {
-	if before, rest, ok := strings.Cut(path, "/deployments/"); ok { // Azure
+	// The URL that the caller used is known to work, so only its model is changed.
+	u := *t.call.url
+	if before, rest, ok := strings.Cut(u.Path, "/deployments/"); ok { // Azure names the model there in any format
 		_, endpoint, _ := strings.Cut(rest, "/")
-		return before + "/deployments/" + model + "/" + endpoint
+		u.Path = before + "/deployments/" + model + "/" + endpoint
+	} else if t.format.ReplaceModel != nil {
+		u.Path = t.format.ReplaceModel(u.Path, model, t.call.Streamed())
 	}
-	if formatOf(path) != Gemini {
-		return path
-	}
-	path = path[:strings.LastIndexByte(path, ':')]
-	if i := strings.LastIndex(path, "/models/"); i >= 0 {
-		path = path[:i] + "/models/" + model
-	}
-	return path + usual[strings.LastIndexByte(usual, ':'):]
+	u.RawPath = ""
+	t.URL, t.AbsoluteURL = &u, true
 }
 
 // Answer returns the body of the target's answer, which is not a stream, in the
 // caller's format.
 func (t *Translation) Answer(body []byte) ([]byte, error) {
-	to, codec := t.caller(), t.call.format.codec()
+	to, codec := t.caller(), t.call.format.Codec
 	if t.SameFormat {
 		answer, _, err := parseWhole(t.format, t.target.Model, body)
 		if err != nil {
 			return nil, err
 		}
-		codec.Filter(to)(answer)
-		return t.call.whole(answer.Bytes()), nil
+		codec.AnswerEditor(to)(answer)
+		return t.call.answerBody(answer.Bytes()), nil
 	}
 	var a Answer
-	if err := decodeWhole(t.format, t.relay(&a, to), body); err != nil {
+	if err := decodeWhole(t.format, t.assembler(&a, to), body); err != nil {
 		return nil, err
 	}
-	return t.call.whole(codec.WriteAnswer(&a, to)), nil
+	return t.call.answerBody(codec.WriteAnswer(&a, to)), nil
 }
 
-func (t *Translation) caller() profile.Caller {
+func (t *Translation) caller() neutral.Caller {
 	to := t.call.caller()
-	to.Home = t.target.SameUpstream
+	to.SameUpstream = t.target.SameUpstream
 	return to
 }
 
-// relay returns a Relay that gives sink an answer in the caller's own terms.
-func (t *Translation) relay(sink neutral.Sink, to profile.Caller) *neutral.Relay {
-	return neutral.NewRelay(&homeward{Sink: sink, tools: t.tools, ids: to.IDs}, t.target.Model)
+// assembler returns an Assembler that gives sink an answer in the caller's own terms.
+func (t *Translation) assembler(sink neutral.Sink, to neutral.Caller) *neutral.Assembler {
+	return neutral.NewAssembler(&restoringSink{Sink: sink, tools: t.tools, ids: to.IDs}, t.target.Model)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/rawjson"
 )
@@ -55,7 +56,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	})
 	req.Size.Text, req.Size.Media = size.Text, size.Media
 	if req.Document = !streamed; streamed {
-		req.Events = messages{req.Model}
+		req.Events = events{req.Model}
 	}
 	return req
 }
@@ -142,3 +143,29 @@ func errorType(status int) string {
 	}
 	return "api_error"
 }
+
+// events is a stream of the Messages API.
+type events struct{ model string }
+
+func (events) Framing() sse.Framing { return sse.Blocks }
+
+func (m events) Read(p *dialect.Progress, e *sse.Event) {
+	switch string(dialect.EventType(e)) {
+	case "message_start":
+		p.Usage = addUsage(p.Usage, m.model, gjson.GetBytes(e.Data, "message.usage"))
+	case "content_block_start":
+		p.Content = p.Content || gjson.GetBytes(e.Data, "content_block.text").Str != ""
+	case "content_block_delta", "content_block_stop":
+		p.Content = true
+	case "message_delta":
+		p.Usage = addUsage(p.Usage, m.model, gjson.GetBytes(e.Data, "usage"))
+	case "message_stop":
+		p.Whole, p.Ended = true, true
+	case "error":
+		p.Fail(e.Data)
+	}
+}
+
+func (events) Ping() string { return "event: ping\n" + `data: {"type": "ping"}` + "\n\n" }
+
+func (events) Error(p dialect.Problem) []byte { return sse.Format("error", Dialect{}.Error(p)) }

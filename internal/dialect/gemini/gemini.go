@@ -5,13 +5,17 @@ package gemini
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/rawjson"
 )
@@ -22,9 +26,9 @@ const attachmentTokens = 4 * 258
 // Dialect implements dialect.Dialect.
 type Dialect struct{}
 
-// split reads a path that ends like /models/MODEL:METHOD. Code Assist's have no
+// splitPath reads a path that ends like /models/MODEL:METHOD. Code Assist's have no
 // model.
-func split(path string) (model, method string) {
+func splitPath(path string) (model, method string) {
 	i := strings.LastIndexByte(path, ':')
 	if i < 0 {
 		return "", ""
@@ -37,7 +41,7 @@ func split(path string) (model, method string) {
 
 // Kind implements dialect.Dialect.
 func (Dialect) Kind(path string) dialect.Kind {
-	switch _, method := split(path); method {
+	switch _, method := splitPath(path); method {
 	case "generateContent", "streamGenerateContent":
 		return dialect.Generation
 	case "embedContent", "batchEmbedContents":
@@ -54,7 +58,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	if body == nil {
 		return req
 	}
-	var chunks stream
+	var chunks events
 	size := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
 		switch string(key) {
 		case "model":
@@ -69,7 +73,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 			chunks.candidates = rawjson.Count(config.Get("candidateCount")) + rawjson.Count(config.Get("candidate_count"))
 		}
 	})
-	model, method := split(r.URL.Path)
+	model, method := splitPath(r.URL.Path)
 	req.Model = cmp.Or(model, req.Model)
 	req.Size.Text, req.Size.Media = size.Text, size.Media
 
@@ -121,3 +125,114 @@ func readUsage(counts gjson.Result) (u policy.Usage) {
 
 // Authorize implements dialect.Dialect.
 func (Dialect) Authorize(r *http.Request, key string) { r.Header.Set("X-Goog-Api-Key", key) }
+
+// triggerPhrases matches the phrases that Gemini CLI acts on wherever they stand in a
+// message, even in a quotation: it gives up at two, and takes its delay from
+// the third.
+var triggerPhrases = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(capacity) (exceeded)|(limit:) *(0)|(retry) (in)\b`)
+})
+
+// Error implements dialect.Dialect. The hint is in the body, because Gemini CLI
+// ignores Retry-After.
+func (Dialect) Error(p dialect.Problem) []byte {
+	type retryInfo struct {
+		Type  string `json:"@type"`
+		Delay string `json:"retryDelay"`
+	}
+	type status struct {
+		Code    int         `json:"code"`
+		Message string      `json:"message"`
+		Status  string      `json:"status"`
+		Details []retryInfo `json:"details,omitempty"`
+	}
+	s := status{Code: p.Status, Message: p.Message, Status: statusName(p.Status)}
+	if p.RetryAfter > 0 {
+		delay := fmt.Sprintf("%ds", p.Seconds())
+		s.Message = triggerPhrases().ReplaceAllString(p.Message, "$1$3$5-$2$4$6") + " Please retry in " + delay + "."
+		s.Details = []retryInfo{{"type.googleapis.com/google.rpc.RetryInfo", delay}}
+	}
+	return rawjson.Marshal(struct {
+		Error status `json:"error"`
+	}{s})
+}
+
+func statusName(status int) string {
+	switch status {
+	case http.StatusUnauthorized:
+		return "UNAUTHENTICATED"
+	case http.StatusForbidden:
+		return "PERMISSION_DENIED"
+	case http.StatusNotFound:
+		return "NOT_FOUND"
+	case http.StatusTooManyRequests:
+		return "RESOURCE_EXHAUSTED"
+	case http.StatusGatewayTimeout:
+		return "DEADLINE_EXCEEDED"
+	}
+	if status < http.StatusInternalServerError {
+		return "INVALID_ARGUMENT"
+	}
+	return "UNAVAILABLE"
+}
+
+// events is the answer to streamGenerateContent. It has no last event: a
+// finishReason makes it whole, and then it just stops.
+type events struct {
+	candidates int // how many were asked for; zero means one
+}
+
+func (events) Framing() sse.Framing { return sse.Blocks }
+
+func (s events) Read(p *dialect.Progress, e *sse.Event) {
+	if p.Content && !p.Whole && onlyContent(e.Data) || !rawjson.Valid(e.Data) {
+		return
+	}
+	chunk := gjson.ParseBytes(e.Data)
+	if rawjson.NonEmpty(chunk.Get("error")) {
+		p.Fail(e.Data)
+		return
+	}
+	if wrapped := chunk.Get("response"); wrapped.IsObject() { // Code Assist
+		chunk = wrapped
+	}
+	if usage := readUsage(chunk.Get("usageMetadata")); usage.Input > 0 {
+		p.Usage = usage
+	}
+	if chunk.Get("promptFeedback.blockReason").Str != "" {
+		p.Content, p.Whole = true, true
+	}
+	chunk.Get("candidates").ForEach(func(_, candidate gjson.Result) bool {
+		if reason := candidate.Get("finishReason").Str; reason != "" && reason != "FINISH_REASON_UNSPECIFIED" {
+			p.Finish(rawjson.Count(candidate.Get("index")), s.candidates)
+		}
+		p.Content = p.Content || hasContent(candidate)
+		return true
+	})
+}
+
+// onlyContent is a quick test for a chunk that need not be parsed: one that begins
+// with candidates, as no error does, and gives no finishReason or blockReason.
+func onlyContent(data []byte) bool {
+	const opening = len(`{"response": {"candidates"`)
+	return bytes.Contains(data[:min(len(data), opening)], []byte(`"candidates"`)) && !bytes.Contains(data, []byte(`Reason"`))
+}
+
+func hasContent(candidate gjson.Result) bool {
+	for _, part := range candidate.Get("content.parts").Array() {
+		for _, value := range part.Map() {
+			if rawjson.NonEmpty(value) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Ping is an empty chunk, because Google's SDKs fail on a comment. It ends as
+// Google's events do, because the Go SDK misreads a mix of line endings.
+func (events) Ping() string { return "data: {}\r\n\r\n" }
+
+// Error is bare JSON with no blank line after it, as Google's own are. Older
+// JavaScript SDKs raise nothing for an error in a proper event.
+func (events) Error(p dialect.Problem) []byte { return append(Dialect{}.Error(p), '\n') }

@@ -3,6 +3,7 @@
 package openai
 
 import (
+	"bytes"
 	"cmp"
 	"net/http"
 	"net/url"
@@ -47,7 +48,7 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	}
 	path, sdk := r.URL.Path, r.Header.Get("X-Stainless-Lang")
 	streamed := isOllama(path)
-	var chunks chat
+	var chunks chatEvents
 	size := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
 		switch string(key) {
 		case "model":
@@ -72,11 +73,11 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	case !streamed || d.Kind(path) != dialect.Generation:
 		req.Document = true
 	case isOllama(path):
-		req.Events = ollama{}
+		req.Events = ollamaEvents{}
 	case strings.HasSuffix(path, "/completions"):
 		req.Events = chunks
 	default:
-		req.Events = responses{officialSDK: sdk != ""}
+		req.Events = responsesEvents{officialSDK: sdk != ""}
 	}
 	return req
 }
@@ -183,4 +184,33 @@ func (Dialect) Error(p dialect.Problem) []byte {
 	return rawjson.Marshal(struct {
 		Error apiError `json:"error"`
 	}{newError(p)})
+}
+
+// changesState reports whether a member of a request has the provider change
+// something that outlasts the answer.
+func changesState(key, value []byte) bool {
+	switch string(key) {
+	case "background": // it runs on, whether or not anybody waits
+		return string(value) == "true"
+	case "conversation": // the input and the answer are added to it
+		return rawjson.NonEmpty(gjson.ParseBytes(value))
+	case "tools":
+		return hasActingTool(value)
+	}
+	return false
+}
+
+// hasActingTool reports whether the provider is to call an MCP server, or to run code
+// in a container that the caller keeps.
+func hasActingTool(tools []byte) bool {
+	if !bytes.Contains(tools, []byte(`mcp"`)) && !bytes.Contains(tools, []byte(`container`)) {
+		return false // as for most agents, whose tools are long
+	}
+	for _, tool := range gjson.ParseBytes(tools).ForEach {
+		if tool.Get("type").Str == "mcp" || tool.Get("container").Type == gjson.String ||
+			tool.Get("environment.container_id").Exists() || tool.Get("parameters.environment.container_id").Exists() {
+			return true
+		}
+	}
+	return false
 }

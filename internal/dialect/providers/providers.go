@@ -1,17 +1,23 @@
-// Package providers lists the model APIs that weir knows.
+// Package providers lists the model APIs that weir knows. It is the only package
+// that imports them: the rest of weir finds their dialects and formats here.
 package providers
 
 import (
+	"slices"
+
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/anthropic"
 	"github.com/weir/weir/internal/dialect/gemini"
+	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/dialect/openai"
 )
 
-var all = [...]struct {
-	API     string
-	Dialect dialect.Dialect
-}{{"openai", openai.Dialect{}}, {"anthropic", anthropic.Dialect{}}, {"gemini", gemini.Dialect{}}}
+// all has a line for each provider. If two recognise a path, the earlier one wins.
+var all = []*neutral.Provider{
+	openai.Provider,
+	anthropic.Provider,
+	gemini.Provider,
+}
 
 // APIs returns the providers' names, as an upstream's "api" setting gives them.
 func APIs() (names []string) {
@@ -21,12 +27,20 @@ func APIs() (names []string) {
 	return names
 }
 
-// Dialect returns the dialect of the named API, or nil if no provider has that name.
-func Dialect(api string) dialect.Dialect {
+// Named returns the provider of the named API, or nil if there is none.
+func Named(api string) *neutral.Provider {
 	for _, p := range all {
 		if p.API == api {
-			return p.Dialect
+			return p
 		}
+	}
+	return nil
+}
+
+// Dialect returns the dialect of the named API, or nil if no provider has that name.
+func Dialect(api string) dialect.Dialect {
+	if p := Named(api); p != nil {
+		return p.Dialect
 	}
 	return nil
 }
@@ -44,4 +58,14 @@ func Recognise(own dialect.Dialect, path string) (dialect.Dialect, dialect.Kind)
 		}
 	}
 	return own, dialect.Other
+}
+
+// FindFormat returns the first format for which match is true, or nil.
+func FindFormat(match func(*neutral.Format) bool) *neutral.Format {
+	for _, p := range all {
+		if i := slices.IndexFunc(p.Formats, match); i >= 0 {
+			return p.Formats[i]
+		}
+	}
+	return nil
 }

@@ -1,0 +1,263 @@
+package neutral
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weir/weir/internal/rawjson"
+)
+
+// Sink receives an answer as events: Begin, then text and calls in any order,
+// then End. A call is over at the first event after it that is not Arguments.
+// An answer that breaks off never gets its End.
+type Sink interface {
+	Begin(model string)
+	Text(text string)
+	// Call opens a call, whose arguments are yet to come.
+	Call(c ToolCall)
+	Arguments(fragment string)
+	End(stop Stop, usage Usage)
+}
+
+// Stop is why an answer ended.
+type Stop string
+
+// The reasons.
+const (
+	StopDone      Stop = "done"     // the model had finished, or met a stop sequence
+	StopToolCalls Stop = "called"   // it waits for the results of its calls
+	StopMaxTokens Stop = "capped"   // it ran out of tokens
+	StopFiltered  Stop = "filtered" // it, or its provider, declined
+)
+
+// Usage is an answer's cost in tokens.
+type Usage struct {
+	Input, Output int
+	// Cached is a part of Input, and Reasoning a part of Output.
+	Cached, Reasoning int
+}
+
+// Answer is a whole answer. As a Sink, it gathers one.
+type Answer struct {
+	Model string
+	// Content is all of its text.
+	Content string
+	Calls   []ToolCall `json:",omitempty"`
+	Stop    Stop
+	Usage   Usage
+
+	pending []byte // the text or arguments being gathered
+	inCall  bool
+}
+
+// Complete reports whether the model ended the answer by itself.
+func (a *Answer) Complete() bool { return a.Stop == StopDone || a.Stop == StopToolCalls }
+
+// HasCalls reports whether the answer calls a tool.
+func (a *Answer) HasCalls() bool { return len(a.Calls) > 0 }
+
+// Begin implements Sink.
+func (a *Answer) Begin(model string) { a.Model = model }
+
+// Text implements Sink.
+func (a *Answer) Text(text string) {
+	if a.inCall {
+		a.flush()
+	}
+	a.pending = append(a.pending, text...)
+}
+
+// Call implements Sink.
+func (a *Answer) Call(c ToolCall) {
+	a.flush()
+	a.Calls, a.inCall = append(a.Calls, c), true
+}
+
+// Arguments implements Sink.
+func (a *Answer) Arguments(fragment string) { a.pending = append(a.pending, fragment...) }
+
+// End implements Sink.
+func (a *Answer) End(stop Stop, usage Usage) {
+	a.flush()
+	a.Stop, a.Usage = stop, usage
+}
+
+func (a *Answer) flush() {
+	if a.inCall {
+		a.Calls[len(a.Calls)-1].Arguments = string(a.pending)
+	} else {
+		a.Content += string(a.pending)
+	}
+	a.pending, a.inCall = nil, false
+}
+
+// Replay sends the answer to s.
+func (a *Answer) Replay(s Sink) {
+	s.Begin(a.Model)
+	if a.Content != "" {
+		s.Text(a.Content)
+	}
+	for _, c := range a.Calls {
+		arguments := c.Arguments
+		c.Arguments = ""
+		s.Call(c)
+		s.Arguments(arguments)
+	}
+	s.End(a.Stop, a.Usage)
+}
+
+// Assembler takes an answer as a provider gives it, where fragments of several
+// calls may be interleaved, and passes it to a Sink in order. Only what comes
+// out of turn is held.
+type Assembler struct {
+	// Model, Stop and Usage are for the format's decoder to fill in.
+	Model string
+	Stop  Stop
+	Usage Usage
+
+	sink   Sink
+	begun  bool
+	calls  []*partialCall
+	byKey  map[int]*partialCall
+	opened int    // how many of calls the sink has; the last is open unless closed
+	held   []byte // text that came in the midst of a call
+	err    error
+}
+
+// partialCall is a tool call as far as it has arrived.
+type partialCall struct {
+	ToolCall
+	arguments rawjson.Partial
+	closed    bool // the sink has all of it
+}
+
+// NewAssembler returns a Assembler to sink. The model is the one to name if the answer
+// names none.
+func NewAssembler(sink Sink, model string) *Assembler {
+	return &Assembler{sink: sink, Model: model, byKey: map[int]*partialCall{}}
+}
+
+// SetModel notes the model that an answer names, if it names one.
+func (a *Assembler) SetModel(model string) { a.Model = cmp.Or(model, a.Model) }
+
+// Reject notes something in the answer that has no neutral form.
+func (a *Assembler) Reject(what string) {
+	a.err = cmp.Or(a.err, fmt.Errorf("the answer holds %s", what))
+}
+
+// Err returns the reason why the answer cannot be passed on, once there is one.
+func (a *Assembler) Err() error { return a.err }
+
+func (a *Assembler) begin() {
+	if !a.begun {
+		a.begun = true
+		a.sink.Begin(a.Model)
+	}
+}
+
+// Text passes on some text.
+func (a *Assembler) Text(text string) {
+	if text != "" {
+		a.held = append(a.held, text...)
+		a.advance()
+	}
+}
+
+// StartCall starts a call, which later fragments know by key. It does nothing for a
+// repeat of the call that has the key, since some servers send the id with
+// every fragment, and others give every call the same key.
+func (a *Assembler) StartCall(key int, id, name string) {
+	if c := a.byKey[key]; c != nil && (id == "" || id == c.ID) && (name == "" || !c.closed && !c.arguments.Complete()) {
+		return
+	}
+	if name == "" {
+		a.Reject("a tool call with no name")
+		return
+	}
+	c := &partialCall{ToolCall: ToolCall{ID: id, Tool: ToolName{Name: name}}}
+	a.calls, a.byKey[key] = append(a.calls, c), c
+	a.advance()
+}
+
+// HasCall reports whether a call with this id has been started.
+func (a *Assembler) HasCall(id string) bool {
+	return slices.ContainsFunc(a.calls, func(c *partialCall) bool { return c.ID == id })
+}
+
+// Arguments adds to the arguments of a call.
+func (a *Assembler) Arguments(key int, fragment string) {
+	c := a.byKey[key]
+	switch {
+	case fragment == "":
+	case c == nil || c.closed:
+		if len(bytes.TrimSpace([]byte(fragment))) > 0 {
+			a.Reject("arguments that belong to no tool call")
+		}
+	default:
+		if c.arguments.Add(fragment); c == a.calls[a.opened-1] {
+			a.sink.Arguments(fragment)
+		}
+		a.advance()
+	}
+}
+
+// EndCall says that a call is over, and gives its arguments if none have come.
+func (a *Assembler) EndCall(key int, arguments string) {
+	if c := a.byKey[key]; c != nil && len(c.arguments.Bytes()) == 0 {
+		a.Arguments(key, cmp.Or(arguments, "{}"))
+	}
+}
+
+// advance passes on what is waiting, for as long as the open call is whole.
+func (a *Assembler) advance() {
+	a.begin()
+	for a.opened < len(a.calls) || len(a.held) > 0 {
+		if a.opened > 0 {
+			open := a.calls[a.opened-1]
+			if open.closed = open.closed || open.arguments.Complete(); !open.closed {
+				return
+			}
+		}
+		if a.opened == len(a.calls) {
+			a.sink.Text(string(a.held))
+			a.held = a.held[:0]
+			return
+		}
+		next := a.calls[a.opened]
+		a.opened++
+		if a.sink.Call(next.ToolCall); len(next.arguments.Bytes()) > 0 {
+			a.sink.Arguments(string(next.arguments.Bytes()))
+		}
+	}
+}
+
+// Close ends an answer that its provider has finished.
+func (a *Assembler) Close() error {
+	a.begin()
+	cutShort := a.Stop == StopMaxTokens || a.Stop == StopFiltered
+	for i, c := range a.calls {
+		if len(bytes.TrimSpace(c.arguments.Bytes())) == 0 && !cutShort && i < a.opened {
+			c.closed = true
+			a.sink.Arguments("{}")
+			a.advance()
+		}
+		if !c.closed && !c.arguments.Complete() && !cutShort {
+			return errors.New("the model wrote a tool call whose arguments are not a JSON object")
+		}
+	}
+	if a.err != nil {
+		return a.err
+	}
+	if !cutShort {
+		// Gemini, and some servers of other formats, have one word for both.
+		if a.Stop = StopDone; len(a.calls) > 0 {
+			a.Stop = StopToolCalls
+		}
+	}
+	a.Usage.Cached, a.Usage.Reasoning = min(a.Usage.Cached, a.Usage.Input), min(a.Usage.Reasoning, a.Usage.Output)
+	a.sink.End(a.Stop, a.Usage)
+	return nil
+}

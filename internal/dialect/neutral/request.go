@@ -1,0 +1,336 @@
+package neutral
+
+import (
+	"cmp"
+	"fmt"
+	"mime"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Request asks a model for the next turn of a conversation.
+type Request struct {
+	// System holds the instructions that come before the conversation.
+	System []string
+	// Turns alternate between the user and the model, except that the results of
+	// a model's calls may stand for the user's turn.
+	Turns []Turn
+
+	Tools []Tool
+	// ProviderTools names tools that only the provider can run and that a model can do
+	// without, such as a web search offered beside the caller's own tools.
+	ProviderTools []string
+	Choice        Choice
+	// Output is set if the answer must be JSON.
+	Output *Output
+
+	// MaxOutput caps the answer's tokens. Zero means no cap.
+	MaxOutput         int
+	Temperature, TopP *float64
+	Stop              []string
+	Stream            bool
+
+	// Size is the length of the JSON that it was read from.
+	Size int
+	// Stored names something that the request needs and the provider keeps.
+	Stored string
+	// Unsupported names the first thing in the request that has no neutral form.
+	Unsupported string
+
+	pending []*ToolCall       // those with no result yet
+	offered map[ToolName]bool // every tool that has been among Tools
+}
+
+// Role is who speaks in a turn.
+type Role uint8
+
+// The roles.
+const (
+	User Role = iota
+	Model
+	System // only as an argument to AddMessage
+)
+
+// Turn is what one side said.
+type Turn struct {
+	Role  Role
+	Parts []Part
+	Calls []*ToolCall
+}
+
+// ToolName is a tool's name, with the group that holds it in formats that have any.
+type ToolName struct {
+	Namespace string `json:"Space"` // the key that cached answers have
+	Name      string
+}
+
+// Tool is one that the caller runs.
+type Tool struct {
+	ToolName
+	Description string
+	// Schema is the JSON Schema of its arguments, or "" if it has none.
+	Schema string
+	Strict bool
+	// Freeform says that it takes text, not JSON.
+	Freeform bool
+}
+
+// ToolCall is a model's use of a tool. It holds its own result, so that no
+// translation can part the two.
+type ToolCall struct {
+	ID        string
+	Tool      ToolName
+	Arguments string
+	Freeform  bool    `json:",omitempty"`
+	Result    *Result `json:",omitempty"`
+}
+
+// Result is what a tool gave.
+type Result struct {
+	Parts  []Part
+	Failed bool
+}
+
+// Choice is how the model may use its tools.
+type Choice struct {
+	Mode Mode
+	// Only, if not empty, lists the tools that it may call.
+	Only []ToolName
+	// Serial allows one call in a turn at most.
+	Serial bool
+}
+
+// Mode is whether a model must call a tool.
+type Mode uint8
+
+// The modes.
+const (
+	Auto Mode = iota
+	None
+	Required
+)
+
+// Output is the form that an answer must have.
+type Output struct {
+	// Schema is a JSON Schema, or "" for any JSON object.
+	Schema string
+}
+
+// MarkUnsupported notes something that has no neutral form.
+func (r *Request) MarkUnsupported(format string, args ...any) {
+	if r.Unsupported == "" {
+		r.Unsupported = fmt.Sprintf(format, args...)
+	}
+}
+
+// MarkStored notes something that only the provider has.
+func (r *Request) MarkStored(what string) { r.Stored = cmp.Or(r.Stored, what) }
+
+// AddMessage adds a message. Instructions in the midst of a conversation become marked
+// text of the user's: few servers take them there, and moving them to the top
+// would change what they refer to.
+func (r *Request) AddMessage(role Role, parts ...Part) {
+	parts = slices.DeleteFunc(parts, Part.Blank)
+	if len(parts) == 0 {
+		return
+	}
+	if role != User && HasMedia(parts) {
+		r.MarkUnsupported("an attachment outside a user's message")
+	}
+	switch {
+	case role == System && len(r.Turns) == 0:
+		r.System = append(r.System, Text(parts))
+	case role == System:
+		r.AddMessage(User, Part{Text: Instruction(Text(parts))})
+	default:
+		t := r.turn(role)
+		t.Parts = append(t.Parts, parts...)
+	}
+}
+
+// Instruction marks text as the system's, within a user's message.
+func Instruction(text string) string {
+	return "<system-reminder>\n" + text + "\n</system-reminder>"
+}
+
+// turn returns the turn that role's next words belong to.
+func (r *Request) turn(role Role) *Turn {
+	if n := len(r.Turns); n == 0 || r.Turns[n-1].Role != role || !r.allPending(r.Turns[n-1].Calls) {
+		r.Turns = append(r.Turns, Turn{Role: role})
+	}
+	return &r.Turns[len(r.Turns)-1]
+}
+
+// allPending reports whether none of the latest calls has a result: whether they are all
+// still at the end of those that wait.
+func (r *Request) allPending(latest []*ToolCall) bool {
+	first := len(r.pending) - len(latest)
+	return len(latest) == 0 || first >= 0 && r.pending[first] == latest[0]
+}
+
+// AddCall adds a call to the model's turn.
+func (r *Request) AddCall(c ToolCall) {
+	t := r.turn(Model)
+	t.Calls, r.pending = append(t.Calls, &c), append(r.pending, &c)
+}
+
+// AddResult gives a result to the call with this id or, where formats allow ids
+// to be left out, to the first call of the named tool that has none yet.
+func (r *Request) AddResult(id, tool string, result Result) {
+	i := slices.IndexFunc(r.pending, func(c *ToolCall) bool { return id != "" && c.ID == id })
+	if i < 0 {
+		i = slices.IndexFunc(r.pending, func(c *ToolCall) bool { return c.Tool.Name == tool && (id == "" || c.ID == "") })
+	}
+	if i < 0 {
+		r.MarkUnsupported("a tool result that answers no call")
+		return
+	}
+	result.Parts = slices.DeleteFunc(result.Parts, Part.Blank)
+	r.pending[i].Result = &result
+	// The gap is closed from the front, where it usually is.
+	copy(r.pending[1:], r.pending[:i])
+	r.pending = r.pending[1:]
+}
+
+// HasPendingCalls reports whether some call has no result.
+func (r *Request) HasPendingCalls() bool { return len(r.pending) > 0 }
+
+// Prefilled reports whether the conversation ends with the model's own words.
+func (r *Request) Prefilled() bool {
+	n := len(r.Turns)
+	return n > 0 && r.Turns[n-1].Role == Model && len(r.Turns[n-1].Calls) == 0
+}
+
+// AddTool adds a tool, in place of any earlier one of its name.
+func (r *Request) AddTool(t Tool) {
+	if r.offered[t.ToolName] {
+		r.RemoveTool(t.ToolName)
+	} else if r.offered == nil {
+		r.offered = map[ToolName]bool{}
+	}
+	r.Tools, r.offered[t.ToolName] = append(r.Tools, t), true
+}
+
+// RemoveTool removes a tool.
+func (r *Request) RemoveTool(name ToolName) {
+	r.Tools = slices.DeleteFunc(r.Tools, func(t Tool) bool { return t.ToolName == name })
+}
+
+// Instructions returns the system prompt as one text.
+func (r *Request) Instructions() string { return strings.Join(r.System, "\n\n") }
+
+// Calls yields every call in the conversation.
+func (r *Request) Calls(yield func(*ToolCall) bool) {
+	for _, t := range r.Turns {
+		for _, c := range t.Calls {
+			if !yield(c) {
+				return
+			}
+		}
+	}
+}
+
+// Media yields every attachment, those in tools' results included.
+func (r *Request) Media(yield func(*Media) bool) {
+	each := func(parts []Part) bool {
+		return !slices.ContainsFunc(parts, func(p Part) bool { return p.Media != nil && !yield(p.Media) })
+	}
+	for _, t := range r.Turns {
+		if !each(t.Parts) {
+			return
+		}
+	}
+	for c := range r.Calls {
+		if c.Result != nil && !each(c.Result.Parts) {
+			return
+		}
+	}
+}
+
+// Part is a piece of a message: Media if that is set, or else Text.
+type Part struct {
+	Text  string
+	Media *Media
+}
+
+// Blank reports whether p says nothing. Anthropic refuses such text.
+func (p Part) Blank() bool { return p.Media == nil && strings.TrimSpace(p.Text) == "" }
+
+// Text joins the text in parts.
+func Text(parts []Part) string {
+	var texts []string
+	for _, p := range parts {
+		if p.Media == nil {
+			texts = append(texts, p.Text)
+		}
+	}
+	return strings.Join(texts, "\n\n")
+}
+
+// HasMedia reports whether any of parts is an attachment.
+func HasMedia(parts []Part) bool {
+	return slices.ContainsFunc(parts, func(p Part) bool { return p.Media != nil })
+}
+
+// WithErrorPrefix returns a result's parts for a format that has no flag for failure.
+func (r *Result) WithErrorPrefix() []Part {
+	if r.Failed {
+		return append([]Part{{Text: "Error:"}}, r.Parts...)
+	}
+	return r.Parts
+}
+
+// The media types that every format has a form for.
+const (
+	PDF = "application/pdf"
+	// AnyImage is the type of a linked image whose address does not show its own.
+	AnyImage = "image/*"
+)
+
+// Media is an attachment, given as Data or by URL.
+type Media struct {
+	Type string
+	Data string // in standard base64
+	URL  string
+}
+
+// Link returns the attachment at a web address or in a data URL. It has the
+// type assumed where the address shows none.
+func Link(address, assumed string) Part {
+	if rest, ok := strings.CutPrefix(address, "data:"); ok {
+		header, data, _ := strings.Cut(rest, ",")
+		kind, _, _ := strings.Cut(header, ";")
+		if !strings.HasSuffix(header, ";base64") {
+			kind += " without base64"
+		}
+		return Part{Media: &Media{Type: kind, Data: data}}
+	}
+	m := &Media{Type: assumed, URL: address}
+	if u, err := url.Parse(address); err == nil && assumed == AnyImage {
+		if kind := mime.TypeByExtension(path.Ext(u.Path)); strings.HasPrefix(kind, "image/") {
+			m.Type = kind
+		}
+	}
+	return Part{Media: m}
+}
+
+// IsImage reports whether m is a picture.
+func (m *Media) IsImage() bool { return strings.HasPrefix(m.Type, "image/") }
+
+// Address returns m's URL, which is a data URL if m is inline.
+func (m *Media) Address() string {
+	if m.URL != "" {
+		return m.URL
+	}
+	return "data:" + m.Type + ";base64," + m.Data
+}
+
+// File returns the attachment in a data URL, or in the bare base64 of a PDF.
+func File(data string) Part {
+	if strings.HasPrefix(data, "data:") {
+		return Link(data, PDF)
+	}
+	return Part{Media: &Media{Type: PDF, Data: data}}
+}

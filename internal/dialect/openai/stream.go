@@ -1,0 +1,217 @@
+package openai
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/rawjson"
+)
+
+// commentPing is a ping that no parser of events hands to its caller.
+const commentPing = ": keep-alive\n\n"
+
+// chatEvents is a stream of Chat Completions.
+type chatEvents struct {
+	choices int // how many were asked for; zero means one
+	// takesEmptyChunk says that the caller asked for usage, which comes in a chunk
+	// with no choices. Other callers often read choices[0] unchecked, and the Go
+	// SDK's accumulator rejects a chunk that lacks the answer's id.
+	takesEmptyChunk bool
+}
+
+func (chatEvents) Framing() sse.Framing { return sse.Blocks }
+
+func (c chatEvents) Read(p *dialect.Progress, e *sse.Event) {
+	switch {
+	case string(e.Data) == dialect.DoneMarker:
+		p.Whole, p.Ended = true, true
+	case string(e.Name) == "error":
+		p.Fail(e.Data)
+	case p.Content && !isNotable(bytes.TrimSuffix(bytes.TrimPrefix(e.Data, p.Head), p.Tail)):
+		// Nearly every chunk is only more content, and is not parsed.
+	case rawjson.Valid(e.Data):
+		c.readChunk(p, e.Data)
+		if !p.Whole {
+			p.Head, p.Tail = aroundDelta(e.Data)
+		}
+	}
+}
+
+// aroundDelta returns what stands before and after a chunk's delta, which the next is
+// likely to repeat, unless it is notable. Neither parts a key from its value.
+func aroundDelta(data []byte) (head, tail []byte) {
+	const key = `"delta":`
+	start := bytes.Index(data, []byte(key)) + len(key)
+	if start < len(key) || isNotable(data) {
+		return nil, nil
+	}
+	data = bytes.Clone(data)
+	_, rest := rawjson.Cut(rawjson.Text(bytes.TrimSpace(data[start:])))
+	return data[:start], data[len(data)-len(rest):]
+}
+
+// isNotable reports whether part of a chunk may hold an ending, usage or an error,
+// of which some have only a message to show for it.
+func isNotable(data []byte) bool {
+	return rawjson.Mentions(data, "_reason", "usage", "error", "message")
+}
+
+func (c chatEvents) readChunk(p *dialect.Progress, data []byte) {
+	var choices, counts, groq gjson.Result
+	for key, value := range gjson.ParseBytes(data).ForEach {
+		switch {
+		case key.Str == "error" && rawjson.NonEmpty(value), key.Str == "object" && value.Str == "error":
+			p.Fail(data)
+			return
+		case key.Str == "choices":
+			choices = value
+		case key.Str == "usage":
+			counts = value
+		case key.Str == "x_groq":
+			groq = value.Get("usage")
+		}
+	}
+	if groq.IsObject() {
+		p.Usage = readGroqUsage(groq)
+	} else if counts.IsObject() && p.Usage.Free == 0 {
+		p.Usage = readUsage(counts)
+	}
+	choices.ForEach(func(_, choice gjson.Result) bool {
+		switch choice.Get("finish_reason").Str {
+		case "":
+			p.Content = p.Content || hasContent(choice)
+		case "error":
+			p.Fail([]byte(choice.Raw))
+		default:
+			p.Finish(rawjson.Count(choice.Get("index")), c.choices)
+		}
+		return true
+	})
+}
+
+// hasContent takes any field of a delta but the role for content, since servers
+// have many names for reasoning.
+func hasContent(choice gjson.Result) bool {
+	found := choice.Get("text").Str != ""
+	choice.Get("delta").ForEach(func(key, value gjson.Result) bool {
+		found = found || key.Str != "role" && rawjson.NonEmpty(value)
+		return !found
+	})
+	return found
+}
+
+func (c chatEvents) Ping() string {
+	if c.takesEmptyChunk {
+		// Some callers time the gaps between chunks, and do not count comments.
+		return `data: {"object":"chat.completion.chunk","choices":[]}` + "\n\n"
+	}
+	return commentPing
+}
+
+func (chatEvents) Error(p dialect.Problem) []byte { return sse.Format("", Dialect{}.Error(p)) }
+
+// responsesEvents is a stream of the Responses API.
+type responsesEvents struct {
+	// officialSDK says that the caller may be one of the SDKs' stream helpers,
+	// which insist that the first event be response.created.
+	officialSDK bool
+}
+
+func (responsesEvents) Framing() sse.Framing { return sse.Blocks }
+
+func (responsesEvents) Read(p *dialect.Progress, e *sse.Event) {
+	switch kind := dialect.EventType(e); string(kind) {
+	case "response.completed", "response.incomplete", "response.done":
+		p.Usage = readUsage(gjson.GetBytes(e.Data, "response.usage"))
+		p.Whole, p.Ended = true, true
+	case "response.failed":
+		p.Usage = readUsage(gjson.GetBytes(e.Data, "response.usage"))
+		// Azure may leave the error null here, and give it in an event of its own.
+		if p.Failure == nil || gjson.GetBytes(e.Data, "response.error").IsObject() {
+			p.Fail(e.Data)
+		}
+	case "error":
+		p.Fail(e.Data)
+	case "":
+		if rawjson.NonEmpty(gjson.GetBytes(e.Data, "error")) {
+			p.Fail(e.Data)
+		}
+	case "response.created", "response.queued", "response.in_progress", "response.metadata",
+		"response.output_item.added", "response.content_part.added", "response.reasoning_summary_part.added":
+	case "response.output_item.done":
+		// Reasoning that has shown no summary has shown the caller nothing.
+		p.Content = p.Content || gjson.GetBytes(e.Data, "item.type").Str != "reasoning"
+	default:
+		p.Content = p.Content || bytes.HasPrefix(kind, []byte("response."))
+	}
+}
+
+func (r responsesEvents) Ping() string {
+	if r.officialSDK {
+		return commentPing
+	}
+	return "event: keepalive\n" + `data: {"type":"keepalive"}` + "\n\n" // Codex does not count comments
+}
+
+// Error returns two events. The SDKs raise only the first, and only because of
+// its nested error. Codex reads only the second.
+func (responsesEvents) Error(p dialect.Problem) []byte {
+	e := newError(p)
+	type failure struct {
+		Object string   `json:"object"`
+		Status string   `json:"status"`
+		Error  apiError `json:"error"`
+	}
+	failed := failure{"response", "failed", e}
+	if p.RetryAfter > 0 {
+		// Only under this code, and in these words, does Codex take a hint.
+		failed.Error.Code = "rate_limit_exceeded"
+		failed.Error.Message = fmt.Sprintf("Please try again in %ds. %s", p.Seconds(), p.Message)
+	} else if p.Status >= http.StatusInternalServerError {
+		failed.Error.Code = "server_error"
+	}
+	return append(
+		sse.Format("error", rawjson.Marshal(struct {
+			Type    string   `json:"type"`
+			Code    string   `json:"code"`
+			Message string   `json:"message"`
+			Error   apiError `json:"error"`
+		}{"error", e.Code, e.Message, e})),
+		sse.Format("response.failed", rawjson.Marshal(struct {
+			Type     string  `json:"type"`
+			Response failure `json:"response"`
+		}{"response.failed", failed}))...)
+}
+
+// ollamaEvents is a stream of Ollama's own API, which an upstream serves beside its
+// Chat Completions.
+type ollamaEvents struct{}
+
+func (ollamaEvents) Framing() sse.Framing { return sse.Lines }
+
+func (ollamaEvents) Read(p *dialect.Progress, e *sse.Event) {
+	switch {
+	case bytes.HasSuffix(e.Data, []byte(`"done":false}`)): // as nearly every line does
+		p.Content = true
+	case rawjson.NonEmpty(gjson.GetBytes(e.Data, "error")):
+		p.Fail(e.Data)
+	case gjson.GetBytes(e.Data, "done").Bool():
+		p.Usage = Dialect{}.Answer("", e.Data).Usage
+		p.Whole, p.Ended = true, true
+	case len(e.Data) > 0:
+		p.Content = true
+	}
+}
+
+func (ollamaEvents) Ping() string { return "" }
+
+func (ollamaEvents) Error(p dialect.Problem) []byte {
+	return append(rawjson.Marshal(struct {
+		Error string `json:"error"`
+	}{p.Message}), '\n')
+}
