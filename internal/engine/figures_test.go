@@ -103,7 +103,7 @@ func TestCallsOnAPassCountForTheirAgentsAndOneIsTimed(t *testing.T) {
 		d := s.model("m", policy.Policy{})
 		s.server(10*ms, always(ok)).must(bg, d)
 		for _, ctx := range []context.Context{bg, as("other", 0), bg, as("other", 0), bg} {
-			pass := d.Bypass()
+			pass := d.FastPath()
 			time.Sleep(10 * ms)
 			d.Succeeded(ctx, pass)
 		}
