@@ -1,7 +1,12 @@
-// Package dialect says what weir needs to know of a wire format. Each format
-// is a package below this one, beside the small packages that they share.
+// Package dialect defines what weir needs to know about an API in order to pass
+// its calls through: what a request asks for, what an answer used, how far a
+// stream has come, and how to write an error. Requests and replies are only read
+// here, never changed.
 //
-// Nothing here does I/O or changes a body: requests and replies are only read.
+// Each provider's package below this one (openai, anthropic, gemini) implements
+// Dialect, and holds its codecs for translation too. Package providers lists them.
+// Package plain is the dialect of every other HTTP API. Errors and limit headers
+// are read by packages fault and limit, for all providers at once.
 package dialect
 
 import (
@@ -11,12 +16,13 @@ import (
 	"github.com/weir/weir/internal/policy"
 )
 
-// Dialect is one wire format. Its methods are safe for concurrent use.
+// Dialect is one provider's way of speaking HTTP. Its methods are safe for
+// concurrent use.
 type Dialect interface {
 	// Kind says what a POST to path asks for.
 	Kind(path string) Kind
-	// Inspect reads a request. The body is decompressed, and is nil unless the
-	// request's kind has a model or it is a small one to an HTTP tool.
+	// Inspect reads a request. body is the decompressed body of a request to a
+	// model, or of a small request to an HTTP tool. Otherwise it is nil.
 	Inspect(r *http.Request, body []byte) Request
 	// Answer reads the decompressed body of a 2xx reply that is not a stream.
 	Answer(model string, body []byte) Answer
@@ -32,24 +38,26 @@ type Kind uint8
 // The kinds. All but Other change nothing, so they are safe to repeat.
 const (
 	Other      Kind = iota // follows the rules of HTTP
-	Count                  // counts tokens, under limits apart from the model's
-	Embedding              // runs a model, which no other can stand in for
+	Count                  // counts tokens, which has limits of its own
+	Embedding              // runs a model, and no other model's result would do
 	Generation             // asks a model for an answer
 )
 
-// HasModel reports whether requests of this kind draw on a model's limits.
+// HasModel reports whether requests of this kind count against a model's limits.
 func (k Kind) HasModel() bool { return k >= Embedding }
 
 // Request is what a dialect found in a request.
 type Request struct {
-	// Model is the model, or whatever else has limits of its own.
+	// Model names the model. For an HTTP tool it names a group of endpoints that
+	// has its own limit, such as GitHub's search.
 	Model string
-	// Account is an id that outlasts the credential, if the request has one.
+	// Account identifies the account, if the request has an id that stays the same
+	// when its credential is refreshed.
 	Account string
 	Size    policy.Size
 
-	// Stateful marks a generation that has the provider run or change something
-	// besides, and so is not safe to repeat.
+	// Stateful marks a generation that also makes the provider run or change
+	// something, and so is not safe to repeat.
 	Stateful bool
 	// Read marks a request to a tool that changes nothing, whatever its method.
 	Read bool
@@ -64,7 +72,7 @@ type Answer struct {
 	Usage policy.Usage
 	// Failed says that the body is an error, whatever the status claims.
 	Failed bool
-	// Cut says that the body stops short of its end.
+	// Cut says that the body stops before its end.
 	Cut bool
 }
 
@@ -76,7 +84,8 @@ type Problem struct {
 	Code string
 	// Message says what happened, for people.
 	Message string
-	// RetryAfter is when to come back, in whole seconds. Zero means no advice.
+	// RetryAfter is how long to wait before retrying, in whole seconds. Zero gives
+	// no advice.
 	RetryAfter time.Duration
 }
 

@@ -134,8 +134,9 @@ func FuzzAFailureIsNeverForgotten(f *testing.F) {
 	})
 }
 
-// reportedTotal returns the last count of all tokens that a recording gives in
-// so many words, or for Anthropic, which gives none, the sum of its last two.
+// reportedTotal returns the last count of all tokens that a recording states.
+// Anthropic states no total, so for it this is the last input count plus the
+// last output count.
 func reportedTotal(body string) int {
 	last := func(key string) int {
 		i := strings.LastIndex(body, `"`+key+`":`)

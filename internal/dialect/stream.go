@@ -14,13 +14,14 @@ import (
 	"github.com/weir/weir/internal/rawjson"
 )
 
-// Events is the format of one request's streamed answer.
+// Events reads and writes the events of one request's streamed answer.
 type Events interface {
 	// Framing is how the events are delimited.
 	Framing() sse.Framing
 	// Read adds what e says to p. It keeps no reference to e.
 	Read(p *Progress, e *sse.Event)
-	// Ping returns an event that says nothing, or "" if the format has none.
+	// Ping returns an event that only keeps the connection alive, or "" if the
+	// format has none.
 	Ping() string
 	// Error returns the events that end a stream with p, in a form that the
 	// official SDKs raise.
@@ -29,7 +30,7 @@ type Events interface {
 
 // Progress is how far a stream has come.
 type Progress struct {
-	// Content says that there is something for the caller to see.
+	// Content says that something has arrived for the caller to see.
 	Content bool
 	// Whole says that the answer is complete, though usage may follow.
 	Whole bool
@@ -38,11 +39,13 @@ type Progress struct {
 	// Failure is the JSON of the error that the provider sent, if it did.
 	Failure []byte
 	Usage   policy.Usage
-	// Head and Tail are text that events are likely to begin and end with, and that is
-	// known to say nothing. In Chat Completions they are nearly all of each.
+	// Head and Tail are a cache for Events.Read. They are the text that the last
+	// parsed event began and ended with, and hold nothing of interest. A later
+	// event that repeats them need only be searched in between. In Chat
+	// Completions they are nearly all of each event.
 	Head, Tail []byte
 
-	finished uint64 // a bit for each choice
+	finished uint64 // a bit for each choice that has finished
 }
 
 // Finish notes that one of a request's n choices is complete. The answer is

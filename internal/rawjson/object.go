@@ -7,7 +7,9 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Object is a JSON object, taken apart one level deep. The zero value is {}.
+// Object is a JSON object, split into its members for reading and editing. It
+// keeps their order, and the exact text of each value that is not changed. The
+// zero value is {}.
 type Object struct {
 	members []member
 	text    string // what it was parsed from, until it changes
@@ -26,7 +28,7 @@ func (m member) value() gjson.Result {
 	return gjson.Parse(m.raw)
 }
 
-// Clone returns a copy that can be changed apart from o.
+// Clone returns a copy that can be changed without affecting o.
 func (o *Object) Clone() *Object { return &Object{members: slices.Clone(o.members), text: o.text} }
 
 func (o *Object) index(key string) int {
@@ -41,7 +43,7 @@ func (o *Object) Get(key string) gjson.Result {
 	return gjson.Result{}
 }
 
-// Type returns the member by which most objects of these APIs say what they are.
+// Type returns the string in the member "type".
 func (o *Object) Type() string { return o.Get("type").Str }
 
 // Has reports whether a member is there and is not null.
@@ -170,4 +172,27 @@ func (o *Object) Bytes() []byte {
 		b = append(append(gjson.AppendJSONString(b, m.key), ':'), m.raw...)
 	}
 	return append(b, '}')
+}
+
+// Renumbering keeps the numbers of a stream's items consecutive when some items
+// are dropped. SDKs use those numbers as indexes into a list.
+type Renumbering struct{ dropped []int64 }
+
+// Drop notes that an item is gone.
+func (r *Renumbering) Drop(number gjson.Result) {
+	if i, found := slices.BinarySearch(r.dropped, number.Int()); !found {
+		r.dropped = slices.Insert(r.dropped, i, number.Int())
+	}
+}
+
+// Apply corrects the number under key, if event has one. It returns false if
+// the event belongs to an item that is gone.
+func (r *Renumbering) Apply(event *Object, key string) bool {
+	if !event.Has(key) {
+		return true
+	}
+	number := event.Get(key).Int()
+	before, gone := slices.BinarySearch(r.dropped, number)
+	event.Set(key, number-int64(before))
+	return !gone
 }

@@ -10,15 +10,16 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Parse takes apart text, which is valid JSON. Any other value than an object
-// has no members, and keeps its text until one is set.
+// Parse splits text, which is valid JSON, into members. A value that is not an
+// object gives an Object with no members, whose String is still that value until a
+// member is set.
 func Parse(text string) *Object {
 	o := &Object{text: text}
 	rest, isObject := strings.CutPrefix(skipToValue(text), "{")
 	if !isObject {
 		return o
 	}
-	// Gathered on the stack, members take one allocation of the right size.
+	// Collecting the members on the stack first saves growing a slice on the heap.
 	members := make([]member, 0, 16)
 	for rest = skipToValue(rest); strings.HasPrefix(rest, `"`); rest = skipToValue(rest) {
 		var key, value string

@@ -103,7 +103,7 @@ func isNull(value []byte) bool {
 	return bytes.HasPrefix(value, []byte("null"))
 }
 
-// maxDepth is encoding/json's bound on nesting.
+// maxDepth is the deepest nesting that encoding/json accepts.
 const maxDepth = 10_000
 
 // Text returns data as a string without copying it. data must not change while the

@@ -31,12 +31,13 @@ func newProviderError(body []byte) providerError {
 
 func (f providerError) Error() string {
 	if f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden {
-		return "the provider refused its key" // in words that may quote too little of the key to be recognised
+		return "the provider refused its key" // its own message may quote a piece of the key too short to redact
 	}
 	return cmp.Or(f.Message, "the provider sent an error")
 }
 
-// parseWhole checks an answer that is not a stream.
+// parseWhole parses an answer that is not a stream. It fails if the answer is cut
+// or is an error.
 func parseWhole(f *neutral.Format, model string, body []byte) (*rawjson.Object, policy.Usage, error) {
 	found, text := f.Dialect.Answer(model, body), string(bytes.TrimSpace(body))
 	switch {
@@ -50,6 +51,7 @@ func parseWhole(f *neutral.Format, model string, body []byte) (*rawjson.Object, 
 	return rawjson.Parse(text), found.Usage, nil
 }
 
+// decodeWhole reads an answer that is not a stream into out.
 func decodeWhole(f *neutral.Format, out *neutral.Assembler, body []byte) error {
 	answer, usage, err := parseWhole(f, out.Model, body)
 	if err != nil {
@@ -61,6 +63,7 @@ func decodeWhole(f *neutral.Format, out *neutral.Assembler, body []byte) error {
 	return finish(out, usage)
 }
 
+// finish ends an answer that arrived whole.
 func finish(out *neutral.Assembler, usage policy.Usage) error {
 	out.Usage.Input, out.Usage.Output = usage.Input, usage.Output
 	return out.Close()

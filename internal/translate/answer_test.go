@@ -21,7 +21,7 @@ func saying(a weirtest.Answer, faults ...weirtest.Fault) *weirtest.Provider {
 	return weirtest.New(weirtest.Config{Strict: true, Reasoning: true, CacheHit: 0.5, Faults: faults, Answer: func(*weirtest.Request) weirtest.Answer { return a }})
 }
 
-var busy = weirtest.Answer{Text: "Let me \"look\" é.", ToolCalls: []weirtest.ToolCall{{Name: "ls"}, {Name: "cat", Arguments: `{"path":"a b c"}`}}}
+var textAndCalls = weirtest.Answer{Text: "Let me \"look\" é.", ToolCalls: []weirtest.ToolCall{{Name: "ls"}, {Name: "cat", Arguments: `{"path":"a b c"}`}}}
 
 func forEachPair(t *testing.T, test func(t *testing.T, from, to string)) {
 	for _, from := range formats {
@@ -35,12 +35,12 @@ func TestAnswerSurvivesWithoutItsSignedReasoning(t *testing.T) {
 	signed := regexp.MustCompile(`"signature"|encrypted_content|reasoning_content|fc_sim|"thoughtSignature":"[^c]`)
 	forEachPair(t, func(t *testing.T, from, to string) {
 		for _, streamed := range []bool{false, true} {
-			c, p := hello(from, streamed), saying(busy)
+			c, p := hello(from, streamed), saying(textAndCalls)
 			tr := must(c.For(speaking(to)))
-			body := must(back(c, tr, send(t, p, tr)))
+			body := must(translateAnswer(c, tr, send(t, p, tr)))
 			got, billed := must(c.ReadAnswer(body)), p.Stats().Usage
-			if got.Content != busy.Text || got.Stop != neutral.StopToolCalls || got.Model != "backup" || len(got.Calls) != 2 ||
-				got.Calls[0].Arguments != "{}" || got.Calls[1].Arguments != busy.ToolCalls[1].Arguments || signed.Match(body) {
+			if got.Content != textAndCalls.Text || got.Stop != neutral.StopToolCalls || got.Model != "backup" || len(got.Calls) != 2 ||
+				got.Calls[0].Arguments != "{}" || got.Calls[1].Arguments != textAndCalls.ToolCalls[1].Arguments || signed.Match(body) {
 				t.Errorf("got %+v from %s", got, body)
 			}
 			if asked := to != chat || from != chat || !streamed; asked && got.Usage != (neutral.Usage{Input: billed.Input, Output: billed.Output, Cached: billed.Cached}) {
@@ -54,10 +54,10 @@ func TestCutStreamNeverLooksComplete(t *testing.T) {
 	forEachPair(t, func(t *testing.T, from, to string) {
 		c := hello(from, true)
 		tr := must(c.For(speaking(to)))
-		whole := send(t, saying(busy), tr)
+		whole := send(t, saying(textAndCalls), tr)
 		end := strings.LastIndex(whole, map[string]string{chat: `"tool_calls"}`, responses: `}}`, messages: `"}`, gemini: `"}`}[to])
 		for n := end; n >= 0; n -= 23 {
-			body := must(back(c, tr, whole[:n]))
+			body := must(translateAnswer(c, tr, whole[:n]))
 			if _, err := c.ReadAnswer(body); err == nil || !bytes.Contains(body, []byte("broke off")) {
 				t.Fatalf("cut at %d of %d: %s", n, len(whole), body)
 			}
@@ -69,7 +69,7 @@ func TestErrorInAStreamBecomesTheCallersOwn(t *testing.T) {
 	forEachPair(t, func(t *testing.T, from, to string) {
 		c := hello(from, true)
 		tr := must(c.For(speaking(to)))
-		body := must(back(c, tr, send(t, saying(busy, weirtest.Fault{Effect: weirtest.ErrorEvent(weirtest.AfterContent)}), tr)))
+		body := must(translateAnswer(c, tr, send(t, saying(textAndCalls, weirtest.Fault{Effect: weirtest.ErrorEvent(weirtest.AfterContent)}), tr)))
 		if _, err := c.ReadAnswer(body); err == nil || !regexp.MustCompile(`fallback backup failed: .*(verloaded|error occurred)`).MatchString(err.Error()) {
 			t.Errorf("got %v from %s", err, body)
 		}
@@ -116,7 +116,7 @@ func fragment(index int, id, name, arguments string) string {
 
 func finish(reason string) string { return `{"choices":[{"finish_reason":"` + reason + `"}]}` }
 
-func TestOddChatStreamsAreStraightenedOut(t *testing.T) {
+func TestOddChatStreamsArePutInOrder(t *testing.T) {
 	for name, lines := range map[string][]string{
 		"interleaved": {fragment(0, "a", "f", `{"x"`), fragment(1, "b", "g", `{`), chunk(`"content":"\n"`), fragment(0, "", "", `:1}`), fragment(1, "", "", `}`)},
 		"one index":   {fragment(0, "a", "f", `{"x":1}`), fragment(0, "b", "g", `{}`)},
@@ -124,7 +124,7 @@ func TestOddChatStreamsAreStraightenedOut(t *testing.T) {
 		"same ids":    {chunk(`"content":"\n\n"`), fragment(0, "a", "f", `{"x"`), fragment(0, "a", "f", `:1}`), fragment(1, "a", "g", ``)},
 	} {
 		c := hello(messages, true)
-		body := must(back(c, must(c.For(speaking(chat))), events(append(lines, finish("stop"))...)))
+		body := must(translateAnswer(c, must(c.For(speaking(chat))), events(append(lines, finish("stop"))...)))
 		got := must(c.ReadAnswer(body))
 		if len(got.Calls) != 2 || got.Calls[0].Arguments != `{"x":1}` || got.Calls[1].Arguments != "{}" || got.Calls[0].ID == got.Calls[1].ID ||
 			got.Stop != neutral.StopToolCalls || bytes.Contains(body, []byte(`"type":"text"`)) {
@@ -147,7 +147,7 @@ func TestBrokenAnswerIsAnError(t *testing.T) {
 		{gemini, `{"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL"}]}`},
 	} {
 		caller := hello(messages, strings.HasPrefix(c.body, "data:"))
-		if body, err := back(caller, must(caller.For(speaking(c.from))), c.body); err == nil && !bytes.Contains(body, []byte("event: error")) {
+		if body, err := translateAnswer(caller, must(caller.For(speaking(c.from))), c.body); err == nil && !bytes.Contains(body, []byte("event: error")) {
 			t.Errorf("%s became %s", c.body, body)
 		}
 	}
@@ -164,7 +164,7 @@ func TestCapAndFilterAreReportedInEveryFormat(t *testing.T) {
 				false: `{"choices":[{"message":{"content":"a","tool_calls":[{"id":"a","function":{"name":"f","arguments":"{"}}]},"finish_reason":"` + reason + `"}]}`,
 			} {
 				c := hello(f, streamed)
-				body := must(back(c, must(c.For(speaking(chat))), source))
+				body := must(translateAnswer(c, must(c.For(speaking(chat))), source))
 				if got := must(c.ReadAnswer(body)); got.Complete() || got.Content != "a" || !bytes.Contains(body, []byte(`"`+words[i]+`"`)) {
 					t.Errorf("%s in %s: %s", reason, f, body)
 				}
@@ -178,7 +178,7 @@ func TestCodexToolsAreMappedThereAndBack(t *testing.T) {
 		c := agent("codex")
 		tr := must(c.For(speaking(f)))
 		p := saying(weirtest.Answer{ToolCalls: []weirtest.ToolCall{{Name: "exec", Arguments: `{"input":"echo \"a b\""}`}, {Name: "clock__sleep"}}})
-		body := must(back(c, tr, send(t, p, tr)))
+		body := must(translateAnswer(c, tr, send(t, p, tr)))
 		want(t, body[bytes.LastIndex(body, []byte("data:"))+len("data:"):], "response.output.#.[type,namespace,name,input,arguments]",
 			`[["custom_tool_call","functions","exec","echo \"a b\""],["function_call","clock","sleep","{}"]]`)
 		if _, ok := p.Log()[0].Request.Tool("clock__sleep"); !ok || !bytes.Contains(tr.Body, []byte("start: /.+/")) {
@@ -197,8 +197,8 @@ func TestAnswerFollowsThePrimarysOwnRules(t *testing.T) {
 			for _, streamed := range []bool{false, true} {
 				c := callAt("https://"+host+"/v1/chat/completions", fmt.Sprintf(`{"stream":%v,%s}`, streamed, hi))
 				tr := must(c.For(speaking(f)))
-				p := weirtest.New(weirtest.Config{Answer: func(*weirtest.Request) weirtest.Answer { return busy }})
-				if body := must(back(c, tr, send(t, p, tr))); !regexp.MustCompile(rule).Match(body) {
+				p := weirtest.New(weirtest.Config{Answer: func(*weirtest.Request) weirtest.Answer { return textAndCalls }})
+				if body := must(translateAnswer(c, tr, send(t, p, tr))); !regexp.MustCompile(rule).Match(body) {
 					t.Errorf("%s on %s: %s", host, f, body)
 				}
 			}
@@ -210,7 +210,7 @@ func TestAnyJSONComesFromMessagesAsText(t *testing.T) {
 	c := call(chat, `{"response_format":{"type":"json_object"},`+hi+`}`)
 	tr := must(c.For(speaking(messages)))
 	p := saying(weirtest.Answer{ToolCalls: []weirtest.ToolCall{{Name: "answer", Arguments: `{"a":1}`}}})
-	want(t, must(back(c, tr, send(t, p, tr))), "choices.0.[message.content,finish_reason,message.tool_calls]", `["{\"a\":1}","stop"]`)
+	want(t, must(translateAnswer(c, tr, send(t, p, tr))), "choices.0.[message.content,finish_reason,message.tool_calls]", `["{\"a\":1}","stop"]`)
 }
 
 func TestGeminiCallersGetTheirEnvelopeOrList(t *testing.T) {
@@ -218,8 +218,8 @@ func TestGeminiCallersGetTheirEnvelopeOrList(t *testing.T) {
 	for c, start := range map[*translate.Call]string{agent("gemini-cli"): `data: {"response":{"candidates"`, listed: `[{"candidates"`} {
 		for _, f := range formats {
 			tr := must(c.For(speaking(f)))
-			body := must(back(c, tr, send(t, saying(busy), tr)))
-			if !bytes.HasPrefix(body, []byte(start)) || must(c.ReadAnswer(body)).Content != busy.Text {
+			body := must(translateAnswer(c, tr, send(t, saying(textAndCalls), tr)))
+			if !bytes.HasPrefix(body, []byte(start)) || must(c.ReadAnswer(body)).Content != textAndCalls.Text {
 				t.Errorf("from %s: %s", f, body)
 			}
 		}

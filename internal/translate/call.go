@@ -1,11 +1,15 @@
-// Package translate lets one model stand in for another, whichever of Chat
-// Completions, Responses, Messages and Gemini each speaks.
+// Package translate lets one model stand in for another, whichever format each of
+// them speaks. It knows no format itself: those are in the providers' packages
+// under internal/dialect.
 //
-// A request is read into a neutral form, fitted to its target and written in the
-// target's format. The answer comes back as neutral events, streamed or not.
-// Two rules hold throughout. What a target cannot take without a change of
-// meaning is refused with an *neutral.UnsupportedError, never dropped. And an answer holds nothing
-// that the caller's primary would refuse when the conversation returns to it.
+// Read takes the caller's request. Call.For reads it into the neutral form, fits
+// it to a target model and writes it in the target's format. The Translation then
+// turns the target's answer, whole or streamed, back into the caller's format.
+//
+// Two rules hold throughout. If a target cannot take a request without a change of
+// meaning, the result is a *neutral.UnsupportedError, and nothing is silently
+// dropped. And an answer holds nothing that the caller's primary would refuse when
+// the conversation returns to it.
 package translate
 
 import (
@@ -32,16 +36,16 @@ type Call struct {
 	parsed func() parsed
 }
 
-// parsed is a body as it was read. Nothing may change it.
+// parsed is a request's body in three forms. All of a call's translations share
+// it, so nothing may change it.
 type parsed struct {
 	text    string // "" if it is not a JSON object
 	body    *rawjson.Object
 	request *neutral.Request
 }
 
-// Read returns the call in a request to a primary, whose URL is whole and whose
-// body is decompressed. The body is parsed only when it is needed, and must not
-// change.
+// Read returns the call in a request to a primary. r's URL is absolute, and body
+// is decompressed. The body is parsed only when it is needed, and must not change.
 func Read(r *http.Request, body []byte) (*Call, error) {
 	format := providers.FindFormat(func(f *neutral.Format) bool { return f.Matches(r.URL.Path) })
 	if format == nil {
@@ -63,8 +67,8 @@ func Read(r *http.Request, body []byte) (*Call, error) {
 // Streamed reports whether the answer is a stream of events.
 func (c *Call) Streamed() bool { return c.events != nil }
 
-// listed reports whether the answer is Gemini's other kind of stream: a JSON
-// array of chunks. A whole answer makes an array of one.
+// streamsArray reports whether the caller expects a JSON array of chunks, as
+// Gemini sends when it is asked for a stream but not for events.
 func (c *Call) streamsArray() bool {
 	return !c.Streamed() && c.format.StreamsArray != nil && c.format.StreamsArray(c.url.Path)
 }
@@ -90,8 +94,8 @@ func (c *Call) Needs() Needs {
 	return n
 }
 
-// Question returns the system prompt and the text of a request that is one turn
-// of the user's, with no needs and nothing else that bears on the answer's form.
+// Question returns the system prompt and the text of a request that is a plain
+// question: a single turn of the user's, with no Needs and no stop sequences.
 func (c *Call) Question() (system, question string, ok bool) {
 	r := c.parsed().request
 	if c.Needs() != (Needs{}) || r.Unsupported != "" || len(r.Stop) > 0 || len(r.Turns) != 1 || r.Turns[0].Role != neutral.User {
@@ -146,7 +150,8 @@ func (c *Call) WriteAnswer(a *Answer, notice string) (body []byte, contentType s
 	return b.Bytes(), c.events.Framing().ContentType()
 }
 
-// whole returns the body that holds an answer that is not a stream of events.
+// answerBody returns the body for an answer that is not a stream of events. A
+// caller that expects an array of chunks gets an array of one.
 func (c *Call) answerBody(answer []byte) []byte {
 	if c.streamsArray() {
 		return append(append([]byte("["), answer...), ']')

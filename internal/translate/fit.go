@@ -10,13 +10,14 @@ import (
 	"github.com/weir/weir/internal/rawjson"
 )
 
-// defaultMaxOutput is the most output that is asked of a model whose limit is unknown.
-// Agents ask for all that their own model can write, which others refuse.
+// defaultMaxOutput is the most output that is asked of a model whose limit is
+// unknown. Agents ask for as much as their own model can write, and smaller models
+// refuse that.
 const defaultMaxOutput = 16384
 
-// fit returns a copy of source that any format's writer can take as it is: its
-// tools are plain functions with legal names, its calls have legal ids and
-// objects for arguments, and its conversation opens with the user.
+// fit returns a copy of source that any codec can write as it is. Its tools are
+// plain functions with names that every provider accepts. Its calls have ids that
+// p accepts, and JSON objects for arguments. Its conversation opens with the user.
 func fit(source *neutral.Request, format *neutral.Format, p neutral.Profile) (*neutral.Request, toolNames, error) {
 	if err := check(source); err != nil {
 		return nil, toolNames{}, err
@@ -48,7 +49,7 @@ func fit(source *neutral.Request, format *neutral.Format, p neutral.Profile) (*n
 	return &r, names, nil
 }
 
-// check refuses what no other format can take.
+// check returns an error for a request that no other format can take.
 func check(r *neutral.Request) error {
 	switch {
 	case r.Unsupported != "":
@@ -72,8 +73,8 @@ func check(r *neutral.Request) error {
 	return nil
 }
 
-// fitTools meets a choice of some tools by offering no others, which works
-// alike in every format.
+// fitTools turns every tool into a plain function. If the request allows only some
+// of its tools, the others are left out, which works the same in every format.
 func fitTools(r *neutral.Request, names *toolNames) error {
 	offered := r.Tools
 	r.Tools = nil
@@ -94,6 +95,8 @@ func fitTools(r *neutral.Request, names *toolNames) error {
 	return nil
 }
 
+// fitTurns fixes the names, ids and arguments of past calls, and makes the
+// conversation open with the user.
 func fitTurns(r *neutral.Request, names *toolNames, ids *neutral.CallIDs) {
 	r.Turns = slices.Clone(r.Turns)
 	for i := range r.Turns {
@@ -112,8 +115,8 @@ func fitTurns(r *neutral.Request, names *toolNames, ids *neutral.CallIDs) {
 	}
 }
 
-// arguments returns a call's arguments as an object, even those that a model
-// once got wrong.
+// arguments returns a past call's arguments as a JSON object. Free text is wrapped
+// in one, and so is invalid JSON that a model once wrote.
 func arguments(c *neutral.ToolCall) string {
 	switch {
 	case !c.Freeform && strings.TrimSpace(c.Arguments) == "":
@@ -138,7 +141,8 @@ const (
 	defaultNamespace = "functions"
 )
 
-// add returns a new name for t, which is its own if that will do.
+// add returns an unused name for t. That is its own name, if every provider
+// accepts it.
 func (n *toolNames) add(t neutral.Tool) string {
 	full := t.Name
 	if t.Namespace != "" && t.Namespace != defaultNamespace {
@@ -167,15 +171,15 @@ func (n *toolNames) of(name neutral.ToolName) string {
 	return n.add(neutral.Tool{ToolName: name})
 }
 
-// restoringSink is a Sink that undoes what fit did to tools, and gives calls ids that
-// the primary will accept.
+// restoringSink is a Sink that undoes what fit did to tools, and gives calls ids
+// that the primary will accept.
 type restoringSink struct {
 	neutral.Sink
 	tools toolNames
 	ids   *neutral.CallIDs
 
 	asText   bool            // the open call is the answer itself
-	freeform bool            // the open call takes text, which is known only at its end
+	freeform bool            // the open call takes text, which can be unwrapped only at its end
 	input    strings.Builder // its arguments so far
 }
 

@@ -40,7 +40,7 @@ func FuzzAnswerIsWholeOrAnError(f *testing.F) {
 		for _, from := range formats {
 			c := hello(from, streamed)
 			for _, to := range formats {
-				body, err := back(c, must(c.For(speaking(to))), source)
+				body, err := translateAnswer(c, must(c.For(speaking(to))), source)
 				if err != nil || from == to || bytes.Contains(body, []byte("weir: the fallback")) {
 					continue
 				}

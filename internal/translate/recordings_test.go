@@ -13,16 +13,16 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-// gist is what an answer must keep.
-type gist struct {
+// summary is what an answer must keep.
+type summary struct {
 	text, calls, stop string
 	input, output     int64
 }
 
-// gistPaths says where each format keeps the gist, whole or streamed, so that
+// summaryPaths says where each format keeps the summary, whole or streamed, so that
 // answers are read here without any of the code under test. The paths are
 // applied to a list of an answer's events.
-var gistPaths = map[string]struct{ text, names, arguments, stop, input, output string }{
+var summaryPaths = map[string]struct{ text, names, arguments, stop, input, output string }{
 	chat: {
 		"#.choices.0.[message.content,delta.content]", "#.choices.0.[message,delta].#.tool_calls.#.function.name",
 		"#.choices.0.[message,delta].#.tool_calls.#.function.arguments", "#.choices.0.finish_reason",
@@ -45,7 +45,7 @@ var gistPaths = map[string]struct{ text, names, arguments, stop, input, output s
 	},
 }
 
-func gistOf(f string, body string) (g gist) {
+func summarise(f string, body string) (g summary) {
 	documents := []string{body}
 	if !gjson.Valid(body) {
 		documents = nil
@@ -55,7 +55,7 @@ func gistOf(f string, body string) (g gist) {
 			}
 		}
 	}
-	all, paths := gjson.Parse("["+strings.Join(documents, ",")+"]"), gistPaths[f]
+	all, paths := gjson.Parse("["+strings.Join(documents, ",")+"]"), summaryPaths[f]
 	join := func(path string) (text string) {
 		for _, v := range all.Get(path + `|@flatten:{"deep":true}`).Array() {
 			if v.Get("functionCall").Exists() || v.Get("thought").Bool() {
@@ -77,7 +77,7 @@ func gistOf(f string, body string) (g gist) {
 		}
 		return n
 	}
-	g = gist{text: join(paths.text), calls: join(paths.names), input: most(paths.input), output: most(paths.output)}
+	g = summary{text: join(paths.text), calls: join(paths.names), input: most(paths.input), output: most(paths.output)}
 	gjson.ForEachLine(join(paths.arguments), func(arguments gjson.Result) bool {
 		g.calls += strings.TrimPrefix(arguments.Get("@ugly").Raw, "{}")
 		return true
@@ -112,20 +112,20 @@ func TestRecordedAnswersKeepTextCallsStopAndUsage(t *testing.T) {
 		}
 		answers++
 		from := formatOf(e)
-		original := gistOf(from, e.Body)
+		original := summarise(from, e.Body)
 		if original.text+original.calls == "" || original.stop == "" || original.input == 0 || original.output == 0 {
 			t.Fatalf("%s: the test itself read only %+v", e.Name, original)
 		}
 		for _, to := range formats {
 			c := hello(to, e.IsStream())
-			translated, err := back(c, must(c.For(speaking(from))), e.Body)
+			translated, err := translateAnswer(c, must(c.For(speaking(from))), e.Body)
 			if err != nil {
 				t.Fatalf("%s to %s: %v", e.Name, to, err)
 			}
 			// A stream also becomes a whole answer, and the reverse, as for a cache.
-			recast, _ := hello(to, !e.IsStream()).WriteAnswer(must(c.ReadAnswer(translated)), "")
-			for _, body := range [][]byte{translated, recast} {
-				if got := gistOf(to, string(body)); got != original {
+			converted, _ := hello(to, !e.IsStream()).WriteAnswer(must(c.ReadAnswer(translated)), "")
+			for _, body := range [][]byte{translated, converted} {
+				if got := summarise(to, string(body)); got != original {
 					t.Errorf("%s to %s:\ngot  %+v\nwant %+v", e.Name, to, got, original)
 				}
 			}

@@ -121,9 +121,9 @@ func TestImagesCarryOverInMessagesAndResults(t *testing.T) {
 		if !strings.Contains(strings.ToLower(string(tr.Body)), "error") {
 			t.Errorf("the tool's failure is lost from %s", tr.Body)
 		}
-		home := must(call(f, string(tr.Body)).For(speaking(messages))).Body
-		if n := strings.Count(string(home), image); n != 2 {
-			t.Errorf("%d images came back through %s: %s", n, f, home)
+		sameUpstream := must(call(f, string(tr.Body)).For(speaking(messages))).Body
+		if n := strings.Count(string(sameUpstream), image); n != 2 {
+			t.Errorf("%d images came back through %s: %s", n, f, sameUpstream)
 		}
 	}
 }
@@ -206,7 +206,7 @@ func TestToolChangesInSystemMessagesReachOlderModels(t *testing.T) {
 }
 
 func TestTargetIsAddressedInItsOwnWay(t *testing.T) {
-	home := translate.Target{URL: speaking(chat).URL, Model: "b", SameUpstream: true}
+	sameUpstream := translate.Target{URL: speaking(chat).URL, Model: "b", SameUpstream: true}
 	for _, c := range []struct {
 		call *translate.Call
 		to   translate.Target
@@ -217,10 +217,10 @@ func TestTargetIsAddressedInItsOwnWay(t *testing.T) {
 		{hello(responses, true), target("openai", "http://localhost:8080", "b"), "/v1/chat/completions"},
 		{hello(chat, true), target("gemini", "https://g.test", "models/b"), "/v1beta/models/b:streamGenerateContent?alt=sse"},
 		{hello(chat, false), target("gemini", "https://g.test/v1/projects/p/publishers/google", "b"), "/models/b:generateContent"},
-		{callAt("https://g.test/v1/models/a:generateContent?key=k", "{}"), home, "https://g.test/v1/models/b:generateContent?key=k"},
-		{callAt("https://a.test/openai/deployments/a/chat/completions?v=1", "{}"), home, "https://a.test/openai/deployments/b/chat/completions?v=1"},
-		{call(responses, `{"previous_response_id":"r"}`), home, endpoints[responses]},
-		{agent("gemini-cli"), home, agents["gemini-cli"]},
+		{callAt("https://g.test/v1/models/a:generateContent?key=k", "{}"), sameUpstream, "https://g.test/v1/models/b:generateContent?key=k"},
+		{callAt("https://a.test/openai/deployments/a/chat/completions?v=1", "{}"), sameUpstream, "https://a.test/openai/deployments/b/chat/completions?v=1"},
+		{call(responses, `{"previous_response_id":"r"}`), sameUpstream, endpoints[responses]},
+		{agent("gemini-cli"), sameUpstream, agents["gemini-cli"]},
 	} {
 		if got := must(c.call.For(c.to)); got.URL.String() != c.want || got.AbsoluteURL != c.to.SameUpstream {
 			t.Errorf("got %s, want %s", got.URL, c.want)

@@ -97,8 +97,8 @@ func send(t *testing.T, p *weirtest.Provider, tr *translate.Translation) string 
 	return w.Body.String()
 }
 
-// back returns a target's answer as the caller gets it.
-func back(c *translate.Call, tr *translate.Translation, body string) ([]byte, error) {
+// translateAnswer returns a target's answer as the caller gets it.
+func translateAnswer(c *translate.Call, tr *translate.Translation, body string) ([]byte, error) {
 	if c.Streamed() {
 		return io.ReadAll(tr.Stream(strings.NewReader(body), strings.Clone))
 	}

@@ -16,8 +16,9 @@ import (
 	"github.com/weir/weir/internal/rawjson"
 )
 
-// pingAfter is how long a caller hears nothing while the target sends only what
-// has no translation, such as its reasoning or its own pings.
+// pingAfter is how long the caller goes without an event before it is sent a ping.
+// That happens while the target sends only what has no translation, such as its
+// reasoning or its own pings.
 const pingAfter = 5 * time.Second
 
 // Stream returns the target's stream in the caller's format. Each event is
@@ -69,14 +70,15 @@ func (s *translatedStream) Read(p []byte) (int, error) {
 	return s.out.Read(p)
 }
 
-// problem keeps the kind of a provider's error, but not its code: a fallback's
-// context overflow must not make an agent discard its history.
+// problem returns the error that ends the caller's stream. It keeps the status of
+// a provider's 429 or 5xx, but never its code: an agent that saw a fallback's
+// context overflow would discard its own history.
 func (s *translatedStream) problem(err error) dialect.Problem {
 	p := dialect.Problem{Status: http.StatusBadGateway, Code: "fallback_failed", Message: "weir: the fallback " + s.model + " failed: " + s.redact(err.Error())}
 	if f, ok := errors.AsType[providerError](err); ok && (f.Status == http.StatusTooManyRequests || f.Status >= http.StatusInternalServerError) {
 		p.Status = f.Status
 	}
-	p.Message = strings.TrimSuffix(p.Message, ".") + ". Try again later." // without which opencode gives up
+	p.Message = strings.TrimSuffix(p.Message, ".") + ". Try again later." // opencode retries only if it sees these words
 	return p
 }
 

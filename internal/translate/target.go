@@ -14,7 +14,7 @@ import (
 
 // Target is a model that may stand in for the caller's.
 type Target struct {
-	// API is openai, anthropic or gemini.
+	// API names its provider, as an upstream's "api" setting does.
 	API string
 	// URL is the base URL of its upstream.
 	URL   *url.URL
@@ -22,23 +22,25 @@ type Target struct {
 	// MaxOutput lowers the cap on output. Zero leaves only the model's own limit,
 	// where that is known.
 	MaxOutput int
-	// Home says that its upstream is the primary's.
+	// SameUpstream says that its upstream is the primary's.
 	SameUpstream bool
 	Home         bool // the old name of SameUpstream
-	// Format is the format to speak. Zero picks the one that suits it best.
+	// Format names the format to speak, such as "chat". If it is empty, the best
+	// one for the target is picked.
 	Format string
 }
 
-// Translation is a request made ready for a target, and the way back for its answer.
+// Translation is a request that is ready to send to a target. Its methods
+// translate the target's answer back.
 type Translation struct {
-	// URL is a path and a query, to be joined to the target's base URL, unless
-	// Whole says that it is all there.
+	// URL is a path and a query, to be joined to the target's base URL. If
+	// AbsoluteURL is set, it is a complete URL instead.
 	URL         *url.URL
 	AbsoluteURL bool
 	// Header holds the headers that the format requires.
 	Header http.Header
 	Body   []byte
-	// Same says that the target speaks the caller's format.
+	// SameFormat says that the target speaks the caller's format.
 	SameFormat  bool
 	Same, Whole bool // the old names of SameFormat and AbsoluteURL
 	// Omitted names the provider's own tools that the model is not offered.
@@ -50,7 +52,7 @@ type Translation struct {
 	tools  toolNames
 }
 
-// For returns the request for t. Its error is an *neutral.UnsupportedError.
+// For returns the request for t. Its error is a *neutral.UnsupportedError.
 func (c *Call) For(t Target) (*Translation, error) {
 	t.SameUpstream = t.SameUpstream || t.Home
 	source := c.parsed()
@@ -166,7 +168,8 @@ func (t *Translation) caller() neutral.Caller {
 	return to
 }
 
-// assembler returns an Assembler that gives sink an answer in the caller's own terms.
+// assembler returns an Assembler that passes the target's answer to sink, with the
+// caller's own names for tools.
 func (t *Translation) assembler(sink neutral.Sink, to neutral.Caller) *neutral.Assembler {
 	return neutral.NewAssembler(&restoringSink{Sink: sink, tools: t.tools, ids: to.IDs}, t.target.Model)
 }

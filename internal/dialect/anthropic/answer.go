@@ -14,7 +14,7 @@ import (
 
 // Decoder implements neutral.Codec.
 func (codec) Decoder(out *neutral.Assembler) func(*rawjson.Object) {
-	inputs := map[int]string{} // as each call's first event gave it, which stands if no more comes
+	inputs := map[int]string{} // each call's input from its first event, used if no deltas follow
 	return func(e *rawjson.Object) {
 		index := rawjson.Count(e.Get("index"))
 		switch e.Type() {
@@ -37,7 +37,7 @@ func (codec) Decoder(out *neutral.Assembler) func(*rawjson.Object) {
 
 func decodeMessage(out *neutral.Assembler, m *rawjson.Object) {
 	out.SetModel(m.Get("model").Str)
-	key := -1 // apart from those of any blocks to come
+	key := -1 // negative, so as not to clash with the index of a later block
 	for b := range rawjson.Elements(m.Get("content")) {
 		out.EndCall(key, decodeBlock(out, key, b))
 		key--
@@ -115,13 +115,13 @@ type delta struct {
 	*ending
 }
 
-// newAnswer makes up an id, because Claude Code joins messages that share one,
-// and some servers' ids repeat.
+// newAnswer makes up a fresh id, because Claude Code joins messages that share
+// one, and some servers repeat theirs.
 func newAnswer(model string) *answer {
 	return &answer{ID: "msg_" + rand.Text(), Type: "message", Role: "assistant", Model: model, Content: []block{}}
 }
 
-// newUsage leaves cached tokens out of the input, as only this format does.
+// newUsage leaves cached tokens out of the input. No other format does.
 func newUsage(u neutral.Usage) usage {
 	out := usage{Input: u.Input - u.Cached, CacheRead: u.Cached, Output: u.Output}
 	out.OutputDetails.Thinking = u.Reasoning
@@ -149,7 +149,7 @@ func (codec) WriteAnswer(a *neutral.Answer, _ neutral.Caller) []byte {
 		out.Content = append(out.Content, textBlock(a.Content))
 	}
 	for _, c := range a.Calls {
-		if rawjson.IsObject(c.Arguments) { // which one that the cap cut short is not
+		if rawjson.IsObject(c.Arguments) { // leave out a call that the output cap cut short
 			out.Content = append(out.Content, toolUse(&c, c.Arguments))
 		}
 	}
@@ -162,12 +162,14 @@ func (codec) Encoder(w *bytes.Buffer, _ neutral.Caller) neutral.Sink {
 	return &encoder{w: w, index: -1}
 }
 
+// encoder is a neutral.Sink that writes a stream of Messages events.
 type encoder struct {
 	w     *bytes.Buffer
 	index int    // of the latest block
 	open  string // its type, until it is closed
-	// space is white space that waits for some text to follow it. Anthropic would
-	// refuse a block of nothing else when the conversation came back.
+	// space is white space that is held until some text follows it. Anthropic
+	// would refuse a block of only white space when the conversation returned to
+	// it.
 	space []byte
 }
 

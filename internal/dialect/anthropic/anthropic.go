@@ -1,4 +1,5 @@
-// Package anthropic is the dialect of the Messages API.
+// Package anthropic holds all that is particular to Anthropic's Messages API. This
+// file reads calls as they pass through; the others translate them.
 package anthropic
 
 import (
@@ -62,7 +63,8 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 }
 
 // subscriber returns the account that Claude Code names in its metadata when it
-// uses a subscription, whose token changes at every refresh.
+// uses a subscription. A subscription's token changes at every refresh, so the
+// token cannot identify the account.
 func subscriber(h http.Header, metadata []byte) string {
 	if !strings.HasPrefix(h.Get("Authorization"), "Bearer sk-ant-oat") {
 		return ""
@@ -82,8 +84,8 @@ func (Dialect) Answer(model string, body []byte) dialect.Answer {
 	return a
 }
 
-// addUsage updates u from a report. Reports are cumulative, and later ones may
-// leave the input out.
+// addUsage updates u from a "usage" object. A stream sends several. Each gives
+// totals so far, and later ones may leave the input out.
 func addUsage(u policy.Usage, model string, counts gjson.Result) policy.Usage {
 	var input, cached int
 	counts.ForEach(func(key, value gjson.Result) bool {
@@ -98,7 +100,7 @@ func addUsage(u policy.Usage, model string, counts gjson.Result) policy.Usage {
 		return true
 	})
 	u.Input = max(u.Input, input+cached)
-	if !strings.Contains(model, "3-5-haiku") { // the one model whose cache reads count
+	if !strings.Contains(model, "3-5-haiku") { // the only model whose cache reads count against its limits
 		u.Free = max(u.Free, cached)
 	}
 	return u
@@ -119,8 +121,9 @@ func (Dialect) Error(p dialect.Problem) []byte {
 	}{"error", detail{errorType(p.Status), p.Message}})
 }
 
-// errorType never returns overloaded_error: after three of those, Claude Code
-// gives up or changes its model.
+// errorType returns Anthropic's type of error for a status. It never returns
+// overloaded_error, because after three of those Claude Code gives up or changes
+// its model.
 func errorType(status int) string {
 	switch status {
 	case http.StatusUnauthorized:
@@ -144,7 +147,7 @@ func errorType(status int) string {
 	return "api_error"
 }
 
-// events is a stream of the Messages API.
+// events implements dialect.Events for Messages.
 type events struct{ model string }
 
 func (events) Framing() sse.Framing { return sse.Blocks }

@@ -42,9 +42,12 @@ func (codec) EditRequest(body *rawjson.Object, r *neutral.Request, p neutral.Pro
 	return nil
 }
 
+// isNotThinking reports whether a block is anything but reasoning, which is signed
+// for one model and refused by others.
 func isNotThinking(b *rawjson.Object) bool { return !strings.HasSuffix(b.Type(), "thinking") }
 
-// editThinking asks for thinking in the one way that p takes, or not at all.
+// editThinking converts the request's thinking settings to the kind that the model
+// takes, or removes them.
 func editThinking(body *rawjson.Object, r *neutral.Request, p neutral.Profile) {
 	if p.ClaudeBefore(406) {
 		body.Edit("output_config", func(c *rawjson.Object) { c.Delete("effort") })
@@ -52,7 +55,8 @@ func editThinking(body *rawjson.Object, r *neutral.Request, p neutral.Profile) {
 			body.Delete("output_config")
 		}
 	}
-	// Manual thinking cannot resume a turn whose earlier thoughts are gone.
+	// With a fixed budget, thinking cannot be on in the middle of a tool turn
+	// whose earlier thinking blocks have been removed.
 	midTurn := len(r.Turns) > 1 && slices.ContainsFunc(r.Turns[len(r.Turns)-2:], func(t neutral.Turn) bool { return len(t.Calls) > 0 })
 	thinking := body.Get("thinking")
 	switch kind := thinking.Get("type").Str; {
@@ -71,8 +75,9 @@ func editThinking(body *rawjson.Object, r *neutral.Request, p neutral.Profile) {
 	}
 }
 
-// systemToUser turns a system message, which only the latest models take, into a
-// user's. It takes out, and returns, the blocks that change the list of tools.
+// systemToUser turns a system message in mid-conversation, which only the latest
+// models take, into a user's message. It removes and returns the blocks that add
+// or remove tools.
 func systemToUser(m *rawjson.Object) (changes []*rawjson.Object) {
 	m.Set("role", "user")
 	m.Delete("output_config", "clear_at")

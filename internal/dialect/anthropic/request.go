@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/internal/rawjson"
 )
 
+// reader builds the neutral form of a request.
 type reader struct{ *neutral.Request }
 
 // ReadRequest implements neutral.Codec.
@@ -26,7 +27,7 @@ func (codec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	for t := range rawjson.Elements(body.Get("tools")) {
 		r.tool(t)
 	}
-	// Claude Code's first block is for Anthropic's accounts, not for a model.
+	// Claude Code's first block is for Anthropic's billing, not for a model.
 	r.AddMessage(neutral.System, slices.DeleteFunc(r.parts(body.Get("system")), func(p neutral.Part) bool {
 		return strings.HasPrefix(p.Text, "x-anthropic-billing-header:")
 	})...)
@@ -52,8 +53,9 @@ func (codec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	return r.Request
 }
 
-// expiredMessages returns a test for system messages that a model no longer sees. It is
-// to be given each of a conversation's messages in turn.
+// expiredMessages returns a function that reports whether a message has expired:
+// it has "clear_at": "next_user_message", and a user's message follows it. The
+// function must be called once for each message, in order.
 func expiredMessages(conversation gjson.Result) func(m *rawjson.Object) bool {
 	roles, i := sync.OnceValue(func() []gjson.Result { return conversation.Get("#.[role]").Array() }), 0
 	return func(m *rawjson.Object) bool {
@@ -116,7 +118,8 @@ func (r reader) block(b *rawjson.Object) []neutral.Part {
 	case "tool_reference":
 		return []neutral.Part{{Text: "The tool " + b.Get("tool_name").Str + " is available."}}
 	case "thinking", "redacted_thinking",
-		// What a search found is encrypted. What the model made of it follows as text.
+		// Search results are encrypted, so they are dropped. What the model wrote
+		// about them follows as text.
 		"server_tool_use", "web_search_tool_result", "web_fetch_tool_result", "tool_search_tool_result":
 	default:
 		r.MarkUnsupported("content of type %.40q", kind)
@@ -241,11 +244,12 @@ func (codec) WriteRequest(r *neutral.Request, p neutral.Profile) ([]byte, error)
 		Model: p.Model, MaxTokens: p.ClampOutput(cmp.Or(r.MaxOutput, defaultMaxTokens)), System: r.Instructions(),
 		Messages: conversation(r), TopP: r.TopP, StopSequences: r.Stop, Stream: r.Stream,
 	}
-	if r.Temperature != nil { // its range ends at 1, and it is refused beside top_p
+	if r.Temperature != nil { // Anthropic takes at most 1, and refuses it together with top_p
 		out.Temperature, out.TopP = new(min(*r.Temperature, 1)), nil
 	}
 	if out.setTools(r); len(out.Tools) > 0 && len(out.Messages) > 1 && p.Server == neutral.Anthropic {
-		// The other providers cache an agent's growing conversation unasked.
+		// Other providers cache an agent's growing conversation automatically.
+		// Anthropic has to be asked.
 		last := out.Messages[len(out.Messages)-1].Content
 		last[len(last)-1].CacheControl.Type = "ephemeral"
 	}
@@ -294,7 +298,7 @@ func conversation(r *neutral.Request) (all []message) {
 			add("assistant", toolUse(c, c.Arguments))
 		}
 		for _, c := range t.Calls {
-			// A failure must have content.
+			// Anthropic refuses a failed result that has no content.
 			failed, parts := c.Result.Failed, c.Result.Parts
 			if len(parts) == 0 {
 				parts = c.Result.WithErrorPrefix()
@@ -329,9 +333,10 @@ func blocks(parts []neutral.Part) (all []block) {
 	return all
 }
 
-// closeSchema returns a schema as Anthropic's structured output takes it, with every
-// object closed and bounds moved into descriptions. Where that would rule out
-// the answers that were meant, it names the obstacle instead.
+// closeSchema returns a schema as Anthropic's structured output takes it: no
+// object allows additional properties, and bounds such as "minimum" are moved into
+// descriptions. If that would rule out answers that the schema allows, obstacle
+// says why.
 func closeSchema(text string) (closed, obstacle string) {
 	closed = neutral.WalkSchema(text, func(s *rawjson.Object) {
 		s.Delete("$schema")

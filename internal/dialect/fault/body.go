@@ -17,7 +17,7 @@ const maxText = 4 << 10
 type body struct {
 	json    gjson.Result // the object that describes the error
 	message string
-	words   string   // message, in lower case
+	lower   string   // message, in lower case
 	codes   []string // its codes, types and reasons in lower case, most specific first
 }
 
@@ -41,7 +41,7 @@ func parse(data []byte) body {
 		b.message = strings.TrimSpace(string(data))
 	}
 	b.message = b.message[:min(len(b.message), maxText)]
-	b.words = strings.ToLower(b.message)
+	b.lower = strings.ToLower(b.message)
 
 	for _, path := range []string{
 		"details.error_code", "metadata.error_type", "metadata.reason", "details.#.reason|0", "code", "type", "status",
@@ -53,14 +53,15 @@ func parse(data []byte) body {
 	return b
 }
 
-// is reports whether the body has one of the codes.
-func (b *body) is(codes ...string) bool {
+// hasCode reports whether the body has one of the codes.
+func (b *body) hasCode(codes ...string) bool {
 	return slices.ContainsFunc(b.codes, func(code string) bool { return slices.Contains(codes, code) })
 }
 
-// says reports whether the message has one of the phrases.
-func (b *body) says(phrases ...string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(b.words, phrase) })
+// mentions reports whether the message has one of the phrases, which are in lower
+// case.
+func (b *body) mentions(phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(b.lower, phrase) })
 }
 
 // status returns the status that an error inside a 200 stands for.

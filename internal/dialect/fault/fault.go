@@ -1,8 +1,9 @@
-// Package fault reads an error reply into an outcome.
+// Package fault classifies an error reply: it says which outcome the reply is, and
+// how long it asks the caller to wait.
 //
-// One reader serves every dialect, because errors cross them: OpenRouter relays
-// Anthropic's, and Google's arrive in OpenAI's API. Codes are trusted first, then
-// headers, and wording only where a provider gives nothing better.
+// One reader serves every dialect, because errors cross between them: OpenRouter
+// relays Anthropic's, and Google's arrive through OpenAI's API. Codes are trusted
+// first, then headers, and wording only where a provider gives nothing better.
 package fault
 
 import (
@@ -48,47 +49,48 @@ type Fault struct {
 	Message, Code string
 }
 
-// Read judges r, which arrived at now.
+// Read classifies r, which arrived at now.
 func Read(r Reply, now time.Time) Fault {
-	j := judge{Reply: r, body: parse(r.Body), clock: limit.ServerTime(r.Header, now)}
+	c := classifier{Reply: r, body: parse(r.Body), clock: limit.ServerTime(r.Header, now)}
 	if r.Status < http.StatusBadRequest {
-		// The headers were written for a success, and Anthropic's successes can
-		// carry a Retry-After that means nothing.
-		j.Status, j.Header = j.status(), r.Header.Clone()
-		j.Header.Del("Retry-After")
-		j.Header.Del("Retry-After-Ms")
+		// The error came inside a 200, so the headers were written for a success.
+		// Anthropic's successes can carry a Retry-After that means nothing.
+		c.Status, c.Header = c.status(), r.Header.Clone()
+		c.Header.Del("Retry-After")
+		c.Header.Del("Retry-After-Ms")
 	}
-	j.copyHeaders()
-	j.result.Status = j.Status
-	j.result.Readings = limit.Read(j.Header, now)
-	j.result.Hint = j.hint()
-	j.result.Outcome = j.outcome()
+	c.copyHeaders()
+	c.result.Status = c.Status
+	c.result.Readings = limit.Read(c.Header, now)
+	c.result.Hint = c.hint()
+	c.result.Outcome = c.outcome()
 
-	switch j.result.Outcome {
+	switch c.result.Outcome {
 	case policy.Throttled, policy.Unavailable, policy.Failed:
-		j.result.Final = j.Header.Get("X-Should-Retry") == "false"
+		c.result.Final = c.Header.Get("X-Should-Retry") == "false"
 	case policy.DoesNotFit, policy.CallersFault:
-		j.result.Hint = 0
+		c.result.Hint = 0
 	case policy.OK, policy.Spent:
 	}
-	f := Fault{Result: j.result, Message: j.message}
-	if len(j.codes) > 0 {
-		f.Code = j.codes[0]
+	f := Fault{Result: c.result, Message: c.message}
+	if len(c.codes) > 0 {
+		f.Code = c.codes[0]
 	}
 	return f
 }
 
-// judge works out one reply's result.
-type judge struct {
+// classifier holds a reply while its result is worked out.
+type classifier struct {
 	Reply
 	body
-	clock  time.Time // the server's
+	clock  time.Time // the time by the server's clock
 	result policy.Result
 }
 
-// copyHeaders takes in the limit headers that OpenRouter puts in the body.
-func (j *judge) copyHeaders() {
-	copied := j.json.Get("metadata.headers")
+// copyHeaders adds the limit headers that OpenRouter puts in the body to the real
+// ones.
+func (c *classifier) copyHeaders() {
+	copied := c.json.Get("metadata.headers")
 	if !copied.IsObject() {
 		return
 	}
@@ -97,51 +99,51 @@ func (j *judge) copyHeaders() {
 		h.Set(name.Str, value.String())
 		return true
 	})
-	maps.Copy(h, j.Header)
-	j.Header = h
+	maps.Copy(h, c.Header)
+	c.Header = h
 }
 
-// hint returns the wait that the reply asks for in so many words.
-func (j *judge) hint() time.Duration {
+// hint returns the wait that the reply explicitly asks for, or zero.
+func (c *classifier) hint() time.Duration {
 	return cmp.Or(
-		limit.RetryAfter(j.Header, j.clock),
-		limit.WaitInText(j.message),
-		j.retryInfo(),
-		j.wait("resets_in_seconds"), j.wait("resets_at"), j.wait("metadata.resets_at"),
-		j.wait("retry_after"), j.wait("metadata.retry_after_seconds"),
+		limit.RetryAfter(c.Header, c.clock),
+		limit.WaitInText(c.message),
+		c.retryInfo(),
+		c.wait("resets_in_seconds"), c.wait("resets_at"), c.wait("metadata.resets_at"),
+		c.wait("retry_after"), c.wait("metadata.retry_after_seconds"),
 	)
 }
 
-func (j *judge) wait(path string) time.Duration {
-	return limit.ParseWait(j.json.Get(path).String(), j.clock)
+func (c *classifier) wait(path string) time.Duration {
+	return limit.ParseWait(c.json.Get(path).String(), c.clock)
 }
 
-func (j *judge) outcome() policy.Outcome {
-	if outcome, ok := j.byCode(); ok {
+func (c *classifier) outcome() policy.Outcome {
+	if outcome, ok := c.byCode(); ok {
 		return outcome
 	}
-	switch j.Status {
+	switch c.Status {
 	case http.StatusTooManyRequests:
-		return j.tooMany()
+		return c.tooManyRequests()
 	case http.StatusForbidden:
-		return j.forbidden()
+		return c.forbidden()
 	case http.StatusPaymentRequired:
 		// To a payments API, 402 is one declined card.
-		if j.Model || j.says("credits", "quota", "balance") {
-			return j.noCredit()
+		if c.Model || c.mentions("credits", "quota", "balance") {
+			return c.noCredit()
 		}
 	case statusPlanLimit, statusPayGoLimit:
-		return j.noCredit()
+		return c.noCredit()
 	case http.StatusRequestEntityTooLarge:
 		return policy.DoesNotFit
 	case http.StatusBadRequest, http.StatusUnprocessableEntity:
-		return j.badRequest()
+		return c.badRequest()
 	case statusCancelled:
-		if j.is("cancelled") { // Google gave up, since the caller is still here
+		if c.hasCode("cancelled") { // the caller has not cancelled, so Google must have
 			return policy.Failed
 		}
 	}
-	return byStatus(j.Status)
+	return byStatus(c.Status)
 }
 
 func byStatus(status int) policy.Outcome {
@@ -160,54 +162,54 @@ func byStatus(status int) policy.Outcome {
 	return policy.CallersFault
 }
 
-// byCode judges by the codes that mean one thing under any status.
-func (j *judge) byCode() (policy.Outcome, bool) {
+// byCode classifies by the codes that mean one thing under any status.
+func (c *classifier) byCode() (policy.Outcome, bool) {
 	switch {
-	case !j.Model:
-	case j.is("in_flight_budget_exhausted"):
+	case !c.Model:
+	case c.hasCode("in_flight_budget_exhausted"):
 		return policy.Throttled, true
-	case j.is("context_length_exceeded", "exceed_context_size_error", "weight_exceeds_budget"):
+	case c.hasCode("context_length_exceeded", "exceed_context_size_error", "weight_exceeds_budget"):
 		return policy.DoesNotFit, true
-	case j.is("insufficient_quota", "credit_balance_exhausted", "billing_error", "enforced_spend_limit_reached",
+	case c.hasCode("insufficient_quota", "credit_balance_exhausted", "billing_error", "enforced_spend_limit_reached",
 		"organization_usage_limit_exceeded", "organization_spend_limit_exceeded", "project_spend_limit_exceeded"):
-		return j.noCredit(), true
-	case j.is("usage_limit_reached", "usage_not_included", "quota_exhausted"):
+		return c.noCredit(), true
+	case c.hasCode("usage_limit_reached", "usage_not_included", "quota_exhausted"):
 		return policy.Spent, true
-	case j.is("overloaded_error", "server_is_overloaded"):
+	case c.hasCode("overloaded_error", "server_is_overloaded"):
 		return policy.Unavailable, true
 	}
 	return 0, false
 }
 
-func (j *judge) noCredit() policy.Outcome {
-	j.result.Billing = true
+func (c *classifier) noCredit() policy.Outcome {
+	c.result.Billing = true
 	return policy.Spent
 }
 
-func (j *judge) badRequest() policy.Outcome {
+func (c *classifier) badRequest() policy.Outcome {
 	switch {
-	case !j.Model:
-	case j.says("credit balance is too low"),
-		j.says("you have reached your specified") && j.says("api usage limits"):
-		return j.noCredit()
-	case j.says("prompt is too long", "prompt too long", "input is too long", "maximum context length",
+	case !c.Model:
+	case c.mentions("credit balance is too low"),
+		c.mentions("you have reached your specified") && c.mentions("api usage limits"):
+		return c.noCredit()
+	case c.mentions("prompt is too long", "prompt too long", "input is too long", "maximum context length",
 		"reduce the length of the messages", "input tokens exceeded", "exceeds the context window",
 		"exceed context limit", "exceeds the available context size"),
-		j.says("input token count") && j.says("exceeds the maximum"):
+		c.mentions("input token count") && c.mentions("exceeds the maximum"):
 		return policy.DoesNotFit
 	}
 	return policy.CallersFault
 }
 
-// forbidden tells the 403s that are limits from those that are not.
-func (j *judge) forbidden() policy.Outcome {
+// forbidden classifies a 403, which some providers use for limits.
+func (c *classifier) forbidden() policy.Outcome {
 	switch {
-	case j.json.Get("metadata.resets_at").Exists(), j.Model && j.says("key limit exceeded"): // OpenRouter's budgets
-		return j.noCredit()
-	case j.says("secondary rate", "rate limit exceeded", "abuse detection"),
-		j.Header.Get("Retry-After") != "",
-		j.message == "" && j.Header.Get("X-Ratelimit-Remaining") == "0":
-		return j.tooMany()
+	case c.json.Get("metadata.resets_at").Exists(), c.Model && c.mentions("key limit exceeded"): // OpenRouter's budgets
+		return c.noCredit()
+	case c.mentions("secondary rate", "rate limit exceeded", "abuse detection"),
+		c.Header.Get("Retry-After") != "",
+		c.message == "" && c.Header.Get("X-Ratelimit-Remaining") == "0":
+		return c.tooManyRequests()
 	}
 	return policy.CallersFault
 }

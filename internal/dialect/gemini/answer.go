@@ -59,7 +59,7 @@ func decodeFinish(out *neutral.Assembler, reason string) {
 		out.Stop = neutral.StopMaxTokens
 	case "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY":
 		out.Stop = neutral.StopFiltered
-	default: // MALFORMED_FUNCTION_CALL and its kin are failures
+	default: // MALFORMED_FUNCTION_CALL and the like are failures
 		out.Reject("the finish reason " + reason)
 	}
 }
@@ -86,8 +86,8 @@ type usage struct {
 	Total      int `json:"totalTokenCount"`
 }
 
-// answerSignature is neutral.PlaceholderSignature as an answer must give it, since the SDKs
-// decode a signature and send back its bytes.
+// answerSignature returns the placeholder signature for use in an answer. It is in
+// base64, because the SDKs decode a signature and send back its bytes.
 func answerSignature() string {
 	return base64.StdEncoding.EncodeToString([]byte(neutral.PlaceholderSignature))
 }
@@ -96,11 +96,11 @@ func newResponse(id, model string, parts ...part) response {
 	return response{ID: id, Model: model, Candidates: [1]candidate{{Content: content{"model", parts}}}}
 }
 
-// finished returns a as a response that ends an answer.
+// finished returns the response that holds a, with its finish reason and usage.
 func finished(id string, a *neutral.Answer) response {
 	var parts []part
 	for _, c := range a.Calls {
-		if rawjson.IsObject(c.Arguments) { // which one that the cap cut short is not
+		if rawjson.IsObject(c.Arguments) { // leave out a call that the output cap cut short
 			parts = append(parts, callPart(&c, answerSignature()))
 		}
 	}
@@ -139,9 +139,10 @@ func (codec) Encoder(w *bytes.Buffer, to neutral.Caller) neutral.Sink {
 	return &encoder{w: w, wrapped: inEnvelope(to.Body), id: rand.Text()}
 }
 
-// encoder gathers calls for the last chunk. The format has no form for a part
-// of one, and the SDKs make a turn of each chunk, which would part parallel
-// calls from their results.
+// encoder is a neutral.Sink that writes a stream of chunks. It sends text at once,
+// but holds tool calls for the last chunk. The format cannot express part of a
+// call. And the SDKs make a separate turn of each chunk, which would separate
+// parallel calls from their results.
 type encoder struct {
 	neutral.Answer
 	w       *bytes.Buffer
@@ -158,7 +159,8 @@ func (e *encoder) End(stop neutral.Stop, u neutral.Usage) {
 	e.send(finished(e.id, &e.Answer))
 }
 
-// formatEvent frames a chunk as Google does. Its Go SDK misreads a mix of line endings.
+// formatEvent ends an event in CRLF as Google does, because its Go SDK misreads
+// mixed line endings.
 func formatEvent(_ string, data []byte) []byte {
 	return append(append([]byte("data: "), data...), "\r\n\r\n"...)
 }

@@ -45,7 +45,8 @@ func edit(body *rawjson.Object, r *neutral.Request, p neutral.Profile) {
 	})
 }
 
-// replaceSignature removes a part's signature. A call, which needs one, gets the stand-in.
+// replaceSignature removes a part's thought signature, which only the model that
+// wrote it accepts. A tool call must have one, so it gets the placeholder.
 func replaceSignature(part *rawjson.Object, placeholder string) {
 	if signature := key(part, "thoughtSignature"); get(part, "functionCall").Exists() {
 		part.Set(signature, placeholder)

@@ -64,8 +64,8 @@ func replaceModel(path, model string, streamed bool) string {
 // the usual request under "request". Its answer comes under "response".
 func inEnvelope(body *rawjson.Object) bool { return body.Has("request") }
 
-// key returns the spelling that o uses for a member. Google's APIs take
-// snake_case for any name in camelCase.
+// key returns the spelling that o uses for a member. Google's APIs accept every
+// camelCase name in snake_case too.
 func key(o *rawjson.Object, camel string) string {
 	if o.Has(camel) {
 		return camel
@@ -87,7 +87,8 @@ func get(o *rawjson.Object, camel string) gjson.Result { return o.Get(key(o, cam
 
 func object(o *rawjson.Object, camel string) *rawjson.Object { return rawjson.Parse(get(o, camel).Raw) }
 
-// list returns a member's elements. Google's APIs take one for a list of one.
+// list returns a member's elements. Google's APIs accept a single value in place
+// of a list of one.
 func list(o *rawjson.Object, camel string) (all []*rawjson.Object) {
 	for _, element := range get(o, camel).Array() {
 		all = append(all, rawjson.Parse(element.Raw))
@@ -95,7 +96,7 @@ func list(o *rawjson.Object, camel string) (all []*rawjson.Object) {
 	return all
 }
 
-// toJSONSchema turns Gemini's own kind of schema into JSON Schema.
+// toJSONSchema converts Gemini's own kind of schema to JSON Schema.
 func toJSONSchema(text string) string {
 	if text == "" {
 		return ""

@@ -1,5 +1,6 @@
-// Package gemini is the dialect of Google's generateContent, as the Gemini API,
-// Vertex and Code Assist speak it.
+// Package gemini holds all that is particular to Google's generateContent, as the
+// Gemini API, Vertex and Code Assist speak it. This file reads calls as they pass
+// through; the others translate them.
 package gemini
 
 import (
@@ -26,8 +27,8 @@ const attachmentTokens = 4 * 258
 // Dialect implements dialect.Dialect.
 type Dialect struct{}
 
-// splitPath reads a path that ends like /models/MODEL:METHOD. Code Assist's have no
-// model.
+// splitPath reads a path that ends like /models/MODEL:METHOD. Code Assist's paths
+// name no model.
 func splitPath(path string) (model, method string) {
 	i := strings.LastIndexByte(path, ':')
 	if i < 0 {
@@ -63,7 +64,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 		switch string(key) {
 		case "model":
 			req.Model = strings.TrimPrefix(gjson.ParseBytes(value).Str, "models/")
-		case "project": // Code Assist's, which outlasts a login's token
+		case "project": // Code Assist's project, which stays the same when a login is refreshed
 			req.Account = gjson.ParseBytes(value).Str
 		case "tools":
 			req.Stateful = hasMCPServers(value)
@@ -77,7 +78,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	req.Model = cmp.Or(model, req.Model)
 	req.Size.Text, req.Size.Media = size.Text, size.Media
 
-	// Without alt=sse a stream is one JSON array, which passes like a download.
+	// Without alt=sse a stream is one JSON array, which weir passes on unread.
 	req.Document = method != "streamGenerateContent"
 	if !req.Document && r.URL.Query().Get("alt") == "sse" {
 		req.Events = chunks
@@ -88,7 +89,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 // hasMCPServers reports whether the provider is to call tools that may write.
 func hasMCPServers(tools []byte) bool {
 	if !bytes.Contains(tools, []byte("Servers")) && !bytes.Contains(tools, []byte("_servers")) {
-		return false // as for most agents, whose tools are long
+		return false // the usual case, in which a long list need not be parsed
 	}
 	return slices.ContainsFunc(gjson.ParseBytes(tools).Array(), func(tool gjson.Result) bool {
 		return rawjson.NonEmpty(tool.Get("mcpServers")) || rawjson.NonEmpty(tool.Get("mcp_servers"))
@@ -126,15 +127,15 @@ func readUsage(counts gjson.Result) (u policy.Usage) {
 // Authorize implements dialect.Dialect.
 func (Dialect) Authorize(r *http.Request, key string) { r.Header.Set("X-Goog-Api-Key", key) }
 
-// triggerPhrases matches the phrases that Gemini CLI acts on wherever they stand in a
-// message, even in a quotation: it gives up at two, and takes its delay from
-// the third.
+// triggerPhrases matches the phrases that Gemini CLI acts on anywhere in a
+// message, even in a quotation. It gives up on "capacity exceeded" and "limit: 0",
+// and takes its delay from "retry in". Error breaks them with a hyphen.
 var triggerPhrases = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)(capacity) (exceeded)|(limit:) *(0)|(retry) (in)\b`)
 })
 
-// Error implements dialect.Dialect. The hint is in the body, because Gemini CLI
-// ignores Retry-After.
+// Error implements dialect.Dialect. The time to wait goes in the body, because
+// Gemini CLI ignores Retry-After.
 func (Dialect) Error(p dialect.Problem) []byte {
 	type retryInfo struct {
 		Type  string `json:"@type"`
@@ -176,8 +177,8 @@ func statusName(status int) string {
 	return "UNAVAILABLE"
 }
 
-// events is the answer to streamGenerateContent. It has no last event: a
-// finishReason makes it whole, and then it just stops.
+// events implements dialect.Events for streamGenerateContent. The format has no
+// closing event: a finishReason makes the answer whole, and then the stream stops.
 type events struct {
 	candidates int // how many were asked for; zero means one
 }
@@ -211,8 +212,9 @@ func (s events) Read(p *dialect.Progress, e *sse.Event) {
 	})
 }
 
-// onlyContent is a quick test for a chunk that need not be parsed: one that begins
-// with candidates, as no error does, and gives no finishReason or blockReason.
+// onlyContent reports whether a chunk can be skipped without parsing it. That is
+// so if it begins with "candidates", which no error does, and has no finishReason
+// or blockReason.
 func onlyContent(data []byte) bool {
 	const opening = len(`{"response": {"candidates"`)
 	return bytes.Contains(data[:min(len(data), opening)], []byte(`"candidates"`)) && !bytes.Contains(data, []byte(`Reason"`))
@@ -229,8 +231,8 @@ func hasContent(candidate gjson.Result) bool {
 	return false
 }
 
-// Ping is an empty chunk, because Google's SDKs fail on a comment. It ends as
-// Google's events do, because the Go SDK misreads a mix of line endings.
+// Ping is an empty chunk, because Google's SDKs fail on a comment. It ends in CRLF
+// as Google's events do, because the Go SDK misreads mixed line endings.
 func (events) Ping() string { return "data: {}\r\n\r\n" }
 
 // Error is bare JSON with no blank line after it, as Google's own are. Older

@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/internal/rawjson"
 )
 
+// reader builds the neutral form of a request.
 type reader struct{ *neutral.Request }
 
 // ReadRequest implements neutral.Codec.
@@ -66,7 +67,9 @@ func (r reader) config(c *rawjson.Object) {
 	}
 }
 
-// schemaIn converts either kind, as Gemini CLI puts Google's in the standard's place.
+// schemaIn returns the schema under either key: the one for JSON Schema, or the
+// one for Gemini's own kind. It converts both, because Gemini CLI puts Gemini's
+// kind under the key for JSON Schema.
 func schemaIn(o *rawjson.Object, standard, own string) string {
 	return toJSONSchema(cmp.Or(rawjson.ObjectText(get(o, standard)), rawjson.ObjectText(get(o, own))))
 }
@@ -79,7 +82,7 @@ func (r reader) content(role neutral.Role, c *rawjson.Object) {
 		} else if response := object(p, "functionResponse"); !response.Empty() {
 			r.AddResult(response.Get("id").Str, response.Get("name").Str, r.result(response))
 		} else if n := len(parts); role == neutral.Model && n > 0 && p.Has("text") {
-			parts[n-1].Text += r.part(p).Text // the pieces of a stream, kept as they came
+			parts[n-1].Text += r.part(p).Text // pieces of a streamed answer, so nothing goes between them
 		} else {
 			parts = append(parts, r.part(p))
 		}
@@ -133,7 +136,7 @@ func (r reader) part(p *rawjson.Object) neutral.Part {
 }
 
 func inlineData(kind, data string) neutral.Part {
-	if strings.ContainsAny(data, "-_") { // the Python SDK's alphabet
+	if strings.ContainsAny(data, "-_") { // the Python SDK sends URL-safe base64
 		data = strings.NewReplacer("-", "+", "_", "/").Replace(data)
 	}
 	if strings.HasPrefix(kind, "text/") {
@@ -217,7 +220,8 @@ type blob struct {
 	URI  string `json:"fileUri,omitempty"`
 }
 
-// functionCall has no id, which Vertex refuses. Results pair by their order.
+// functionCall has no id, because Vertex refuses one. Results are matched to calls
+// by their order.
 type functionCall struct {
 	Name string          `json:"name"`
 	Args json.RawMessage `json:"args"`
@@ -238,7 +242,8 @@ type toolSet struct {
 type function struct {
 	Name        string `json:"name"`
 	Description string `json:"description,omitempty"`
-	// Schema is not in "parameters", which refuses much of JSON Schema.
+	// Schema does not use the key "parameters", under which Gemini refuses much of
+	// JSON Schema.
 	Schema json.RawMessage `json:"parametersJsonSchema"`
 }
 

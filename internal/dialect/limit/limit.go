@@ -1,7 +1,11 @@
-// Package limit reads the limits that a reply's headers announce.
+// Package limit reads what a reply says about rate limits: the limits that its
+// headers announce, and how long it asks the caller to wait.
 //
 // Headers are recognised by their names and not by who sent them, since proxies
 // and compatible servers borrow each other's.
+//
+// The functions that read a wait return zero for one that is absent, malformed,
+// past or over a year. The caller then backs off as usual.
 package limit
 
 import (
@@ -16,7 +20,7 @@ import (
 const (
 	day = 24 * time.Hour
 
-	// maxReadings bounds what one reply can announce.
+	// maxReadings is the most limits that are read from one reply.
 	maxReadings = 8
 )
 
@@ -37,14 +41,14 @@ func Read(h http.Header, now time.Time) []policy.Reading {
 		r.subscription()
 	}
 	if lists {
-		r.triples("X-Ratelimit-")
-		r.triples("Ratelimit-")
+		r.genericHeaders("X-Ratelimit-")
+		r.genericHeaders("Ratelimit-")
 		r.ietf()
 	}
 	return r.readings
 }
 
-// reader gathers the readings of one reply.
+// reader collects the limits that one reply announces.
 type reader struct {
 	header   http.Header
 	now      time.Time
@@ -62,8 +66,8 @@ func (r *reader) get(name string) string {
 	return ""
 }
 
-// named reads the limit that the named headers describe.
-func (r *reader) named(n names, unit policy.Unit, window time.Duration) (policy.Reading, bool) {
+// readNamed reads the limit that the named headers describe.
+func (r *reader) readNamed(n names, unit policy.Unit, window time.Duration) (policy.Reading, bool) {
 	remaining := r.get(n.remaining)
 	if remaining == "" {
 		return policy.Reading{}, false
@@ -73,8 +77,9 @@ func (r *reader) named(n names, unit policy.Unit, window time.Duration) (policy.
 	return reading, ok
 }
 
-// reading makes a Reading of three values, of which only remaining is needed.
-// A limit of -1 (unknown, for Azure) or 0 (unlimited, for Brave) gives none.
+// reading parses the values of a limit's three headers, of which only remaining is
+// required. It returns false for a limit of -1 (Azure's "unknown") or 0 (Brave's
+// "unlimited").
 func (r *reader) reading(limit, remaining, reset string) (policy.Reading, bool) {
 	var reading policy.Reading
 	var ok bool
@@ -91,7 +96,8 @@ func (r *reader) reading(limit, remaining, reset string) (policy.Reading, bool) 
 	return reading, true
 }
 
-// reset reads a time of reset, and how precisely it was given.
+// reset returns the time until a limit resets, and the precision (grain) of that
+// time.
 func (r *reader) reset(value string) (reset, grain time.Duration) {
 	const unixDigits = 10
 	switch {
@@ -120,8 +126,8 @@ func (r *reader) clock() time.Time {
 	return r.server
 }
 
-// add keeps a reading. Of two with one unit and window, which the policy could
-// not tell apart, it keeps the one with less left.
+// add keeps a reading. The policy cannot tell apart two limits with the same unit
+// and window, so only the one with less left is kept.
 func (r *reader) add(reading policy.Reading) {
 	for i, known := range r.readings {
 		if known.Unit == reading.Unit && known.Window == reading.Window {

@@ -25,7 +25,8 @@ func (it item) param(name string) string {
 	return ""
 }
 
-// list returns the first items of a header. Those that it lacks are empty.
+// list returns the first few items of a header that is a list. If it has fewer,
+// the rest are empty.
 func (r *reader) list(name string) (items [maxReadings]item) {
 	rest := strings.Join(r.header[name], ",")
 	for i := range items {
@@ -36,9 +37,9 @@ func (r *reader) list(name string) (items [maxReadings]item) {
 	return items
 }
 
-// triples reads PREFIX{Limit,Remaining,Reset}, as GitHub, OpenRouter and many
-// others send them. Brave's hold an item for each window.
-func (r *reader) triples(prefix string) {
+// genericHeaders reads PREFIX{Limit,Remaining,Reset}, as GitHub, OpenRouter and
+// many others send them. Brave's are lists, with an item for each window.
+func (r *reader) genericHeaders(prefix string) {
 	limits, resets, policies := r.list(prefix+"Limit"), r.list(prefix+"Reset"), r.list(prefix+"Policy")
 	for i, remaining := range r.list(prefix + "Remaining") {
 		reading, ok := r.reading(limits[i].value(), remaining.value(), resets[i].value())

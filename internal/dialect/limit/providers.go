@@ -17,7 +17,7 @@ func (r *reader) openAI() {
 		if !ok {
 			continue
 		}
-		unit, window, ok := meaning(suffix)
+		unit, window, ok := parseSuffix(suffix)
 		if !ok {
 			continue
 		}
@@ -31,8 +31,9 @@ func (r *reader) openAI() {
 	}
 }
 
-// meaning reads a suffix. Mistral's and Cerebras's name their window.
-func meaning(suffix string) (unit policy.Unit, window time.Duration, ok bool) {
+// parseSuffix reads the end of a header's name, such as Tokens or Req-Minute. Only
+// Mistral's and Cerebras's name a window.
+func parseSuffix(suffix string) (unit policy.Unit, window time.Duration, ok bool) {
 	what, per, _ := strings.Cut(strings.TrimPrefix(suffix, "Project-"), "-")
 	switch what {
 	case "Requests", "Req":
@@ -75,7 +76,8 @@ func (r *reader) usualWindow(reading policy.Reading) time.Duration {
 		return 0
 	}
 	// Groq's requests are per day under the name that OpenAI uses per minute.
-	// Behind a proxy, only the pace of the refill gives that away.
+	// A proxy may drop Groq's own header. Then the only sign is that, at the rate
+	// that the reset implies, the whole limit would take over half a day to refill.
 	used := max(reading.Limit-reading.Remaining, 1)
 	refill := (reading.Reset - reading.Grain).Seconds() * reading.Limit / used
 	if r.get("X-Groq-Region") != "" || reading.Grain < time.Second && refill > day.Seconds()/2 {
@@ -84,8 +86,8 @@ func (r *reader) usualWindow(reading policy.Reading) time.Duration {
 	return time.Minute
 }
 
-// anthropic reads the limits of an API key. Those of the priority tier and of
-// fast mode are left out: they do not bind a model's other calls.
+// anthropic reads the limits of an API key. Those of the priority tier and of fast
+// mode are left out, because they do not apply to a model's other calls.
 func (r *reader) anthropic() {
 	const (
 		requests = "Anthropic-Ratelimit-Requests-"
@@ -103,7 +105,7 @@ func (r *reader) anthropic() {
 		{names{output + "Limit", output + "Remaining", output + "Reset"}, policy.OutputTokens},
 		{names{tokens + "Limit", tokens + "Remaining", tokens + "Reset"}, policy.Tokens},
 	} {
-		reading, ok := r.named(l.names, l.unit, time.Minute)
+		reading, ok := r.readNamed(l.names, l.unit, time.Minute)
 		// Unless a workspace has a limit of its own, "tokens" only repeats the
 		// tighter of input and output, or their sum.
 		in, out := limits[policy.InputTokens], limits[policy.OutputTokens]
@@ -116,7 +118,8 @@ func (r *reader) anthropic() {
 	}
 }
 
-// subscription reads the windows of a Claude subscription, as shares of 1.
+// subscription reads the windows of a Claude subscription. Each gives the fraction
+// that has been used, so its limit is 1.
 func (r *reader) subscription() {
 	const prefix = "Anthropic-Ratelimit-Unified-"
 	// With paid overage, calls go on after a window is used up.

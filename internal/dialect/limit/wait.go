@@ -14,14 +14,14 @@ const (
 	// maxWait is the maxWait wait that is believed.
 	maxWait = 366 * 24 * time.Hour
 
-	// Numbers from these up are Unix times. As waits they would be decades.
+	// A number this large is a Unix time, since as a wait it would be decades.
 	unixSeconds = 1e9
 	unixMillis  = 1e12
 )
 
-// ServerTime returns the time by the clock of the server that sent h, so that the
-// instants it names are right however wrong this machine's clock is. Without a
-// Date it returns now.
+// ServerTime returns the time by the clock of the server that sent h, or now if h
+// has no Date. Measuring the server's times against it gives the right waits even
+// if this machine's clock is wrong.
 func ServerTime(h http.Header, now time.Time) time.Time {
 	if date, err := http.ParseTime(h.Get("Date")); err == nil {
 		return date
@@ -64,7 +64,8 @@ func ParseWait(value string, clock time.Time) time.Duration {
 	return seconds(n)
 }
 
-// longestListed reads a list of waits. The comma after a date's weekday parts nothing.
+// longestListed returns the longest in a list of waits. An HTTP date has a comma
+// after its weekday, so each item is also tried together with the one before it.
 func longestListed(list string, clock time.Time) (wait time.Duration) {
 	weekday := ""
 	for item := range strings.SplitSeq(list, ", ") {

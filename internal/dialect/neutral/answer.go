@@ -40,7 +40,8 @@ type Usage struct {
 	Cached, Reasoning int
 }
 
-// Answer is a whole answer. As a Sink, it gathers one.
+// Answer is a whole answer. It is also a Sink, which collects one. The cache
+// stores it as JSON, so its fields and those of its parts keep their names.
 type Answer struct {
 	Model string
 	// Content is all of its text.
@@ -109,9 +110,11 @@ func (a *Answer) Replay(s Sink) {
 	s.End(a.Stop, a.Usage)
 }
 
-// Assembler takes an answer as a provider gives it, where fragments of several
-// calls may be interleaved, and passes it to a Sink in order. Only what comes
-// out of turn is held.
+// Assembler takes an answer as a provider sends it, and passes it to a Sink in the
+// order that a Sink expects. Providers may interleave the fragments of several
+// tool calls, but a Sink takes one call at a time. So a call or text that arrives
+// while an earlier call is incomplete is held until that one is complete.
+// Everything else is passed on at once.
 type Assembler struct {
 	// Model, Stop and Usage are for the format's decoder to fill in.
 	Model string
@@ -122,8 +125,8 @@ type Assembler struct {
 	begun  bool
 	calls  []*partialCall
 	byKey  map[int]*partialCall
-	opened int    // how many of calls the sink has; the last is open unless closed
-	held   []byte // text that came in the midst of a call
+	opened int    // how many of calls the sink has been told of
+	held   []byte // text that came while a call was incomplete
 	err    error
 }
 
@@ -134,8 +137,8 @@ type partialCall struct {
 	closed    bool // the sink has all of it
 }
 
-// NewAssembler returns a Assembler to sink. The model is the one to name if the answer
-// names none.
+// NewAssembler returns an Assembler that writes to sink. model is reported if the
+// answer names none.
 func NewAssembler(sink Sink, model string) *Assembler {
 	return &Assembler{sink: sink, Model: model, byKey: map[int]*partialCall{}}
 }
@@ -166,9 +169,10 @@ func (a *Assembler) Text(text string) {
 	}
 }
 
-// StartCall starts a call, which later fragments know by key. It does nothing for a
-// repeat of the call that has the key, since some servers send the id with
-// every fragment, and others give every call the same key.
+// StartCall starts a call, which later fragments refer to by key. Some servers
+// repeat the id with every fragment, and others give every call the same key. So a
+// key that is in use starts a new call only if the id is a different one, or if a
+// name comes after the earlier call's arguments are complete.
 func (a *Assembler) StartCall(key int, id, name string) {
 	if c := a.byKey[key]; c != nil && (id == "" || id == c.ID) && (name == "" || !c.closed && !c.arguments.Complete()) {
 		return
@@ -204,14 +208,16 @@ func (a *Assembler) Arguments(key int, fragment string) {
 	}
 }
 
-// EndCall says that a call is over, and gives its arguments if none have come.
+// EndCall says that a call is over, and gives the arguments to use if no fragments
+// have come.
 func (a *Assembler) EndCall(key int, arguments string) {
 	if c := a.byKey[key]; c != nil && len(c.arguments.Bytes()) == 0 {
 		a.Arguments(key, cmp.Or(arguments, "{}"))
 	}
 }
 
-// advance passes on what is waiting, for as long as the open call is whole.
+// advance passes on the calls and text that are held, until it reaches a call
+// whose arguments are incomplete.
 func (a *Assembler) advance() {
 	a.begin()
 	for a.opened < len(a.calls) || len(a.held) > 0 {
@@ -252,7 +258,8 @@ func (a *Assembler) Close() error {
 		return a.err
 	}
 	if !cutShort {
-		// Gemini, and some servers of other formats, have one word for both.
+		// Gemini, and some servers of other formats, give the same stop reason
+		// whether or not there are calls.
 		if a.Stop = StopDone; len(a.calls) > 0 {
 			a.Stop = StopToolCalls
 		}

@@ -25,13 +25,16 @@ const (
 	Ollama
 )
 
-// Profile describes one model at one server.
+// Profile describes one model at one server. Servers and models that speak the
+// same format still differ in the settings that they refuse, in their caps on
+// output and in their rules for ids.
 type Profile struct {
 	Server Server
 	Model  string
 	// MaxOutput is the most that the model can be asked to write. Zero means unknown.
 	MaxOutput int
-	// SameUpstream says that this is the upstream, and so the account, that the caller addressed.
+	// SameUpstream says that the model is at the upstream, and so under the
+	// account, that the caller addressed.
 	SameUpstream bool
 
 	name    string // Model, less any vendor's prefix
@@ -101,7 +104,8 @@ func (p Profile) knownMaxOutput() int {
 	return 0
 }
 
-// ClampOutput returns a cap on output that the model accepts. Zero stays zero.
+// ClampOutput lowers a cap on output to one that the model accepts. Zero stays
+// zero.
 func (p Profile) ClampOutput(tokens int) int { return min(tokens, cmp.Or(p.MaxOutput, tokens)) }
 
 // ClaudeBefore reports whether the model is a Claude older than version, where
@@ -127,23 +131,25 @@ func (p Profile) FixedSampling() bool { return p.IsReasoning() || p.ClaudeFrom(4
 // OnlyResponses reports whether OpenAI serves the model in no other format.
 func (p Profile) OnlyResponses() bool { return p.named("codex") || p.IsReasoning() && p.named("-pro") }
 
-// OSeries reports whether the model is o1, o3 or one of their kin.
+// OSeries reports whether the model is o1, o3 or another of that series.
 func (p Profile) OSeries() bool { return p.family == "o" }
 
-// FollowsMistral reports whether Mistral's rules for ids and roles hold. Its models
-// bring them along to other servers, in their templates.
+// FollowsMistral reports whether Mistral's rules for ids and roles apply. They are
+// in its models' chat templates, so they apply on other servers too.
 func (p Profile) FollowsMistral() bool {
 	return p.Server == Mistral || p.named("stral") || p.named("xtral")
 }
 
-// PlaceholderSignature is the signature that Gemini accepts on a call that it did not make.
+// PlaceholderSignature is the thought signature that Gemini accepts on a tool call
+// that another model made.
 const PlaceholderSignature = "skip_thought_signature_validator"
 
-// CallIDs gives out call ids that a server accepts and that differ from each other.
-// The same ids in the same order always map alike, so that a conversation's
-// start, and with it the prompt cache, stays the same as the conversation grows.
+// CallIDs gives out tool call ids that a server accepts and that differ from each
+// other. The same ids in the same order always get the same replacements. That
+// keeps the start of a conversation the same as it grows, so the provider's prompt
+// cache keeps working.
 type CallIDs struct {
-	short bool
+	short bool // ids follow Mistral's rules
 	used  map[string]bool
 	last  map[string]string // the latest id that each was mapped to
 }
@@ -156,7 +162,8 @@ func (p Profile) NewCallIDs() *CallIDs {
 // Reserve keeps id from being given out.
 func (s *CallIDs) Reserve(id string) { s.used[id] = true }
 
-// New returns the id for a new call: id itself, if that will do.
+// New returns the id for a new call. That is id itself, if the server accepts it
+// and it is unused.
 func (s *CallIDs) New(id string) string {
 	fitted := id
 	if previous, repeated := s.last[id]; repeated {
@@ -178,7 +185,7 @@ func (s *CallIDs) Of(id string) string {
 }
 
 const (
-	shortID = 9  // Mistral's, exactly
+	shortID = 9  // the exact length that Mistral requires
 	longID  = 40 // the most that Chat Completions takes; the other formats take 64
 )
 

@@ -19,8 +19,9 @@ type Request struct {
 	Turns []Turn
 
 	Tools []Tool
-	// ProviderTools names tools that only the provider can run and that a model can do
-	// without, such as a web search offered beside the caller's own tools.
+	// ProviderTools names tools that only the provider can run and that a model
+	// can do without, such as a web search offered alongside the caller's own
+	// tools.
 	ProviderTools []string
 	Choice        Choice
 	// Output is set if the answer must be JSON.
@@ -34,12 +35,14 @@ type Request struct {
 
 	// Size is the length of the JSON that it was read from.
 	Size int
-	// Stored names something that the request needs and the provider keeps.
+	// Stored names state that the request refers to and the provider keeps, such
+	// as an uploaded file. It is "" if there is none.
 	Stored string
 	// Unsupported names the first thing in the request that has no neutral form.
+	// It is "" if there is none.
 	Unsupported string
 
-	pending []*ToolCall       // those with no result yet
+	pending []*ToolCall       // calls with no result yet, in order
 	offered map[ToolName]bool // every tool that has been among Tools
 }
 
@@ -60,13 +63,13 @@ type Turn struct {
 	Calls []*ToolCall
 }
 
-// ToolName is a tool's name, with the group that holds it in formats that have any.
+// ToolName is a tool's name, and its namespace in formats that group tools.
 type ToolName struct {
 	Namespace string `json:"Space"` // the key that cached answers have
 	Name      string
 }
 
-// Tool is one that the caller runs.
+// Tool is a tool that the caller runs.
 type Tool struct {
 	ToolName
 	Description string
@@ -78,7 +81,7 @@ type Tool struct {
 }
 
 // ToolCall is a model's use of a tool. It holds its own result, so that no
-// translation can part the two.
+// translation can separate the two.
 type ToolCall struct {
 	ID        string
 	Tool      ToolName
@@ -125,12 +128,12 @@ func (r *Request) MarkUnsupported(format string, args ...any) {
 	}
 }
 
-// MarkStored notes something that only the provider has.
+// MarkStored notes that the request refers to state that the provider keeps.
 func (r *Request) MarkStored(what string) { r.Stored = cmp.Or(r.Stored, what) }
 
-// AddMessage adds a message. Instructions in the midst of a conversation become marked
-// text of the user's: few servers take them there, and moving them to the top
-// would change what they refer to.
+// AddMessage adds a message. A system message in mid-conversation becomes marked
+// text in the user's turn. Few servers take a system message there, and moving it
+// to the top would change what it refers to.
 func (r *Request) AddMessage(role Role, parts ...Part) {
 	parts = slices.DeleteFunc(parts, Part.Blank)
 	if len(parts) == 0 {
@@ -163,8 +166,8 @@ func (r *Request) turn(role Role) *Turn {
 	return &r.Turns[len(r.Turns)-1]
 }
 
-// allPending reports whether none of the latest calls has a result: whether they are all
-// still at the end of those that wait.
+// allPending reports whether none of the latest turn's calls has a result yet. If
+// none has, they are still the last entries of r.pending.
 func (r *Request) allPending(latest []*ToolCall) bool {
 	first := len(r.pending) - len(latest)
 	return len(latest) == 0 || first >= 0 && r.pending[first] == latest[0]
@@ -176,8 +179,8 @@ func (r *Request) AddCall(c ToolCall) {
 	t.Calls, r.pending = append(t.Calls, &c), append(r.pending, &c)
 }
 
-// AddResult gives a result to the call with this id or, where formats allow ids
-// to be left out, to the first call of the named tool that has none yet.
+// AddResult gives a result to the call with this id. Some formats allow ids to be
+// left out, and then it goes to the named tool's first call that has no result.
 func (r *Request) AddResult(id, tool string, result Result) {
 	i := slices.IndexFunc(r.pending, func(c *ToolCall) bool { return id != "" && c.ID == id })
 	if i < 0 {
@@ -189,7 +192,7 @@ func (r *Request) AddResult(id, tool string, result Result) {
 	}
 	result.Parts = slices.DeleteFunc(result.Parts, Part.Blank)
 	r.pending[i].Result = &result
-	// The gap is closed from the front, where it usually is.
+	// Remove the call by shifting those before it, since it is usually the first.
 	copy(r.pending[1:], r.pending[:i])
 	r.pending = r.pending[1:]
 }
@@ -197,7 +200,8 @@ func (r *Request) AddResult(id, tool string, result Result) {
 // HasPendingCalls reports whether some call has no result.
 func (r *Request) HasPendingCalls() bool { return len(r.pending) > 0 }
 
-// Prefilled reports whether the conversation ends with the model's own words.
+// Prefilled reports whether the conversation ends with the start of the model's
+// answer, for the model to continue.
 func (r *Request) Prefilled() bool {
 	n := len(r.Turns)
 	return n > 0 && r.Turns[n-1].Role == Model && len(r.Turns[n-1].Calls) == 0
@@ -255,7 +259,7 @@ type Part struct {
 	Media *Media
 }
 
-// Blank reports whether p says nothing. Anthropic refuses such text.
+// Blank reports whether p is only white space, which Anthropic refuses.
 func (p Part) Blank() bool { return p.Media == nil && strings.TrimSpace(p.Text) == "" }
 
 // Text joins the text in parts.
@@ -274,7 +278,8 @@ func HasMedia(parts []Part) bool {
 	return slices.ContainsFunc(parts, func(p Part) bool { return p.Media != nil })
 }
 
-// WithErrorPrefix returns a result's parts for a format that has no flag for failure.
+// WithErrorPrefix returns a result's parts, after "Error:" if it failed. It is for
+// formats that have no flag for failure.
 func (r *Result) WithErrorPrefix() []Part {
 	if r.Failed {
 		return append([]Part{{Text: "Error:"}}, r.Parts...)
@@ -296,8 +301,8 @@ type Media struct {
 	URL  string
 }
 
-// Link returns the attachment at a web address or in a data URL. It has the
-// type assumed where the address shows none.
+// Link returns the attachment at a web address or in a data URL. assumed is its
+// media type if the address does not show one.
 func Link(address, assumed string) Part {
 	if rest, ok := strings.CutPrefix(address, "data:"); ok {
 		header, data, _ := strings.Cut(rest, ",")

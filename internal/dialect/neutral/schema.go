@@ -12,8 +12,10 @@ import (
 // maxSchemaDepth bounds the work on a schema. No provider takes one so deep.
 const maxSchemaDepth = 64
 
-// WalkSchema lets visit change a schema and each one within it. It knows where
-// schemas stand, so that a property named like a keyword is not taken for one.
+// WalkSchema calls visit, which may change it, for a JSON Schema and each schema
+// within it. It descends only into the keywords that hold schemas, so a property
+// that is named like a keyword is not mistaken for one. The order of properties is
+// kept, because models write them in that order.
 func WalkSchema(text string, visit func(*rawjson.Object)) string {
 	var descend func(s *rawjson.Object, depth int)
 	descend = func(s *rawjson.Object, depth int) {
@@ -35,8 +37,10 @@ func WalkSchema(text string, visit func(*rawjson.Object)) string {
 	return root.String()
 }
 
-// ArgumentsSchema returns a tool's schema as a plain object, which is all that OpenAI
-// and Anthropic take at the top. Alternatives there are merged, and described.
+// ArgumentsSchema returns a tool's schema as a plain object, which is all that
+// OpenAI and Anthropic take at the top level. If it has oneOf, anyOf or allOf
+// there, the branches' properties are merged and the keyword moves into the
+// description.
 func ArgumentsSchema(text string) string {
 	s := rawjson.Parse(text)
 	s.Delete("$schema")
@@ -53,7 +57,8 @@ func ArgumentsSchema(text string) string {
 	return s.String()
 }
 
-// mergeProperties adds properties to merged. One that differs between branches may be either.
+// mergeProperties adds properties to merged. A property that differs between
+// branches becomes an anyOf of the two.
 func mergeProperties(merged *rawjson.Object, properties gjson.Result) {
 	if !properties.IsObject() {
 		return
@@ -75,15 +80,17 @@ func MoveToDescription(s *rawjson.Object, keyword string) {
 	}
 }
 
-// IsObjectSchema reports whether a schema describes an object.
+// IsObjectSchema reports whether a schema's only type is object.
 func IsObjectSchema(text string) bool { return gjson.Get(text, "type").Str == "object" }
 
+// DescribesObject reports whether a schema has properties, or has object among its
+// types.
 func DescribesObject(s *rawjson.Object) bool {
 	return s.Has("properties") || slices.ContainsFunc(s.Get("type").Array(), func(t gjson.Result) bool { return t.Str == "object" })
 }
 
-// IsStrictSchema reports whether OpenAI's strict mode takes a schema: every object is
-// closed, and requires all of its properties.
+// IsStrictSchema reports whether OpenAI's strict mode takes a schema: every object
+// requires all of its properties, and allows no others.
 func IsStrictSchema(text string) bool {
 	strict := IsObjectSchema(text)
 	WalkSchema(text, func(s *rawjson.Object) {

@@ -37,7 +37,7 @@ func decodeChatChoice(out *neutral.Assembler, choice *rawjson.Object) {
 		out.Reject("a sound, an image or a legacy function call")
 	}
 	out.Text(m.Get("content").Str)
-	for p := range rawjson.Elements(m.Get("content")) { // Mistral's, beside its reasoning
+	for p := range rawjson.Elements(m.Get("content")) { // Mistral sends a list when there is reasoning
 		out.Text(p.Get("text").Str)
 	}
 	if refusal := m.Get("refusal").Str; refusal != "" {
@@ -145,6 +145,7 @@ func (chatCodec) Encoder(w *bytes.Buffer, to neutral.Caller) neutral.Sink {
 	return &chatEncoder{w: w, to: to}
 }
 
+// chatEncoder is a neutral.Sink that writes a stream of Chat Completions chunks.
 type chatEncoder struct {
 	w     *bytes.Buffer
 	to    neutral.Caller
@@ -184,7 +185,7 @@ func (e *chatEncoder) End(stop neutral.Stop, u neutral.Usage) {
 	last := []chatChoice{{Delta: &chatDelta{}, FinishReason: finishReason(stop)}}
 	if e.to.Body.Get("stream_options").Get("include_usage").Bool() {
 		e.send(last, nil)
-		last = []chatChoice{} // which only a caller who asked for it expects
+		last = []chatChoice{} // usage gets a chunk of its own only if the caller asked for that
 	}
 	e.send(last, newChatUsage(u))
 	e.w.Write(sse.Format("", []byte(dialect.DoneMarker)))

@@ -41,6 +41,8 @@ func (chatCodec) EditRequest(body *rawjson.Object, r *neutral.Request, p neutral
 	return nil
 }
 
+// dropRefusedChatSettings removes the settings that p refuses, and that do not
+// change the request's meaning.
 func dropRefusedChatSettings(body *rawjson.Object, r *neutral.Request, p neutral.Profile) {
 	if p.FixedSampling() {
 		body.Delete("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")
@@ -65,10 +67,11 @@ func dropRefusedChatSettings(body *rawjson.Object, r *neutral.Request, p neutral
 	}
 }
 
-// editAssistant makes a message, or a delta of one, fit to be sent to p.
-func editAssistant(m *rawjson.Object, p neutral.Profile, home bool, id func(string) string) {
-	m.Delete("reasoning_details", "thinking_blocks", "extra_content") // signed
-	if !home && p.Server != neutral.DeepSeek {
+// editAssistant changes an assistant's message, or a delta of one, so that p
+// accepts it in a conversation. id maps its call ids.
+func editAssistant(m *rawjson.Object, p neutral.Profile, sameUpstream bool, id func(string) string) {
+	m.Delete("reasoning_details", "thinking_blocks", "extra_content") // these are signed for one model
+	if !sameUpstream && p.Server != neutral.DeepSeek {
 		m.Delete("reasoning_content", "reasoning")
 	}
 	if m.Filter("content", func(part *rawjson.Object) bool { return part.Type() != "thinking" }) {

@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/internal/rawjson"
 )
 
+// chatReader builds the neutral form of a Chat Completions request.
 type chatReader struct{ *neutral.Request }
 
 // ReadRequest implements neutral.Codec.
@@ -91,7 +92,7 @@ func (r chatReader) parts(content gjson.Result) (parts []neutral.Part) {
 			} else {
 				r.MarkStored("an uploaded file")
 			}
-		case "thinking": // Mistral's
+		case "thinking": // Mistral's reasoning, which is dropped
 		default:
 			r.MarkUnsupported("content of type %.40q", kind)
 		}
@@ -196,10 +197,11 @@ type chatOutputFormat struct {
 }
 
 const (
-	// googleSignature is what Google's compatible API takes on another model's call.
+	// googleSignature is the extra_content that Google's compatible API needs on a
+	// tool call that another model made.
 	googleSignature = `{"google":{"thought_signature":"` + neutral.PlaceholderSignature + `"}}`
-	// fillerReply stands between a tool's result and a user's message, which Mistral
-	// does not allow to meet.
+	// fillerReply goes between a tool's result and a user's message, because
+	// Mistral does not allow one directly after the other.
 	fillerReply = "OK."
 	// maxStops is the most stop sequences that OpenAI takes.
 	maxStops = 4
@@ -216,7 +218,7 @@ func (chatCodec) WriteRequest(r *neutral.Request, p neutral.Profile) ([]byte, er
 		}
 	}
 	out := chatRequest{Model: p.Model, Messages: chatConversation(r, p), Temperature: r.Temperature, TopP: r.TopP, Stop: r.Stop, Stream: r.Stream}
-	out.StreamOptions.IncludeUsage = r.Stream && p.Server != neutral.Mistral // which reports it unasked, and refuses to be asked
+	out.StreamOptions.IncludeUsage = r.Stream && p.Server != neutral.Mistral // Mistral always reports usage, and refuses the option
 	if maxTokensKey(p) == "max_tokens" {
 		out.MaxTokens = r.MaxOutput
 	} else {
@@ -236,7 +238,8 @@ func (chatCodec) WriteRequest(r *neutral.Request, p neutral.Profile) ([]byte, er
 	return rawjson.MarshalRequest(&out, "messages", &out.Messages, r.Size)
 }
 
-// checkChatSupport refuses what p would refuse, or worse, ignore.
+// checkChatSupport returns an error for settings that the model would refuse or,
+// worse, silently ignore. forced says that the request requires a tool call.
 func checkChatSupport(p neutral.Profile, stop []string, forced bool) error {
 	switch {
 	case len(stop) > 0 && p.IsReasoning():
@@ -250,7 +253,7 @@ func checkChatSupport(p neutral.Profile, stop []string, forced bool) error {
 }
 
 // maxTokensKey returns the name of the cap on output. OpenAI's newer models refuse
-// the older name, and many other servers know no other.
+// the older name, and many other servers know only that one.
 func maxTokensKey(p neutral.Profile) string {
 	if p.Server == neutral.OpenAI || p.IsReasoning() {
 		return "max_completion_tokens"
@@ -268,11 +271,11 @@ func (out *chatRequest) setTools(r *neutral.Request, p neutral.Profile) {
 	switch r.Choice.Mode {
 	case neutral.None:
 		out.ToolChoice = rawjson.Marshal("none")
-	case neutral.Required: // a named tool is by now the only one, and more servers know this form
+	case neutral.Required: // if the caller named a tool, it is the only one left in r.Tools
 		out.ToolChoice = rawjson.Marshal("required")
 	case neutral.Auto:
 	}
-	if r.Choice.Serial && !p.OSeries() { // which refuse the parameter
+	if r.Choice.Serial && !p.OSeries() { // the o-series refuses the parameter
 		out.ParallelToolCalls = new(false)
 	}
 }
@@ -281,7 +284,7 @@ func chatConversation(r *neutral.Request, p neutral.Profile) (all []chatMessage)
 	if len(r.System) > 0 {
 		all = append(all, chatMessage{Role: "system", Content: r.Instructions()})
 	}
-	var attached []neutral.Part // from results, since a tool's message holds only text
+	var attached []neutral.Part // attachments of tool results, which only a user's message can hold
 	user := func(parts []neutral.Part) {
 		if parts = append(attached, parts...); len(parts) == 0 {
 			return
@@ -312,7 +315,8 @@ func chatConversation(r *neutral.Request, p neutral.Profile) (all []chatMessage)
 	return all
 }
 
-// chatAssistant returns a model's turn as p takes it in a conversation.
+// chatAssistant returns a model's turn as a message that p accepts in a
+// conversation.
 func chatAssistant(text string, calls []*neutral.ToolCall, p neutral.Profile) chatMessage {
 	m := chatMessage{Role: "assistant"}
 	if text != "" || len(calls) == 0 {
@@ -336,7 +340,8 @@ func newChatToolCall(c *neutral.ToolCall, p neutral.Profile) chatToolCall {
 	return out
 }
 
-// chatContent returns a plain string where it can, as some servers take nothing else.
+// chatContent returns a message's content. It is a plain string if there are no
+// attachments, because some servers take nothing else.
 func chatContent(parts []neutral.Part) any {
 	if !neutral.HasMedia(parts) {
 		return neutral.Text(parts)

@@ -1,5 +1,7 @@
-// Package openai is the dialect of Chat Completions and Responses, as OpenAI
-// and the many compatible servers speak them, and of Ollama's own API.
+// Package openai holds all that is particular to Chat Completions and Responses,
+// as OpenAI and the many compatible servers speak them. It also reads Ollama's own
+// API. This file and stream.go read calls as they pass through; the others
+// translate them.
 package openai
 
 import (
@@ -82,16 +84,16 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	return req
 }
 
-// deployment returns the name in an Azure path, which the limits belong to
-// whatever model the body names.
+// deployment returns the deployment in an Azure path, or "". Azure's limits belong
+// to the deployment, whatever model the body names.
 func deployment(path string) string {
 	_, rest, _ := strings.Cut(path, "/deployments/")
 	name, _, _ := strings.Cut(rest, "/")
 	return name
 }
 
-// reserve returns the rule of the provider at u. An unknown host is most often
-// a proxy for OpenAI.
+// reserve returns how the provider at u counts a request's output cap against its
+// token limit. An unknown host is most often a proxy for OpenAI.
 func reserve(u *url.URL) policy.Reserve {
 	host := u.Hostname()
 	switch {
@@ -131,7 +133,8 @@ func (Dialect) Answer(_ string, body []byte) dialect.Answer {
 	return a
 }
 
-// readUsage reads the usage of either API. Cached tokens count like any other.
+// readUsage reads the usage of Chat Completions or Responses. Cached tokens count
+// against the limits like any others.
 func readUsage(counts gjson.Result) (u policy.Usage) {
 	counts.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
@@ -145,7 +148,8 @@ func readUsage(counts gjson.Result) (u policy.Usage) {
 	return u
 }
 
-// readGroqUsage is readUsage for Groq, whose cached tokens are free.
+// readGroqUsage is readUsage for Groq, which does not count cached tokens against
+// its limits.
 func readGroqUsage(counts gjson.Result) policy.Usage {
 	u := readUsage(counts)
 	u.Free = min(rawjson.Count(counts.Get("prompt_tokens_details.cached_tokens")), u.Input)
@@ -186,11 +190,11 @@ func (Dialect) Error(p dialect.Problem) []byte {
 	}{newError(p)})
 }
 
-// changesState reports whether a member of a request has the provider change
-// something that outlasts the answer.
+// changesState reports whether a member of a request makes the provider change
+// something that remains after the answer.
 func changesState(key, value []byte) bool {
 	switch string(key) {
-	case "background": // it runs on, whether or not anybody waits
+	case "background": // the job keeps running after the caller has gone
 		return string(value) == "true"
 	case "conversation": // the input and the answer are added to it
 		return rawjson.NonEmpty(gjson.ParseBytes(value))
@@ -200,11 +204,11 @@ func changesState(key, value []byte) bool {
 	return false
 }
 
-// hasActingTool reports whether the provider is to call an MCP server, or to run code
-// in a container that the caller keeps.
+// hasActingTool reports whether a tool has side effects: the provider is to call
+// an MCP server, or to run code in a container that the caller keeps.
 func hasActingTool(tools []byte) bool {
 	if !bytes.Contains(tools, []byte(`mcp"`)) && !bytes.Contains(tools, []byte(`container`)) {
-		return false // as for most agents, whose tools are long
+		return false // the usual case, in which a long list need not be parsed
 	}
 	for _, tool := range gjson.ParseBytes(tools).ForEach {
 		if tool.Get("type").Str == "mcp" || tool.Get("container").Type == gjson.String ||

@@ -17,11 +17,16 @@ func (responsesCodec) Decoder(out *neutral.Assembler) func(*rawjson.Object) {
 	return (&responsesDecoder{Assembler: out}).event
 }
 
+// responsesDecoder reads a Responses answer into an Assembler. A stream normally
+// gives everything up to three times: in deltas, in each finished item, and in the
+// final response. Some servers send only one of these, so the decoder uses
+// whichever comes first.
 type responsesDecoder struct {
 	*neutral.Assembler
-	// Text comes in deltas and then again whole, but some servers send only one.
-	inText, hadItems bool
-	calls            int // how many have been opened, for servers that do not number items
+
+	inText   bool // the current item's text has come in deltas
+	hadItems bool // items have come in events of their own
+	calls    int  // how many calls have started, for servers that do not number items
 }
 
 func (d *responsesDecoder) event(e *rawjson.Object) {
@@ -169,6 +174,8 @@ func (responsesCodec) Encoder(w *bytes.Buffer, _ neutral.Caller) neutral.Sink {
 	return &responsesEncoder{w: w}
 }
 
+// responsesEncoder is a neutral.Sink that builds a response, and writes the stream
+// of events that leads up to it.
 type responsesEncoder struct {
 	w        *bytes.Buffer // nil if only the response is wanted
 	sequence int
@@ -185,7 +192,7 @@ func (e *responsesEncoder) send(name string, v responsesEvent) {
 	}
 }
 
-// sendItemEvent sends an event about the inside of the open item.
+// sendItemEvent sends an event about the content of the open item.
 func (e *responsesEncoder) sendItemEvent(name string, v responsesEvent) {
 	v.OutputIndex, v.ItemID = new(len(e.response.Output)), e.open.ID
 	if e.open.Type == "message" {
@@ -272,7 +279,8 @@ func (e *responsesEncoder) End(stop neutral.Stop, u neutral.Usage) {
 	default:
 		r.Status = "completed"
 	}
-	// Codex runs any call that is done, so one that was cut short never is.
+	// Codex runs every call that is marked done, so a call that was cut short is
+	// left open.
 	if r.Status == "completed" || e.open.Type == "message" {
 		e.closeItem(r.Status)
 	}

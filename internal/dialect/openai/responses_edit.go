@@ -27,10 +27,11 @@ func (responsesCodec) EditRequest(body *rawjson.Object, r *neutral.Request, p ne
 	}
 	ids := p.NewCallIDs()
 	body.Filter("input", func(item *rawjson.Object) bool {
-		if r.Stored != "" { // its items belong with those in the provider's store
+		if r.Stored != "" { // the items must still match those that the provider has stored
 			return true
 		}
-		// An id whose reasoning is missing is refused.
+		// Reasoning items are dropped, and OpenAI refuses an item whose id it
+		// links to missing reasoning.
 		if isModelOutput(item) {
 			item.Delete("id")
 		}
@@ -44,7 +45,8 @@ func (responsesCodec) EditRequest(body *rawjson.Object, r *neutral.Request, p ne
 	return nil
 }
 
-// isModelOutput reports whether item is a model's own, and can do without its id.
+// isModelOutput reports whether a model wrote item. Such an item does not need its
+// id.
 func isModelOutput(item *rawjson.Object) bool {
 	return item.Get("role").Str == "assistant" || strings.HasSuffix(item.Type(), "_call")
 }
@@ -77,7 +79,9 @@ func (responsesCodec) AnswerEditor(to neutral.Caller) func(*rawjson.Object) bool
 	}
 }
 
-// replaceItemID replaces an item's id, by which OpenAI would miss its reasoning.
+// replaceItemID gives an item an id that OpenAI does not know. With the real id,
+// it would later refuse the item because the reasoning that went with it has been
+// dropped.
 func replaceItemID(o *rawjson.Object, key string) {
 	if kind, rest, ok := strings.Cut(o.Get(key).Str, "_"); ok {
 		o.Set(key, kind+"_"+neutral.Digest(rest))

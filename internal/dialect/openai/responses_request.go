@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/rawjson"
 )
 
+// responsesReader builds the neutral form of a Responses request.
 type responsesReader struct{ *neutral.Request }
 
 // ReadRequest implements neutral.Codec.
@@ -63,7 +64,7 @@ func (r responsesReader) item(item *rawjson.Object) {
 	case "additional_tools", "tool_search_output":
 		r.tools(item.Get("tools"), toolNamespace{})
 	case "reasoning", "configuration_update",
-		// These hold no findings. What the model made of them follows as text.
+		// These hold no search results. What the model wrote about them follows as text.
 		"web_search_call", "tool_search_call":
 	case "item_reference":
 		r.MarkStored("a stored item")
@@ -110,7 +111,7 @@ func (r responsesReader) parts(content gjson.Result) []neutral.Part {
 	return parts
 }
 
-// toolNamespace is a namespace of tools.
+// toolNamespace is a named group of tools.
 type toolNamespace struct{ name, description string }
 
 func (r responsesReader) tools(list gjson.Result, in toolNamespace) {
@@ -167,7 +168,7 @@ type responsesRequest struct {
 	Temperature       *float64        `json:"temperature,omitempty"`
 	TopP              *float64        `json:"top_p,omitempty"`
 	Stream            bool            `json:"stream,omitempty"`
-	Store             bool            `json:"store"` // which is true if left out
+	Store             bool            `json:"store"` // always written, because the default is true
 	Text              struct {
 		Format responsesOutputFormat `json:"format"`
 	} `json:"text,omitzero"`
@@ -213,7 +214,7 @@ type responsesTool struct {
 	Name        string          `json:"name"`
 	Description string          `json:"description,omitempty"`
 	Parameters  json.RawMessage `json:"parameters"`
-	Strict      bool            `json:"strict"` // which is true if left out
+	Strict      bool            `json:"strict"` // always written, because the default is true
 }
 
 // minOutputTokens is the lowest max_output_tokens that OpenAI takes.
@@ -232,7 +233,8 @@ func (responsesCodec) WriteRequest(r *neutral.Request, p neutral.Profile) ([]byt
 	switch {
 	case r.Output == nil:
 	case r.Output.Schema == "":
-		// This mode looks for the word JSON in the input, and not in the instructions.
+		// JSON mode requires the word JSON in the input, and does not look in the
+		// instructions, so they move there.
 		out.Input = append([]responsesItem{{Type: "message", Role: "developer", Content: responsesParts([]neutral.Part{{Text: out.Instructions}})}}, out.Input...)
 		out.Text.Format.Type, out.Instructions = "json_object", ""
 	case neutral.IsObjectSchema(r.Output.Schema):

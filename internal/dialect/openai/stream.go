@@ -12,15 +12,16 @@ import (
 	"github.com/weir/weir/internal/rawjson"
 )
 
-// commentPing is a ping that no parser of events hands to its caller.
+// commentPing is a ping in the form of a comment, which every SSE parser skips.
 const commentPing = ": keep-alive\n\n"
 
-// chatEvents is a stream of Chat Completions.
+// chatEvents implements dialect.Events for Chat Completions.
 type chatEvents struct {
 	choices int // how many were asked for; zero means one
-	// takesEmptyChunk says that the caller asked for usage, which comes in a chunk
-	// with no choices. Other callers often read choices[0] unchecked, and the Go
-	// SDK's accumulator rejects a chunk that lacks the answer's id.
+	// takesEmptyChunk says that the caller can handle a chunk with no choices,
+	// since it asked for usage, which comes in one. Other callers often read
+	// choices[0] unchecked. It is never set for the Go SDK, whose accumulator
+	// rejects a chunk that lacks the answer's id.
 	takesEmptyChunk bool
 }
 
@@ -42,8 +43,9 @@ func (c chatEvents) Read(p *dialect.Progress, e *sse.Event) {
 	}
 }
 
-// aroundDelta returns what stands before and after a chunk's delta, which the next is
-// likely to repeat, unless it is notable. Neither parts a key from its value.
+// aroundDelta returns the text before and after the value of a chunk's delta, for
+// Progress.Head and Progress.Tail. It returns nothing for a notable chunk. A key
+// that isNotable looks for is never separated from its value by these cuts.
 func aroundDelta(data []byte) (head, tail []byte) {
 	const key = `"delta":`
 	start := bytes.Index(data, []byte(key)) + len(key)
@@ -55,8 +57,9 @@ func aroundDelta(data []byte) (head, tail []byte) {
 	return data[:start], data[len(data)-len(rest):]
 }
 
-// isNotable reports whether part of a chunk may hold an ending, usage or an error,
-// of which some have only a message to show for it.
+// isNotable reports whether a chunk, or part of one, may hold a finish reason,
+// usage or an error. Some servers' errors have no "error" key, but only a
+// "message".
 func isNotable(data []byte) bool {
 	return rawjson.Mentions(data, "_reason", "usage", "error", "message")
 }
@@ -94,8 +97,9 @@ func (c chatEvents) readChunk(p *dialect.Progress, data []byte) {
 	})
 }
 
-// hasContent takes any field of a delta but the role for content, since servers
-// have many names for reasoning.
+// hasContent reports whether a choice has anything for the caller to see. Every
+// field of a delta but the role counts, because servers have many names for
+// reasoning.
 func hasContent(choice gjson.Result) bool {
 	found := choice.Get("text").Str != ""
 	choice.Get("delta").ForEach(func(key, value gjson.Result) bool {
@@ -107,7 +111,7 @@ func hasContent(choice gjson.Result) bool {
 
 func (c chatEvents) Ping() string {
 	if c.takesEmptyChunk {
-		// Some callers time the gaps between chunks, and do not count comments.
+		// Some callers time the gaps between chunks, and a comment is not a chunk.
 		return `data: {"object":"chat.completion.chunk","choices":[]}` + "\n\n"
 	}
 	return commentPing
@@ -115,7 +119,7 @@ func (c chatEvents) Ping() string {
 
 func (chatEvents) Error(p dialect.Problem) []byte { return sse.Format("", Dialect{}.Error(p)) }
 
-// responsesEvents is a stream of the Responses API.
+// responsesEvents implements dialect.Events for Responses.
 type responsesEvents struct {
 	// officialSDK says that the caller may be one of the SDKs' stream helpers,
 	// which insist that the first event be response.created.
@@ -144,7 +148,8 @@ func (responsesEvents) Read(p *dialect.Progress, e *sse.Event) {
 	case "response.created", "response.queued", "response.in_progress", "response.metadata",
 		"response.output_item.added", "response.content_part.added", "response.reasoning_summary_part.added":
 	case "response.output_item.done":
-		// Reasoning that has shown no summary has shown the caller nothing.
+		// A reasoning item is not content by itself. Its summary, if it has one,
+		// comes in other events.
 		p.Content = p.Content || gjson.GetBytes(e.Data, "item.type").Str != "reasoning"
 	default:
 		p.Content = p.Content || bytes.HasPrefix(kind, []byte("response."))
@@ -155,7 +160,7 @@ func (r responsesEvents) Ping() string {
 	if r.officialSDK {
 		return commentPing
 	}
-	return "event: keepalive\n" + `data: {"type":"keepalive"}` + "\n\n" // Codex does not count comments
+	return "event: keepalive\n" + `data: {"type":"keepalive"}` + "\n\n" // a comment does not reset Codex's idle timeout
 }
 
 // Error returns two events. The SDKs raise only the first, and only because of
@@ -169,7 +174,7 @@ func (responsesEvents) Error(p dialect.Problem) []byte {
 	}
 	failed := failure{"response", "failed", e}
 	if p.RetryAfter > 0 {
-		// Only under this code, and in these words, does Codex take a hint.
+		// Codex waits as asked only if it sees this code and these words.
 		failed.Error.Code = "rate_limit_exceeded"
 		failed.Error.Message = fmt.Sprintf("Please try again in %ds. %s", p.Seconds(), p.Message)
 	} else if p.Status >= http.StatusInternalServerError {
@@ -188,8 +193,8 @@ func (responsesEvents) Error(p dialect.Problem) []byte {
 		}{"response.failed", failed}))...)
 }
 
-// ollamaEvents is a stream of Ollama's own API, which an upstream serves beside its
-// Chat Completions.
+// ollamaEvents implements dialect.Events for Ollama's own API, which an Ollama
+// server offers alongside Chat Completions.
 type ollamaEvents struct{}
 
 func (ollamaEvents) Framing() sse.Framing { return sse.Lines }

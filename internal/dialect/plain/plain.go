@@ -15,19 +15,20 @@ import (
 	"github.com/weir/weir/internal/rawjson"
 )
 
-// Dialect implements dialect.Dialect. Its value is the service whose ways it
-// knows, and the zero Dialect knows only those of HTTP and GraphQL.
+// Dialect implements dialect.Dialect. Its value names a service that needs special
+// handling. The zero Dialect follows only the rules of HTTP and GraphQL.
 type Dialect uint8
 
-// The services that have ways of their own.
+// The services that need special handling.
 const (
 	GitHub Dialect = iota + 1
 	Brave
 	Tavily
 )
 
-// For returns the dialect of the upstream with this name and URL. The name
-// counts so that a service can be reached through a proxy.
+// For returns the dialect of the upstream with this name and URL. A service is
+// also recognised by the upstream's name, so that it can be reached through a
+// proxy.
 func For(name string, base *url.URL) Dialect {
 	switch host := strings.ToLower(base.Hostname()); {
 	case name == "github", host == "api.github.com", strings.HasSuffix(host, ".ghe.com"), strings.HasPrefix(host, "github."):
@@ -62,7 +63,8 @@ func (d Dialect) Inspect(r *http.Request, body []byte) (req dialect.Request) {
 	return req
 }
 
-// gitHubResource returns the allowance that a path draws on, or "" for the main one.
+// gitHubResource returns which of GitHub's rate limits a path counts against, or
+// "" for the main one.
 func gitHubResource(path string) string {
 	switch path = strings.TrimPrefix(path, "/api/v3"); {
 	case path == "/graphql", path == "/api/graphql":
@@ -71,15 +73,15 @@ func gitHubResource(path string) string {
 		return "code_search"
 	case strings.HasPrefix(path, "/search/"):
 		return "search"
-	case path == "/rate_limit": // free, and wanted most when the rest is spent
+	case path == "/rate_limit": // it is free, and must work when the main limit is used up
 		return "rate_limit"
 	}
 	return ""
 }
 
-// Answer implements dialect.Dialect. Of the errors that GraphQL puts inside a
-// 200, only a rate limit is not the caller's own business, and only where it
-// kept the whole request from running.
+// Answer implements dialect.Dialect. GraphQL reports errors inside a 200. They are
+// left to the caller, except for a rate limit that kept the whole request from
+// running.
 func (Dialect) Answer(_ string, body []byte) dialect.Answer {
 	var limited, ran bool
 	a := dialect.ScanAnswer(body, func(key, value []byte) {
@@ -103,7 +105,7 @@ func (d Dialect) Authorize(r *http.Request, key string) {
 	r.Header.Set("Authorization", "Bearer "+key)
 }
 
-// Error implements dialect.Dialect. The message stands in both of the places
+// Error implements dialect.Dialect. The message is given twice, in the two places
 // where clients look for one.
 func (Dialect) Error(p dialect.Problem) []byte {
 	type detail struct {
@@ -121,8 +123,8 @@ var token = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`#[^\n\r]*|"""(?s:\\"""|.)*?"""|"(?:\\.|[^"\\])*"|\w+|[{}()]`)
 })
 
-// isQuery reports whether a GraphQL request surely changes nothing. A batch, or
-// a document that is only named by its hash, may.
+// isQuery reports whether a GraphQL request is certain to change nothing. It is
+// false for a batch, and for a document that is only named by its hash.
 func isQuery(body []byte) bool {
 	if !rawjson.Valid(body) {
 		return false
@@ -142,7 +144,7 @@ func isQuery(body []byte) bool {
 
 type operation struct{ kind, name string }
 
-// operations lists those that a document defines.
+// operations lists the operations that a GraphQL document defines.
 func operations(document string) (ops []operation) {
 	var head []string // the words of the definition so far, outside any bracket
 	depth := 0

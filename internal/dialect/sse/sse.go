@@ -25,7 +25,7 @@ func (f Framing) ContentType() string {
 	return "text/event-stream"
 }
 
-// Event is one event. Its slices are those of the text that it was read from.
+// Event is one event. Its slices point into the text that it was read from.
 type Event struct {
 	Name, Data []byte
 	// Bare marks JSON that came with no "data:" before it.
@@ -120,11 +120,11 @@ func (b *Buffer) Fill(r io.Reader) error {
 	return err
 }
 
-// Next returns the next whole event, or nil if none has arrived. It lasts until the
-// next call of Next or Fill.
+// Next returns the next whole event, or nil if none has arrived. The event is
+// valid until the next call of Next or Fill.
 func (b *Buffer) Next() *Event {
 	if b.searched == b.whole && b.framing == Blocks {
-		if rest, ok := b.event.cutUsual(b.buf[b.whole:]); ok {
+		if rest, ok := b.event.cutSimple(b.buf[b.whole:]); ok {
 			b.whole = len(b.buf) - len(rest)
 			b.line, b.searched = b.whole, b.whole
 			return &b.event
@@ -147,9 +147,10 @@ func (b *Buffer) Next() *Event {
 	}
 }
 
-// cutUsual reads an event from the front of text in one pass, if it is all there and
-// in the form that nearly all have: a name or none, a line of data and a blank line.
-func (e *Event) cutUsual(text []byte) (rest []byte, ok bool) {
+// cutSimple is the fast path of Next. It reads an event from the front of text in
+// one pass, if the event is complete and has the form that nearly all have: an
+// optional name, one line of data and a blank line.
+func (e *Event) cutSimple(text []byte) (rest []byte, ok bool) {
 	const name, data = "event: ", "data: "
 	e.Name, e.Bare = nil, false
 	if len(text) > len(name) && string(text[:len(name)]) == name {
@@ -176,7 +177,7 @@ func cutLine(text []byte) (line, rest []byte) {
 }
 
 // Take returns the text of the events that Next has returned since the last
-// Take. It lasts until the next Fill.
+// Take. It is valid until the next Fill.
 func (b *Buffer) Take() []byte {
 	text := b.buf[b.taken:b.whole]
 	b.taken = b.whole
