@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -17,154 +16,161 @@ import (
 	"github.com/weir/weir/internal/words"
 )
 
-// settled is how long a server must live for its end not to be part of a loop.
-const settled = 10 * time.Second
+// stableAfter is how long a server must run for its end not to count as part of a
+// crash loop.
+const stableAfter = 10 * time.Second
 
-// backend keeps one server running.
+// backend keeps one server running, and holds what outlasts its restarts. It is
+// safe for concurrent use.
 type backend struct {
 	*Server
 	role   role
-	env    []string // that its command inherits
+	env    []string // the environment that its command inherits
 	stderr io.Writer
 	log    *slog.Logger
 
-	guards  *guards
-	catalog catalog
-	copies  copies
+	dependencies *dependencies
+	catalog      catalog
+	metadata     savedMetadata
 
+	// The server is up if conn is set, waiting out a backoff if down is set, and
+	// starting if neither is.
 	mu      sync.Mutex
-	link    *link         // nil while the server is down or starting
-	down    *unsentError  // set while it waits to be started again
-	changed chan struct{} // closed when either changes
+	conn    *connection
+	down    *unsentError
+	changed chan struct{} // closed and replaced when conn or down changes
 }
 
-// role is what a server is to the client: its own, or a fallback.
+// role holds what differs between the primary ([primaryRole]) and a fallback
+// server ([fallbackRole]).
 type role interface {
-	// prepare brings a server that has just started to where calls can be sent.
-	prepare(*link) error
-	// ready reports whether nothing has happened since that prepare would redo.
-	ready(*link) bool
-	// hear takes the server's requests and notifications.
-	hear(*link, *jsonrpc.Request)
-	// lost is told of a link that has ended.
-	lost(*link)
+	// setUp makes a server that has just started ready for calls.
+	setUp(*connection) error
+	// isSetUp reports whether a connection is still ready. It is not if the client
+	// had its handshake answered from saved metadata after setUp ran.
+	isSetUp(*connection) bool
+	// onMessage is given the server's requests and notifications, in order.
+	onMessage(*connection, *jsonrpc.Request)
+	// onEnd is called when a connection has ended.
+	onEnd(*connection)
 }
 
-// start returns a link that is ready for calls.
-func (b *backend) start(ctx context.Context) (*link, error) {
-	var conn sdk.Connection
+func newBackend(s *Server, role role, env []string, o *Options) *backend {
+	return &backend{
+		Server: s, role: role, env: env, stderr: o.Stderr, log: o.Logger,
+		dependencies: newDependencies(o.Weir, s), changed: make(chan struct{}),
+	}
+}
+
+// start runs or dials the server, and returns a connection that is ready for calls.
+func (b *backend) start(ctx context.Context) (*connection, error) {
+	var transport sdk.Connection
 	var err error
 	if b.URL != "" {
-		conn, err = dial(ctx, b.Server)
+		transport, err = dialHTTP(ctx, b.Server)
 	} else {
-		conn, err = startProcess(b.Server, b.env, b.stderr)
+		transport, err = startProcess(b.Server, b.env, b.stderr)
 	}
 	if err != nil {
 		return nil, err
 	}
-	l := newLink(ctx, conn, func(l *link, req *jsonrpc.Request) {
-		if req.Method == noteToolsChanged {
-			b.catalog.outdate()
+	conn := newConnection(ctx, transport, func(conn *connection, msg *jsonrpc.Request) {
+		if msg.Method == notificationToolsChanged {
+			b.catalog.invalidate()
 		}
-		b.role.hear(l, req)
+		b.role.onMessage(conn, msg)
 	})
-	if err := b.role.prepare(l); err != nil {
-		l.end(err)
-		b.role.lost(l)
-		conn.Close()
-		if _, own := errors.AsType[*jsonrpc.Error](err); own {
+	if err := b.role.setUp(conn); err != nil {
+		conn.end(err)
+		b.role.onEnd(conn)
+		transport.Close()
+		if isRPCError(err) { // Its text is the server's, and could hold a secret.
 			err = errors.New("its server refused the handshake")
 		}
 		return nil, err
 	}
-	b.catalog.outdate()
-	b.publish(l, nil)
-	return l, nil
+	b.catalog.invalidate()
+	b.setState(conn, nil)
+	return conn, nil
 }
 
-// supervise takes over from a first start, and starts the server again each time
-// that it ends, until ctx does.
-func (b *backend) supervise(ctx context.Context, l *link, err error) {
-	for failures := 0; ; l, err = b.start(ctx) {
+// supervise restarts the server each time that it ends, until ctx does. conn and
+// err are the results of the first call to start.
+func (b *backend) supervise(ctx context.Context, conn *connection, err error) {
+	// failures counts failed starts and short runs in a row.
+	for failures := 0; ; conn, err = b.start(ctx) {
 		failures++
-		if l != nil {
-			born := time.Now()
-			<-l.ctx.Done()
-			b.publish(nil, nil)
-			b.role.lost(l)
-			l.conn.Close()
-			// A call that kills its server is paced by its own backoff and circuit.
-			// To hold the restart back as well would only hurt the other tools.
-			if err = context.Cause(l.ctx); time.Since(born) >= settled || l.felled.Load() && l.heard.Load() {
+		if conn != nil {
+			started := time.Now()
+			<-conn.ctx.Done()
+			b.setState(nil, nil)
+			b.role.onEnd(conn)
+			conn.transport.Close()
+			err = context.Cause(conn.ctx)
+			// A call that kills a working server is slowed by its own backoff and
+			// circuit. Delaying the restart as well would only hurt the other tools.
+			killedByCall := conn.diedDuringCall.Load() && conn.answered.Load()
+			if killedByCall || time.Since(started) >= stableAfter {
 				failures = 0
 			}
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		delay := b.backoff(failures)
-		if delay == 0 {
+		if failures <= 1 { // One failure is not yet a crash loop.
 			b.log.Warn(fmt.Sprintf("%s: %v; trying again", b.Name, err))
 			continue
 		}
+		delay := b.dependencies.defaultPolicy.Backoff(failures-1, rand.Float64())
 		b.log.Warn(fmt.Sprintf("%s: %v; trying again in %s", b.Name, err, words.Duration(delay)))
-		b.publish(nil, &unsentError{cause: err, retryAt: time.Now().Add(delay)})
+		b.setState(nil, &unsentError{cause: err, retryAt: time.Now().Add(delay)})
 		if !sleep(ctx, delay) {
 			return
 		}
-		b.publish(nil, nil)
+		b.setState(nil, nil)
 	}
 }
 
-// backoff returns the wait after so many short lives in a row. One is no loop yet.
-func (b *backend) backoff(failures int) time.Duration {
-	if failures <= 1 {
-		return 0
-	}
-	retry := b.Policy.Retry
-	doubled := min(math.Ldexp(float64(retry.Base), failures-2), float64(b.Policy.Breaker.MaxCooldown))
-	return time.Duration(doubled * (1 + retry.Jitter*rand.Float64()))
-}
-
-func (b *backend) publish(l *link, down *unsentError) {
+// setState records whether the server is up, and wakes the callers of await.
+func (b *backend) setState(conn *connection, down *unsentError) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.link, b.down = l, down
+	b.conn, b.down = conn, down
 	close(b.changed)
 	b.changed = make(chan struct{})
 }
 
-// current returns the link if the server is up, and otherwise nil.
-func (b *backend) current() *link {
+// current returns the connection if the server is up, and otherwise nil.
+func (b *backend) current() *connection {
 	b.mu.Lock()
-	l := b.link
+	conn := b.conn
 	b.mu.Unlock()
-	if l == nil || l.ctx.Err() != nil {
+	if conn == nil || conn.ctx.Err() != nil {
 		return nil
 	}
-	if !b.role.ready(l) {
-		l.end(errors.New("its server missed the handshake"))
+	if !b.role.isSetUp(conn) { // Its replacement will be given the handshake.
+		conn.end(errors.New("its server missed the handshake"))
 		return nil
 	}
-	return l
+	return conn
 }
 
-// await returns the link. It waits for a start that is under way, after calling
-// waiting, but not through a backoff.
-func (b *backend) await(ctx context.Context, waiting func()) (*link, error) {
+// await returns the connection. If the server is starting, it calls beforeWait and
+// waits. During a backoff it fails at once, so that the call can fall back.
+func (b *backend) await(ctx context.Context, beforeWait func()) (*connection, error) {
 	var expired <-chan time.Time
 	for {
 		b.mu.Lock()
 		down, changed := b.down, b.changed
 		b.mu.Unlock()
-		if l := b.current(); l != nil {
-			return l, nil
+		if conn := b.current(); conn != nil {
+			return conn, nil
 		}
 		if down != nil {
 			return nil, down
 		}
 		if expired == nil {
-			waiting()
+			beforeWait()
 			expired = time.After(b.Timeouts.FirstByte)
 		}
 		select {
@@ -177,5 +183,12 @@ func (b *backend) await(ctx context.Context, waiting func()) (*link, error) {
 	}
 }
 
-// startTimeout bounds a handshake, which may have to wait for a download.
-func (b *backend) startTimeout() time.Duration { return max(b.Timeouts.FirstByte, 2*time.Minute) }
+// sleep waits for d, and returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -9,11 +9,11 @@ import (
 )
 
 func TestBadArgumentsTripNothing(t *testing.T) {
-	client, server := newStage(t, "s").connect(t.TempDir())
+	client, server := newTestServer(t, "s").connect(t.TempDir())
 	for id := range 10 {
 		client.call(id, "read", "{}")
-		server.answer(complained("city is required"))
-		equal(t, "result", client.expect().Get("result").Raw, complained("city is required"))
+		server.answer(errorResult("city is required"))
+		equal(t, "result", client.expect().Get("result").Raw, errorResult("city is required"))
 	}
 	status := client.readStatus()
 	equal(t, "circuit", status.Circuit, "closed")
@@ -21,12 +21,12 @@ func TestBadArgumentsTripNothing(t *testing.T) {
 }
 
 func TestDeadToolOpensForEveryAgentAndLeavesItsSiblings(t *testing.T) {
-	s, state := newStage(t, "s"), t.TempDir()
+	s, state := newTestServer(t, "s"), t.TempDir()
 	s.Policy.Retry.Attempts = 1
 	client, server := s.connect(state)
 	for id := range s.Policy.Breaker.Failures {
 		client.call(id, "read", "{}")
-		server.answer(complained("Weather API error: 503"))
+		server.answer(errorResult("Weather API error: 503"))
 		client.expect("s/read is unavailable until", "Weather API error: 503")
 	}
 
@@ -34,27 +34,27 @@ func TestDeadToolOpensForEveryAgentAndLeavesItsSiblings(t *testing.T) {
 	client.call(1, "read", "{}")
 	client.expect(`"isError":true`, "s/read is unavailable until")
 	client.call(2, "look", "{}")
-	server.answer(said("fine"), "look")
+	server.answer(textResult("fine"), "look")
 	client.expect("fine")
 }
 
 func TestOneBucketCoversAllToolsAndAgents(t *testing.T) {
-	s, state := newStage(t, "s"), t.TempDir()
+	s, state := newTestServer(t, "s"), t.TempDir()
 	s.Policy.Limits.Requests = weir.Rate{N: 1, Per: time.Hour}
 	client, server := s.connect(state)
 	client.call(1, "read", "{}")
-	server.answer(said("ok"))
+	server.answer(textResult("ok"))
 	client.expect("ok")
 
 	client, server = s.connect(state)
 	client.call(1, "look", "{}")
 	client.expect("s/look is unavailable until", "at its limit")
-	quiet(client, server)
+	expectNoMore(client, server)
 }
 
 func TestParallelCallsQueueAtTheLimit(t *testing.T) {
 	const calls, gap = 5, 50 * time.Millisecond
-	s := newStage(t, "s")
+	s := newTestServer(t, "s")
 	s.Policy.Limits.Requests = weir.Rate{N: 1, Per: gap}
 	client, server := s.connect(t.TempDir())
 	start := time.Now()
@@ -62,34 +62,34 @@ func TestParallelCallsQueueAtTheLimit(t *testing.T) {
 		client.call(id, "write", "{}")
 	}
 	for range calls {
-		server.answer(said("ok"))
+		server.answer(textResult("ok"))
 		client.expect("ok")
 	}
 	equal(t, "they were paced", time.Since(start) >= (calls-1)*gap, true)
 }
 
 func TestRefusedWriteIsSentAgainAfterTheWaitInItsText(t *testing.T) {
-	client, server := newStage(t, "s").connect(t.TempDir())
+	client, server := newTestServer(t, "s").connect(t.TempDir())
 	client.call(1, "write", "{}")
 	start := time.Now()
-	server.answer(complained("Error: Rate limit exceeded. Try again in 120ms."))
-	server.answer(said("written"), "write")
+	server.answer(errorResult("Error: Rate limit exceeded. Try again in 120ms."))
+	server.answer(textResult("written"), "write")
 	equal(t, "it waited", time.Since(start) >= 120*time.Millisecond, true)
 	client.expect(`"id":1`, "written")
 }
 
 func TestWriteThatMayHaveBegunIsNotSentAgain(t *testing.T) {
-	client, server := newStage(t, "s").connect(t.TempDir())
+	client, server := newTestServer(t, "s").connect(t.TempDir())
 	for id, text := range []string{"Sent 3 of 5 messages, then: rate limit exceeded", "503 Service Unavailable"} {
 		client.call(id, "write", "{}")
-		server.answer(complained(text))
+		server.answer(errorResult(text))
 		client.expect("Outcome unknown", text)
 	}
-	quiet(client, server)
+	expectNoMore(client, server)
 }
 
 func TestSilentWriteIsCancelledAndItsOutcomeUnknown(t *testing.T) {
-	s := newStage(t, "s")
+	s := newTestServer(t, "s")
 	s.Tools = map[string]Tool{"write": {Timeouts: Timeouts{FirstByte: 20 * time.Millisecond}}}
 	client, server := s.connect(t.TempDir())
 	client.call(1, "write", "{}")
@@ -97,31 +97,31 @@ func TestSilentWriteIsCancelledAndItsOutcomeUnknown(t *testing.T) {
 	client.expect("Outcome unknown", "silent for 20ms")
 	got := server.expect().Raw + server.expect().Raw
 	equal(t, "cancelled", strings.Contains(got, `"requestId":1`), true)
-	quiet(client, server)
+	expectNoMore(client, server)
 }
 
-func TestUsersWordBeatsAnnotations(t *testing.T) {
-	s := newStage(t, "s")
+func TestConfiguredEffectOverridesAnnotations(t *testing.T) {
+	s := newTestServer(t, "s")
 	s.Tools = map[string]Tool{"read": {Effect: Write}, "write": {Effect: Idempotent}}
 	client, server := s.connect(t.TempDir())
 	client.call(1, "read", "{}")
-	server.answer(complained("bad gateway"))
+	server.answer(errorResult("bad gateway"))
 	client.expect("Outcome unknown")
 	client.call(2, "write", "{}")
-	server.answer(complained("bad gateway"))
-	server.answer(said("done"))
+	server.answer(errorResult("bad gateway"))
+	server.answer(textResult("done"))
 	client.expect("done")
 }
 
 func TestProgressNeverGoesBackOnARetry(t *testing.T) {
-	client, server := newStage(t, "s").connect(t.TempDir())
+	client, server := newTestServer(t, "s").connect(t.TempDir())
 	client.send(`"id":1,"method":"tools/call","params":{"name":"read","_meta":{"progressToken":"p"}}`)
 	report := func(n string) {
 		server.send(`"method":"notifications/progress","params":{"progressToken":"p","progress":` + n + `}`)
 	}
 	first := server.expect()
 	report("2")
-	server.reply(first, complained("bad gateway"))
+	server.reply(first, errorResult("bad gateway"))
 	server.expect(`"progressToken":"p"`)
 	report("1")
 	report("3")

@@ -12,134 +12,154 @@ import (
 	"github.com/weir/weir/internal/cache"
 )
 
-// maxPages bounds weir's own listing of a server's tools.
-const maxPages = 100
+const (
+	// maxPages bounds how many pages of tools/list weir fetches for itself.
+	maxPages = 100
+	// refreshEvery is the shortest time between two such fetches while the tools
+	// are unchanged, so that calls of an unknown tool do not each cause one.
+	refreshEvery = 10 * time.Second
+)
 
-// catalog is what a server has said of its tools.
+// catalog holds what a server's tools/list has said of each tool, which weir needs
+// to know whether a call may be repeated. It is safe for concurrent use.
 type catalog struct {
 	mu    sync.Mutex
-	tools map[string]listing
-	// edition counts the times that the tools may have changed.
-	edition int
-	// listed is when weir last asked for this edition itself.
-	listed time.Time
+	tools map[string]toolInfo
+	// generation goes up whenever the tools may have changed. Older entries are
+	// kept, since they are the best guess while the server is down.
+	generation int
+	// refreshedAt is when weir last fetched this generation's list itself.
+	refreshedAt time.Time
 }
 
-// listing is one tool's entry in a list.
-type listing struct {
-	effect  Effect
-	schema  gjson.Result // of its input
-	edition int
+// toolInfo is what the catalog knows of one tool.
+type toolInfo struct {
+	effect      Effect
+	inputSchema gjson.Result
+	generation  int
 }
 
-// learn takes in a result of tools/list.
-func (c *catalog) learn(page json.RawMessage) {
+// add records the tools in one page of tools/list.
+func (c *catalog) add(page json.RawMessage) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.tools == nil {
-		c.tools = map[string]listing{}
+		c.tools = map[string]toolInfo{}
 	}
 	for _, tool := range gjson.GetBytes(page, "tools").ForEach {
-		entry := listing{Write, tool.Get("inputSchema"), c.edition}
+		info := toolInfo{Write, tool.Get("inputSchema"), c.generation}
 		if tool.Get("annotations.readOnlyHint").Type == gjson.True {
-			entry.effect = ReadOnly
+			info.effect = ReadOnly
 		} else if tool.Get("annotations.idempotentHint").Type == gjson.True {
-			entry.effect = Idempotent
+			info.effect = Idempotent
 		}
-		c.tools[tool.Get("name").Str] = entry
+		c.tools[tool.Get("name").Str] = info
 	}
 }
 
-func (c *catalog) outdate() {
+// invalidate marks every entry as out of date.
+func (c *catalog) invalidate() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.edition++
-	c.listed = time.Time{}
+	c.generation++
+	c.refreshedAt = time.Time{}
 }
 
-// find returns the last that was heard of a tool, and whether to ask again.
-func (c *catalog) find(name string) (entry listing, known, ask bool) {
+func (c *catalog) markRefreshed() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	entry, known = c.tools[name]
-	return entry, known, (!known || entry.edition != c.edition) && time.Since(c.listed) > settled
+	c.refreshedAt = time.Now()
 }
 
-// describe returns a tool's listing, with the user's word on its effect. A client
-// may call a tool that it never listed, so this may ask the server, with the
-// params that envelope gives. It calls waiting before it waits for a start.
-func (b *backend) describe(ctx context.Context, name string, envelope func(*link) json.RawMessage, waiting func()) listing {
-	entry, known, ask := b.catalog.find(name)
-	if ask && (!known || b.current() != nil) {
-		l, _ := b.await(ctx, waiting) // without one, a copy may do
-		b.list(ctx, l, envelope(l))
-		entry, _, _ = b.catalog.find(name)
+// find returns a tool's entry, and whether the list should be fetched again first.
+func (c *catalog) find(name string) (info toolInfo, known, needsRefresh bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	info, known = c.tools[name]
+	return info, known, (!known || info.generation != c.generation) && time.Since(c.refreshedAt) > refreshEvery
+}
+
+// lookUpTool returns what is known of a tool. Its effect is the configured one, or
+// else the annotated one, or else Write.
+//
+// A client may call a tool without listing it first, so lookUpTool may have to
+// fetch the list, with the params that baseParams returns. It calls beforeWait if
+// it must wait for the server to start.
+func (b *backend) lookUpTool(ctx context.Context, name string, baseParams func(*connection) json.RawMessage, beforeWait func()) toolInfo {
+	info, known, needsRefresh := b.catalog.find(name)
+	if needsRefresh && (!known || b.current() != nil) {
+		conn, _ := b.await(ctx, beforeWait) // nil if the server is down
+		b.refreshCatalog(ctx, conn, baseParams(conn))
+		info, _, _ = b.catalog.find(name)
 	}
-	entry.effect = cmp.Or(b.Tools[name].Effect, entry.effect, Write)
-	return entry
+	info.effect = cmp.Or(b.Tools[name].Effect, info.effect, Write)
+	return info
 }
 
-// list fills the catalog from l or, where that is nil or fails, from copies.
-func (b *backend) list(ctx context.Context, l *link, params json.RawMessage) {
+// refreshCatalog fetches every page of tools/list. If conn is nil or a request
+// fails, it uses the saved page.
+func (b *backend) refreshCatalog(ctx context.Context, conn *connection, params json.RawMessage) {
 	for range maxPages {
 		var page json.RawMessage
-		if l != nil {
-			page, _ = l.ask(ctx, methodListTools, params, min(b.Timeouts.FirstByte, promptly)) // nil on any error
+		if conn != nil {
+			page, _ = conn.query(ctx, methodListTools, params, min(b.Timeouts.FirstByte, shortTimeout)) // nil on any error
 		}
 		if page != nil {
-			b.copies.keep(methodListTools, params, page)
+			b.metadata.save(methodListTools, params, page)
 		} else {
-			page = b.copies.find(methodListTools, params)
+			page = b.metadata.find(methodListTools, params)
 		}
-		b.catalog.learn(page)
+		b.catalog.add(page)
 		cursor := gjson.GetBytes(page, "nextCursor").Str
 		if cursor == "" {
 			break
 		}
-		params = set(params, "cursor", cursor)
+		params = setField(params, "cursor", cursor)
 	}
-	if l != nil && ctx.Err() == nil {
-		b.catalog.mu.Lock()
-		defer b.catalog.mu.Unlock()
-		b.catalog.listed = time.Now()
+	if conn != nil && ctx.Err() == nil {
+		b.catalog.markRefreshed()
 	}
 }
 
-// copies is the last good results of the requests that describe a server.
-type copies struct {
-	// shelf, if set, keeps them for processes that start while the server is down.
-	shelf *shelf
+// savedMetadata holds a server's last good results of initialize, server/discover
+// and tools/list, so that they can be answered while it is down. It is safe for
+// concurrent use.
+type savedMetadata struct {
+	// cache, if set, also keeps them for processes that start during an outage.
+	cache *serverCache
 
 	mu      sync.Mutex
 	results map[cache.Key]json.RawMessage
 }
 
-func copyKey(method string, params json.RawMessage) cache.Key {
+// metadataKey keeps the results of different revisions and pages apart.
+func metadataKey(method string, params json.RawMessage) cache.Key {
 	version := cmp.Or(gjson.GetBytes(params, "protocolVersion").Str, statelessVersion(params))
 	return cache.NewKey(method, version, gjson.GetBytes(params, "cursor").Str)
 }
 
-func (c *copies) keep(method string, params, result json.RawMessage) {
-	key := copyKey(method, params)
-	if c.shelf != nil {
-		c.shelf.put(key, result)
+func (m *savedMetadata) save(method string, params, result json.RawMessage) {
+	key := metadataKey(method, params)
+	if m.cache != nil {
+		m.cache.put(key, result)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.results == nil || len(c.results) > 2*maxPages { // Cursors may never repeat.
-		c.results = map[cache.Key]json.RawMessage{}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// A server that never repeats a cursor must not grow the map without bound.
+	if m.results == nil || len(m.results) > 2*maxPages {
+		m.results = map[cache.Key]json.RawMessage{}
 	}
-	c.results[key] = result
+	m.results[key] = result
 }
 
-// find returns the last good result of such a request, or nil.
-func (c *copies) find(method string, params json.RawMessage) json.RawMessage {
-	key := copyKey(method, params)
-	c.mu.Lock()
-	result := c.results[key]
-	c.mu.Unlock()
-	if result == nil && c.shelf != nil {
-		entry, _ := c.shelf.get(key) // a miss has no value
+// find returns the saved result of such a request, or nil.
+func (m *savedMetadata) find(method string, params json.RawMessage) json.RawMessage {
+	key := metadataKey(method, params)
+	m.mu.Lock()
+	result := m.results[key]
+	m.mu.Unlock()
+	if result == nil && m.cache != nil {
+		entry, _ := m.cache.get(key) // its value is nil on a miss
 		return entry.Value
 	}
 	return result

@@ -4,6 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"net"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,182 +16,244 @@ import (
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/words"
 )
 
-// exchange is one send of a request, and the wait for its response.
+// exchange is one request on a connection, and the wait for its response. Each
+// attempt of a call is an exchange, and so is each request of weir's own.
 type exchange struct {
 	*jsonrpc.Request
 	timeouts Timeouts
 
-	// sent, if set, is called once no later message could overtake the request.
-	sent func()
-	// handled, if set, holds back what the server says after its response until
-	// it is closed.
+	// onSent, if set, is called once no later message could overtake the request.
+	onSent func()
+	// handled, if set, blocks the server's messages after the response until it is
+	// closed. See [request].
 	handled <-chan struct{}
-	// meter, if set, is shared by the sends of one call.
-	meter *meter
+	// progress, if set, is shared by the attempts of one call.
+	progress *progressFilter
 
-	token    gjson.Result // the request's progress token
-	response chan *jsonrpc.Response
-	alive    chan struct{}
-	pauses   atomic.Int32
+	// The rest is set by [connection.do].
+	progressToken gjson.Result
+	response      chan *jsonrpc.Response
+	activity      chan struct{} // a signal here restarts the timeout
+	pauses        atomic.Int32  // it cannot time out while this is above zero
 }
 
-// cancelledError is the client's cancellation of a request, with its params.
-type cancelledError struct{ params json.RawMessage }
-
-func (*cancelledError) Error() string { return "the client cancelled the request" }
-
-// do carries x out. With a nil error, the response is the server's own.
-func (l *link) do(ctx context.Context, x *exchange) (*jsonrpc.Response, error) {
-	if ctx.Err() != nil || l.ctx.Err() != nil {
+// do sends x and waits for the response. It returns either the server's response,
+// which may hold a JSON-RPC error, or the reason why there was none.
+func (c *connection) do(ctx context.Context, x *exchange) (*jsonrpc.Response, error) {
+	if ctx.Err() != nil || c.ctx.Err() != nil {
 		return nil, &unsentError{cause: errConnectionLost}
 	}
-	x.token = gjson.GetBytes(x.Params, "_meta.progressToken")
-	x.response, x.alive = make(chan *jsonrpc.Response, 1), make(chan struct{}, 1)
-	l.mu.Lock()
-	l.pending[x.ID] = x
-	l.mu.Unlock()
-	defer l.take(x.ID)
+	x.progressToken = gjson.GetBytes(x.Params, "_meta.progressToken")
+	x.response, x.activity = make(chan *jsonrpc.Response, 1), make(chan struct{}, 1)
+	c.mu.Lock()
+	c.pending[x.ID] = x
+	c.mu.Unlock()
+	defer c.removePending(x.ID)
 
-	// A server that has stopped reading must not stop the clock.
-	sending, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	// The write has its own goroutine, so that x times out even if the server has
+	// stopped reading. Over HTTP, its context also governs the response's stream.
+	writeCtx, cancelWrite := context.WithCancel(context.WithoutCancel(ctx))
 	written := make(chan error, 1)
 	go func() {
 		defer close(written)
-		written <- l.send(sending, x)
+		written <- c.writeRequest(writeCtx, x)
 	}()
 
-	resp, err := l.await(ctx, x, written)
-	_, silent := errors.AsType[timeoutError](err)
+	resp, err := c.awaitResponse(ctx, x, written)
+	_, timedOut := errors.AsType[timeoutError](err)
 	switch {
-	case err == nil && l.remote != nil:
-		time.AfterFunc(grace, hangUp) // A stream read to its end leaves its connection for the next.
-	case err != nil && (silent || ctx.Err() != nil):
-		go l.abandon(x, err, written, hangUp)
+	case err == nil && c.http != nil:
+		// Let the stream be read to its end, so that its TCP connection can be reused.
+		time.AfterFunc(gracePeriod, cancelWrite)
+	case err != nil && (timedOut || ctx.Err() != nil):
+		go c.cancelOnServer(x, err, written, cancelWrite)
 	default:
-		hangUp()
+		cancelWrite()
 	}
 	return resp, err
 }
 
-func (l *link) send(ctx context.Context, x *exchange) error {
+func (c *connection) writeRequest(ctx context.Context, x *exchange) error {
 	switch {
-	case x.sent == nil:
-	case l.remote != nil: // Posts have no order, and one may last until its result.
-		x.sent()
+	case x.onSent == nil:
+	case c.http != nil:
+		// POSTs have no order to keep, and this one may last until the result is ready.
+		x.onSent()
 	default:
-		defer x.sent()
+		defer x.onSent()
 	}
-	return l.write(ctx, x.Request)
+	return c.write(ctx, x.Request)
 }
 
-func (l *link) await(ctx context.Context, x *exchange, written <-chan error) (*jsonrpc.Response, error) {
-	patience := x.timeouts.FirstByte
-	timer := time.NewTimer(patience)
+// awaitResponse waits until x is answered, fails, times out or is cancelled.
+// written gives the result of writing the request.
+func (c *connection) awaitResponse(ctx context.Context, x *exchange, written <-chan error) (*jsonrpc.Response, error) {
+	timeout := x.timeouts.FirstByte
+	timer := time.NewTimer(timeout)
 	defer timer.Stop()
 	for {
 		select {
 		case resp := <-x.response:
-			return fromServer(resp)
+			return checkResponse(resp)
 		case err := <-written:
 			if written = nil; err != nil {
-				return refused(x.ID, err)
+				return responseFromHTTPError(x.ID, err)
 			}
-		case <-x.alive:
-			patience = x.timeouts.Idle
-			timer.Reset(patience)
+		case <-x.activity:
+			timeout = x.timeouts.Idle
+			timer.Reset(timeout)
 		case due := <-timer.C:
 			if time.Since(due) >= engine.Overslept {
-				timer.Reset(patience)
-			} else if x.pauses.Load() == 0 && len(x.alive) == 0 {
-				return nil, timeoutError(patience)
+				// This process was suspended, and the response may be waiting to be read.
+				timer.Reset(timeout)
+			} else if x.pauses.Load() == 0 && len(x.activity) == 0 {
+				return nil, timeoutError(timeout)
 			}
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
-		case <-l.ctx.Done():
-			return l.lastWord(x, written)
+		case <-c.ctx.Done():
+			return c.resultAfterEnd(x, written)
 		}
 	}
 }
 
-// lastWord returns what became of x on a link that has ended.
-func (l *link) lastWord(x *exchange, written <-chan error) (*jsonrpc.Response, error) {
+// resultAfterEnd returns what became of x on a connection that has ended. Its
+// response may have come just in time, or its request may never have been sent.
+func (c *connection) resultAfterEnd(x *exchange, written <-chan error) (*jsonrpc.Response, error) {
 	if len(x.response) > 0 {
-		return fromServer(<-x.response)
+		return checkResponse(<-x.response)
 	}
 	if written != nil {
 		select {
 		case err := <-written:
 			if _, unsent := errors.AsType[*unsentError](err); unsent {
-				return nil, &unsentError{cause: context.Cause(l.ctx)}
+				return nil, &unsentError{cause: context.Cause(c.ctx)}
 			}
-		case <-time.After(grace):
+		case <-time.After(gracePeriod):
 		}
 	}
-	return nil, context.Cause(l.ctx)
+	return nil, context.Cause(c.ctx)
 }
 
-// fromServer tells a response from the one that the SDK makes up for a stream
-// that ends early.
-func fromServer(resp *jsonrpc.Response) (*jsonrpc.Response, error) {
-	if _, own := errors.AsType[*jsonrpc.Error](resp.Error); resp.Error != nil && !own {
+// checkResponse returns resp if it came from the server. When an HTTP stream ends
+// early, the SDK makes up a response, whose error is not a JSON-RPC error.
+func checkResponse(resp *jsonrpc.Response) (*jsonrpc.Response, error) {
+	if resp.Error != nil && !isRPCError(resp.Error) {
 		return nil, errConnectionLost
 	}
 	return resp, nil
 }
 
-// refused returns the response that an HTTP error carried, if it is the caller's
-// business, and otherwise err.
-func refused(id jsonrpc.ID, err error) (*jsonrpc.Response, error) {
+// responseFromHTTPError returns the JSON-RPC error in the body of an HTTP error as
+// the response, if the status blames the caller. It returns any other err as it is.
+func responseFromHTTPError(id jsonrpc.ID, err error) (*jsonrpc.Response, error) {
 	if status, ok := errors.AsType[*statusError](err); ok && status.body != nil && status.Outcome == policy.CallersFault {
 		return &jsonrpc.Response{ID: id, Error: status.body}, nil
 	}
 	return nil, err
 }
 
-// abandon tells the server that nobody waits for x any longer, because of why.
-func (l *link) abandon(x *exchange, why error, written <-chan error, hangUp func()) {
-	if l.remote != nil {
-		if hangUp(); statelessVersion(x.Params) != "" {
-			return // Hanging up is all that there is to it.
+// cancelOnServer tells the server to stop working on x, which timed out or was
+// cancelled with cause.
+func (c *connection) cancelOnServer(x *exchange, cause error, written <-chan error, cancelWrite func()) {
+	if c.http != nil {
+		if cancelWrite(); statelessVersion(x.Params) != "" {
+			return // In the stateless revisions, closing the stream is the cancellation.
 		}
 	}
-	err := <-written
-	hangUp()
-	if _, unsent := errors.AsType[*unsentError](err); unsent && l.remote == nil {
+	err := <-written // The cancellation must not overtake the request.
+	cancelWrite()
+	if _, unsent := errors.AsType[*unsentError](err); unsent && c.http == nil {
 		return
 	}
-	params := set(nil, "reason", why.Error())
-	if cancelled, ok := errors.AsType[*cancelledError](why); ok {
+	params := setField(nil, "reason", cause.Error())
+	if cancelled, ok := errors.AsType[*cancelledError](cause); ok {
 		params = cancelled.params
 	}
-	l.tell(cancellation(x.ID, params))
+	c.sendOneWay(cancellation(x.ID, params))
 }
 
-// touch restarts x's clock.
-func (x *exchange) touch() {
+// resetTimeout gives x its idle timeout afresh.
+func (x *exchange) resetTimeout() {
 	select {
-	case x.alive <- struct{}{}:
+	case x.activity <- struct{}{}:
 	default:
 	}
 }
 
-// meter keeps a call's progress rising, as the protocol demands, though each
-// send of it starts again from nothing.
-type meter struct {
-	mu      sync.Mutex
-	leader  *exchange // the send that has got furthest
-	reached float64
+// progressFilter keeps the progress that the client sees of one call rising, as
+// the protocol requires. Each attempt counts from zero again, so a retry's progress
+// is hidden until it passes that of the earlier attempts.
+type progressFilter struct {
+	mu       sync.Mutex
+	furthest *exchange // the attempt whose progress the client saw last
+	reached  float64
 }
 
-// advance reports whether the client is to hear that x has come to progress.
-func (m *meter) advance(x *exchange, progress float64) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.leader != nil && m.leader != x && progress <= m.reached {
+// allow reports whether the client should be told that x has reached progress.
+func (f *progressFilter) allow(x *exchange, progress float64) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.furthest != nil && f.furthest != x && progress <= f.reached {
 		return false
 	}
-	m.leader, m.reached = x, progress
+	f.furthest, f.reached = x, progress
 	return true
+}
+
+// The errors of an exchange follow. They are safe to show, as none quotes a
+// command, a URL or the server's words. After an unsentError the request surely
+// did not run, and after a statusError the status decides. After any other error
+// the request may have been carried out.
+
+var errConnectionLost = errors.New("the connection to its server was lost")
+
+// unsentError is why a request never reached its server.
+type unsentError struct {
+	cause error
+	// broken says that the connection is of no further use.
+	broken bool
+	// retryAt is when the server will next be started, if that is known.
+	retryAt time.Time
+}
+
+func (e *unsentError) Error() string { return e.cause.Error() }
+
+// statusError is an HTTP error status, with what it means for the engine.
+type statusError struct {
+	policy.Result
+	// body is the JSON-RPC error that came with it, if one did.
+	body *jsonrpc.Error
+}
+
+func (e *statusError) Error() string {
+	return fmt.Sprintf("its server answered HTTP %d %s", e.Status, http.StatusText(e.Status))
+}
+
+// timeoutError is the timeout that an exchange exceeded.
+type timeoutError time.Duration
+
+func (e timeoutError) Error() string {
+	return "it was silent for " + words.Duration(time.Duration(e)) + ", which is weir's timeout for it"
+}
+
+// cancelledError is the client's cancellation of a request. Its params are passed
+// on to the server.
+type cancelledError struct{ params json.RawMessage }
+
+func (*cancelledError) Error() string { return "the client cancelled the request" }
+
+// rootCause returns err without the wrappers that name a path or an address, either
+// of which could hold a secret.
+func rootCause(err error) error {
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return errors.New(lookup.Err)
+	}
+	for cause := err; cause != nil; cause = errors.Unwrap(cause) {
+		err = cause
+	}
+	return err
 }

@@ -9,33 +9,33 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
-// timed returns how long a call lasts whose server does as script says, given 30 s
-// for its first sign of life and 10 s for each after that.
-func timed(t *testing.T, script func(*link, *peer)) (elapsed time.Duration) {
+// timeToTimeout returns how long a call takes to time out when its server follows
+// script. The timeouts are 30 s for the first progress and 10 s after that.
+func timeToTimeout(t *testing.T, script func(*connection, *peer)) (elapsed time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
 		in, toServer := io.Pipe()
 		fromServer, out := io.Pipe()
 		defer toServer.Close()
 		defer out.Close()
-		l := newLink(t.Context(), newStream(fromServer, toServer, nil), func(*link, *jsonrpc.Request) {})
-		defer l.conn.Close()
+		conn := newConnection(t.Context(), newStdioTransport(fromServer, toServer, nil), func(*connection, *jsonrpc.Request) {})
+		defer conn.transport.Close()
 		if script != nil {
-			go script(l, newPeer(t, in, out))
+			go script(conn, newPeer(t, in, out))
 		}
 		start := time.Now()
-		_, err := l.do(t.Context(), &exchange{
+		_, err := conn.do(t.Context(), &exchange{
 			Request:  &jsonrpc.Request{ID: newID(), Method: methodCallTool, Params: []byte(`{"_meta":{"progressToken":7}}`)},
 			timeouts: Timeouts{30 * time.Second, 10 * time.Second},
 		})
-		equal(t, "timed out", failure(err).Timeout, true)
+		equal(t, "timed out", classifyFailure(err).Timeout, true)
 		elapsed = time.Since(start)
 	})
 	return elapsed
 }
 
-func TestOnlyACallsOwnProgressCountsAsLife(t *testing.T) {
+func TestOnlyACallsOwnProgressResetsItsTimeout(t *testing.T) {
 	for token, want := range map[string]time.Duration{`7`: 37 * time.Second, `"7"`: 30 * time.Second, `8`: 30 * time.Second} {
-		equal(t, "with token "+token, timed(t, func(_ *link, server *peer) {
+		equal(t, "with token "+token, timeToTimeout(t, func(_ *connection, server *peer) {
 			for range 3 {
 				time.Sleep(9 * time.Second)
 				server.send(`"method":"notifications/progress","params":{"progressToken":` + token + `}`)
@@ -44,15 +44,15 @@ func TestOnlyACallsOwnProgressCountsAsLife(t *testing.T) {
 	}
 }
 
-func TestClockStopsWhileAPersonIsAsked(t *testing.T) {
-	equal(t, "time", timed(t, func(l *link, server *peer) {
+func TestTimeoutPausesWhileAPersonIsAsked(t *testing.T) {
+	equal(t, "time", timeToTimeout(t, func(conn *connection, server *peer) {
 		server.expect()
-		resume := l.pause()
+		resume := conn.pauseTimeouts()
 		time.Sleep(time.Hour)
 		resume()
 	}), time.Hour+10*time.Second)
 }
 
 func TestServerThatReadsNothingTimesOut(t *testing.T) {
-	equal(t, "time", timed(t, nil), 30*time.Second)
+	equal(t, "time", timeToTimeout(t, nil), 30*time.Second)
 }

@@ -15,16 +15,16 @@ const weather = `{"content":[{"type":"text","text":"sunny"}],"structuredContent"
 
 func TestReadFallsBackToAnotherServerWithRenamedArguments(t *testing.T) {
 	t.Setenv("SECRET", "the first server's")
-	s, spare := newStage(t, "s"), newStage(t, "spare")
+	s, fallback := newTestServer(t, "s"), newTestServer(t, "spare")
 	s.Policy.Retry.Attempts = 1
-	client, server := s.connect(t.TempDir(), Tier{&spare.Server, "look", map[string]string{"a": "b", "b": "a", "gone": ""}})
+	client, server := s.connect(t.TempDir(), Tier{&fallback.Server, "look", map[string]string{"a": "b", "b": "a", "gone": ""}})
 	client.call(1, "read", `{"a":1,"b":2,"c.d":12345678901234567890,"gone":4}`)
-	server.answer(complained("bad gateway"))
+	server.answer(errorResult("bad gateway"))
 
-	other := spare.started()
-	other.answer(welcome, `"initialize"`, `"capabilities":{}`)
-	other.expect(noteInitialized)
-	other.answer(tools, methodListTools)
+	other := fallback.nextProcess()
+	other.answer(initializeResult, `"initialize"`, `"capabilities":{}`)
+	other.expect(notificationInitialized)
+	other.answer(toolList, methodListTools)
 	other.answer(weather, `"name":"look"`, `{"a":2,"b":1,"c.d":12345678901234567890}`)
 	result := client.expect(`"id":1`, "sunny").Get("result")
 	notice := result.Get("content.0.text").Str
@@ -36,27 +36,28 @@ func TestReadFallsBackToAnotherServerWithRenamedArguments(t *testing.T) {
 	equal(t, "fallbacks", client.readStatus().Fallbacks, 1)
 
 	client.send(`"id":2,"method":"tools/list"`)
-	server.answer(tools)
+	server.answer(toolList)
 	equal(t, "a shape is promised", client.expect().Get("result.tools.0.outputSchema").Exists(), false)
 }
 
 func TestFallbackMaySpeakAnotherRevisionAndItsErrorMasksNothing(t *testing.T) {
-	s, spare := newStage(t, "s"), newStage(t, "spare")
+	s, fallback := newTestServer(t, "s"), newTestServer(t, "spare")
 	s.Policy.Retry.Attempts = 1
-	client, server := s.connect(t.TempDir(), Tier{Server: &spare.Server, Tool: "look"})
+	client, server := s.connect(t.TempDir(), Tier{Server: &fallback.Server, Tool: "look"})
 	client.call(1, "read", "{}")
-	server.answer(complained("bad gateway"))
+	server.answer(errorResult("bad gateway"))
 
-	other := spare.started()
+	other := fallback.nextProcess()
 	other.send(`"id":` + other.expect(`"initialize"`).Get("id").Raw + `,"error":{"code":-32601,"message":"no"}`)
 	other.answer("{}", methodDiscover, "2026-07-28")
-	other.answer(tools, methodListTools, "2026-07-28")
+	other.answer(toolList, methodListTools, "2026-07-28")
 	other.answer(`{"resultType":"input_required","requestState":"x"}`, methodCallTool, "2026-07-28")
 	client.expect("s/read is unavailable", "bad gateway")
 }
 
-// remember has the client's read answered, and waits until the cache holds that.
-func remember(t *testing.T, s *stage, state string) {
+// fillCache runs an agent whose read is answered, and waits until the cache holds
+// that answer.
+func fillCache(t *testing.T, s *testServer, state string) {
 	client, server := s.connect(state, Tier{})
 	for id, tool := range []string{"read", "put", "write"} {
 		client.call(id, tool, `{"city":"Oslo","days":1}`)
@@ -64,14 +65,14 @@ func remember(t *testing.T, s *stage, state string) {
 		equal(t, "a healthy result", client.expect().Get("result").Raw, weather)
 	}
 	client.call(3, "read", `{"city":"Oslo","days":1}`)
-	server.answer(complained("no such city"))
+	server.answer(errorResult("no such city"))
 	client.expect("no such city")
-	equal(t, "error", client.leave(), nil)
+	equal(t, "error", client.stop(), nil)
 }
 
 func TestLastGoodAnswerServesOnlyTheSameRead(t *testing.T) {
-	s, state := newStage(t, "s"), t.TempDir()
-	remember(t, s, state)
+	s, state := newTestServer(t, "s"), t.TempDir()
+	fillCache(t, s, state)
 	client, server := s.connect(state, Tier{})
 	if _, err := client.weir.Trip("s", policy.Forever); err != nil {
 		t.Fatal(err)
@@ -85,37 +86,37 @@ func TestLastGoodAnswerServesOnlyTheSameRead(t *testing.T) {
 		client.expect("unavailable")
 	}
 	client.send(`"id":4,"method":"tools/list"`)
-	server.answer(tools)
+	server.answer(toolList)
 	client.expect(`"properties":{"weir_notice":{"type":"string"}}`)
 }
 
 func TestCacheIsNotSharedAcrossFoldersOrEnvironments(t *testing.T) {
-	for name, change := range map[string]func(*testing.T, *stage){
-		"folder":    func(t *testing.T, s *stage) { s.Dir = t.TempDir() },
-		"env":       func(_ *testing.T, s *stage) { s.Env = map[string]string{"SECRET": "b"} },
-		"inherited": func(t *testing.T, _ *stage) { t.Setenv("SECRET", "b") },
-		"age":       func(_ *testing.T, s *stage) { s.StaleFor = time.Nanosecond },
+	for name, change := range map[string]func(*testing.T, *testServer){
+		"folder":    func(t *testing.T, s *testServer) { s.Dir = t.TempDir() },
+		"env":       func(_ *testing.T, s *testServer) { s.Env = map[string]string{"SECRET": "b"} },
+		"inherited": func(t *testing.T, _ *testServer) { t.Setenv("SECRET", "b") },
+		"age":       func(_ *testing.T, s *testServer) { s.StaleFor = time.Nanosecond },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, state := newStage(t, "s"), t.TempDir()
+			s, state := newTestServer(t, "s"), t.TempDir()
 			s.Policy.Retry.Attempts = 1
-			remember(t, s, state)
+			fillCache(t, s, state)
 			change(t, s)
 			client, server := s.connect(state, Tier{})
 			client.call(1, "read", `{"city":"Oslo","days":1}`)
-			server.answer(complained("bad gateway"))
+			server.answer(errorResult("bad gateway"))
 			client.expect("unavailable")
 		})
 	}
 }
 
 func TestAgentCanStartWhileItsServerIsDown(t *testing.T) {
-	s, state := newStage(t, "s"), t.TempDir()
-	remember(t, s, state)
-	s.listener.Close() // Every puppet now dies at once.
+	s, state := newTestServer(t, "s"), t.TempDir()
+	fillCache(t, s, state)
+	s.listener.Close() // Every server process now dies at once.
 	client := newAgent(t, state, &s.Server, Tier{})
-	client.send(`"id":0,"method":"initialize","params":` + hello)
-	client.expect(welcome)
+	client.send(`"id":0,"method":"initialize","params":` + initializeParams)
+	client.expect(initializeResult)
 	client.send(`"id":1,"method":"tools/list"`)
 	client.expect(`"name":"look"`)
 	client.call(2, "read", `{"city":"Oslo","days":1}`)
@@ -124,9 +125,9 @@ func TestAgentCanStartWhileItsServerIsDown(t *testing.T) {
 
 func TestStateHoldsNoSecret(t *testing.T) {
 	t.Setenv("INHERITED", "hunter2")
-	s, state := newStage(t, "s"), t.TempDir()
+	s, state := newTestServer(t, "s"), t.TempDir()
 	s.Env = map[string]string{"SECRET": "hunter2"}
-	remember(t, s, state)
+	fillCache(t, s, state)
 	err := filepath.WalkDir(state, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err

@@ -16,12 +16,15 @@ import (
 	"github.com/weir/weir/internal/words"
 )
 
-// noticeField repeats a notice in structured content, which is all that some
-// clients show their model.
+// A notice is text that weir puts at the start of a tool's result, to tell the
+// model that the result is degraded or missing, and what to do about that.
+
+// noticeField is the field of structuredContent that repeats the notice. Some
+// clients show their model only the structured content.
 const noticeField = "weir_notice"
 
-// disclosure is a notice's facts, for programs. It goes under "weir" in _meta.
-type disclosure struct {
+// noticeMeta gives programs the facts of a notice. It is the result's _meta.weir.
+type noticeMeta struct {
 	Degraded   string    `json:"degraded,omitempty"`
 	Source     string    `json:"source,omitempty"`
 	AgeSeconds *int      `json:"age_seconds,omitempty"`
@@ -29,80 +32,86 @@ type disclosure struct {
 	RetryAt    time.Time `json:"retry_at,omitzero"`
 }
 
-// degraded returns the answer of s, a later tier, marked as such.
-func (c *call) degraded(s *stop, passage engine.Passage) json.RawMessage {
-	own := c.stops[0]
-	lead := fmt.Sprintf("Degraded result: %s did not answer (%s).", own.name(), reason(passage.Setbacks[0].Err))
-	if s.backend != nil {
-		return c.disclose(s.response.Result, disclosure{Degraded: "fallback", Source: s.name()},
-			fmt.Sprintf("%s This is a fresh answer from its fallback, %s. Say so if you rely on it.", lead, s.name()))
+// degradedResult returns the answer of the fallback tier t, with a notice. cause
+// is why the primary did not answer.
+func (c *call) degradedResult(t *tierState, cause error) json.RawMessage {
+	primary := c.primary()
+	opening := fmt.Sprintf("Degraded result: %s did not answer (%s).", primary.name(), reason(cause))
+	if t.backend != nil {
+		return c.withNotice(t.response.Result, noticeMeta{Degraded: "fallback", Source: t.name()},
+			fmt.Sprintf("%s This is a fresh answer from its fallback, %s. Say so if you rely on it.", opening, t.name()))
 	}
-	age := s.entry.Age()
-	return c.disclose(s.entry.Value, disclosure{Degraded: "stale", Source: own.name(), AgeSeconds: new(int(age.Seconds()))},
+	age := t.cached.Age()
+	return c.withNotice(t.cached.Value, noticeMeta{Degraded: "stale", Source: primary.name(), AgeSeconds: new(int(age.Seconds()))},
 		fmt.Sprintf("%s This is its last good answer to the same arguments, from the cache. It is %s old and may be out of date. Say so if you rely on it.",
-			lead, words.Duration(age.Truncate(time.Second))))
+			opening, words.Duration(age.Truncate(time.Second))))
 }
 
-// giveUp tells the model what to do about a call that got no answer. err is the
-// engine's, if it refused the call.
+// giveUp responds to a call that no tier answered, and tells the model what to do.
+// err is the engine's refusal, or nil if the primary's last attempt ended the call.
 func (c *call) giveUp(err error) {
-	own := c.stops[0]
+	primary := c.primary()
 	if err == nil {
-		err = errors.New(own.reply.Message)
+		err = errors.New(primary.reply.Message)
 	}
-	var facts disclosure
+	var meta noticeMeta
 	var notice string
 	switch {
-	case own.doubt && own.effect != ReadOnly:
-		facts.Error = "outcome_unknown"
+	case primary.mayHaveRun && primary.effect != ReadOnly:
+		meta.Error = "outcome_unknown"
 		notice = fmt.Sprintf("Outcome unknown: the call was sent to %s, but %s. It may or may not have taken effect. "+
-			"Check which before you call it again, and say so if you cannot.", own.name(), reason(err))
-	case own.reply.Outcome != policy.OK && !own.reply.Outcome.IsError():
-		c.fail(fmt.Sprintf("weir: %s: %v", own.name(), err)) // Waiting would not help.
+			"Check which before you call it again, and say so if you cannot.", primary.name(), reason(err))
+	case primary.reply.Outcome != policy.OK && !primary.reply.Outcome.IsError():
+		// The server rejected the request itself, as with HTTP 403. Waiting would not help.
+		c.fail(fmt.Sprintf("weir: %s: %v", primary.name(), err))
 		return
 	default:
 		until := "until further notice"
-		if wait := own.retryAfter(err); wait < policy.Forever/2 {
-			facts.RetryAt = time.Now().Add(wait + time.Second - 1).Truncate(time.Second).UTC()
-			until = fmt.Sprintf("until %s at the earliest, which is in %s", facts.RetryAt.Format(time.RFC3339), words.Duration(wait.Round(time.Second)))
+		if wait := primary.retryAfter(err); wait < policy.Forever/2 {
+			meta.RetryAt = time.Now().Add(wait + time.Second - 1).Truncate(time.Second).UTC()
+			until = fmt.Sprintf("until %s at the earliest, which is in %s", meta.RetryAt.Format(time.RFC3339), words.Duration(wait.Round(time.Second)))
 		}
-		facts.Error = "unavailable"
+		meta.Error = "unavailable"
 		notice = fmt.Sprintf("The tool %s is unavailable %s: %s. Do not call it before then. "+
-			"Answer the rest of the request without it, and say what is missing.", own.name(), until, reason(err))
+			"Answer the rest of the request without it, and say what is missing.", primary.name(), until, reason(err))
 	}
-	if gjson.GetBytes(c.Params, "task").Exists() { // Its result could only be a task.
+	if gjson.GetBytes(c.Params, "task").Exists() {
+		// The client expects the handle of a task, which has no room for a notice.
 		c.fail("weir: " + notice)
 		return
 	}
-	c.respond(c.disclose(set(own.ownWords(), "isError", true), facts, notice), nil)
+	c.respond(c.withNotice(setField(primary.errorResult(), "isError", true), meta, notice), nil)
 }
 
-// ownWords returns the tool's last error as a result, which may be empty.
-func (s *stop) ownWords() json.RawMessage {
+// errorResult returns the tool's last error in the form of a result, or nil if the
+// last attempt had no response.
+func (t *tierState) errorResult() json.RawMessage {
 	switch {
-	case s.response == nil:
+	case t.response == nil:
 		return nil
-	case s.response.Error != nil:
-		return set(nil, "content", []json.RawMessage{textBlock(s.response.Error.Error())})
+	case t.response.Error != nil:
+		return setField(nil, "content", []json.RawMessage{textBlock(t.response.Error.Error())})
 	}
-	return s.response.Result
+	return t.response.Result
 }
 
-// retryAfter returns the soonest that calling s again could help.
-func (s *stop) retryAfter(err error) time.Duration {
-	wait := max(s.reply.Hint, time.Second)
+// retryAfter returns the shortest wait after which calling t again could succeed.
+func (t *tierState) retryAfter(err error) time.Duration {
+	wait := max(t.reply.Hint, time.Second)
 	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {
 		wait = max(wait, refusal.RetryAfter)
-	} else if s.reply.Outcome == policy.Spent {
-		wait = cmp.Or(s.reply.Hint, policy.Forever)
+	} else if t.reply.Outcome == policy.Spent {
+		wait = cmp.Or(t.reply.Hint, policy.Forever)
 	}
-	if down, ok := errors.AsType[*unsentError](s.err); ok {
+	if down, ok := errors.AsType[*unsentError](t.err); ok {
 		wait = max(wait, time.Until(down.retryAt))
 	}
 	return wait
 }
 
-// reason says in a clause why a tool did not answer.
+// reason returns a clause that says why a tool did not answer. A refusal's own
+// text will not do: it is a whole sentence for an operator, with a name and a
+// wait that the notice already gives.
 func reason(err error) string {
 	refusal, ok := errors.AsType[*engine.Refusal](err)
 	switch {
@@ -120,60 +129,61 @@ func reason(err error) string {
 	return "it is at its limit"
 }
 
-// disclose returns result with a notice before its content, where the model will
-// read it.
-func (c *call) disclose(result json.RawMessage, facts disclosure, notice string) json.RawMessage {
+// withNotice returns result with a notice as the first block of its content.
+func (c *call) withNotice(result json.RawMessage, meta noticeMeta, notice string) json.RawMessage {
 	notice = "[weir] " + notice
 	content := []json.RawMessage{textBlock(notice)}
 	for _, block := range gjson.GetBytes(result, "content").Array() {
 		content = append(content, json.RawMessage(block.Raw))
 	}
-	// An error's structure would be checked against a schema that has no notice.
-	if structured := gjson.GetBytes(result, "structuredContent"); structured.IsObject() && facts.Error == "" {
-		result = set(result, "structuredContent."+noticeField, notice)
-	} else if structured.Exists() && facts.Error != "" {
-		if result = without(result, "structuredContent"); len(content) == 1 {
+	if structured := gjson.GetBytes(result, "structuredContent"); structured.IsObject() && meta.Error == "" {
+		result = setField(result, "structuredContent."+noticeField, notice)
+	} else if structured.Exists() && meta.Error != "" {
+		// Any tool can fail, but only the schemas of tools with fallbacks allow the
+		// notice's field. So an error loses its structured content, which becomes text
+		// if there is no other.
+		if result = deleteField(result, "structuredContent"); len(content) == 1 {
 			content = append(content, textBlock(structured.Raw))
 		}
 	}
 	if statelessVersion(c.Params) != "" {
-		result = set(result, "resultType", "complete")
+		result = setField(result, "resultType", "complete")
 	}
-	return set(set(result, "content", content), "_meta.weir", facts)
+	return setField(setField(result, "content", content), "_meta.weir", meta)
 }
 
 func textBlock(text string) json.RawMessage {
-	return set(json.RawMessage(`{"type":"text"}`), "text", text)
+	return setField(json.RawMessage(`{"type":"text"}`), "text", text)
 }
 
-// loosenSchemas returns a page of tools whose output schemas hold for their
-// degraded results too, since clients refuse a result that does not fit. A tool
-// with only a cache gains the notice's field. One that another tool may answer for
-// can promise no shape at all.
+// loosenSchemas changes the output schemas in a page of tools/list so that they
+// allow degraded results, since clients reject a result that does not fit. A tool
+// whose only fallback is the cache gains the notice's field. A tool that may be
+// answered by another loses its schema, as the other's results could have any shape.
 func (r *relay) loosenSchemas(page json.RawMessage) json.RawMessage {
 	if r.Fallbacks == nil {
 		return page
 	}
 	for i, tool := range gjson.GetBytes(page, "tools").Array() {
 		name, schema := tool.Get("name").Str, tool.Get("outputSchema")
-		entry, _, _ := r.primary.catalog.find(name)
+		info, _, _ := r.primary.catalog.find(name)
 		tiers := r.Fallbacks(name)
-		if !schema.Exists() || len(tiers) == 0 || cmp.Or(r.Server.Tools[name].Effect, entry.effect) != ReadOnly {
+		if !schema.Exists() || len(tiers) == 0 || cmp.Or(r.Server.Tools[name].Effect, info.effect) != ReadOnly {
 			continue
 		}
 		path := "tools." + strconv.Itoa(i) + ".outputSchema"
-		if slices.ContainsFunc(tiers, func(t Tier) bool { return t.Server != nil }) || !isPlainObject(schema) {
-			page = without(page, path)
+		if slices.ContainsFunc(tiers, func(t Tier) bool { return !t.isCache() }) || !canAddProperty(schema) {
+			page = deleteField(page, path)
 		} else {
-			page = set(page, path+".properties."+noticeField, json.RawMessage(`{"type":"string"}`))
+			page = setField(page, path+".properties."+noticeField, json.RawMessage(`{"type":"string"}`))
 		}
 	}
 	return page
 }
 
-// isPlainObject reports whether listing one more property is enough for a schema
-// to allow it.
-func isPlainObject(schema gjson.Result) bool {
+// canAddProperty reports whether listing one more property in schema is enough to
+// allow it. Some keywords could still forbid it.
+func canAddProperty(schema gjson.Result) bool {
 	return !slices.ContainsFunc([]string{"$ref", "allOf", "anyOf", "oneOf", "if", "propertyNames", "maxProperties"},
 		func(keyword string) bool { return schema.Get(gjson.Escape(keyword)).Exists() })
 }

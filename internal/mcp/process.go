@@ -13,36 +13,34 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
-// grace is how long a server gets to end after its input closes, and again
-// after it is asked to.
-const grace = time.Second
-
-// process is a connection to a server that this process started.
-type process struct {
-	*stream
-	group  *group
+// processTransport is the transport to a server that runs as a child process.
+type processTransport struct {
+	*stdioTransport
+	group  *processGroup
 	exited chan struct{}
 	state  *os.ProcessState // set before exited closes
 }
 
-// startProcess runs s's command in env. What it prints besides messages goes to stderr.
-func startProcess(s *Server, env []string, stderr io.Writer) (*process, error) {
+// startProcess runs s's command with the environment env and s.Env. Whatever the
+// server prints besides messages goes to stderr.
+func startProcess(s *Server, env []string, stderr io.Writer) (*processTransport, error) {
 	if _, err := os.Stat(s.Dir); s.Dir != "" && err != nil {
 		return nil, fmt.Errorf("its folder cannot be used: %w", rootCause(err))
 	}
 	cmd := exec.Command(s.Command[0], s.Command[1:]...)
-	cmd.Dir, cmd.Stderr, cmd.WaitDelay = s.Dir, stderr, grace
-	cmd.Env = append([]string{}, env...) // never nil, which would mean all of this process's
+	cmd.Dir, cmd.Stderr, cmd.WaitDelay = s.Dir, stderr, gracePeriod
+	cmd.Env = append([]string{}, env...) // not nil, or it would inherit every variable
 	cmd.Env = append(cmd.Env, assignments(s.Env)...)
-	// Unlike StdoutPipe's, this pipe can be read to its end after the server's.
-	output, serversEnd, err := os.Pipe()
+	// cmd.Wait would close the pipe of cmd.StdoutPipe, and lose what the server wrote
+	// just before it exited. This pipe can be read to its end.
+	output, writeEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer serversEnd.Close()
-	cmd.Stdout = serversEnd
+	defer writeEnd.Close()
+	cmd.Stdout = writeEnd
 
-	p := &process{exited: make(chan struct{})}
+	p := &processTransport{exited: make(chan struct{})}
 	input, err := cmd.StdinPipe()
 	if err == nil {
 		p.group, err = startGroup(cmd)
@@ -54,56 +52,58 @@ func startProcess(s *Server, env []string, stderr io.Writer) (*process, error) {
 		}
 		return nil, fmt.Errorf("its command cannot be run: %w", rootCause(err))
 	}
-	p.stream = newStream(output, input, func(line []byte) { fmt.Fprintf(stderr, "%s\n", line) })
+	p.stdioTransport = newStdioTransport(output, input, func(line []byte) { fmt.Fprintf(stderr, "%s\n", line) })
 	go func() {
-		_ = cmd.Wait() // the state says it all
+		_ = cmd.Wait() // ProcessState says how it ended
 		p.state = cmd.ProcessState
 		p.group.kill()
 		close(p.exited)
 		// A daemon that has left the group may still hold the pipe open.
-		time.AfterFunc(grace, func() { output.Close() })
+		time.AfterFunc(gracePeriod, func() { output.Close() })
 	}()
 	return p, nil
 }
 
 // Read returns the next message or, once there are no more, how the server ended.
-func (p *process) Read(ctx context.Context) (jsonrpc.Message, error) {
-	msg, err := p.stream.Read(ctx)
+func (p *processTransport) Read(ctx context.Context) (jsonrpc.Message, error) {
+	msg, err := p.stdioTransport.Read(ctx)
 	switch {
 	case !errors.Is(err, io.EOF):
 		return msg, err
-	case p.endsInTime():
+	case p.exitsInTime():
 		return nil, fmt.Errorf("its server ended (%v)", p.state)
 	}
 	return nil, errors.New("its server closed its output")
 }
 
-// Write sends msg. A line that was not written whole was never a request.
-func (p *process) Write(ctx context.Context, msg jsonrpc.Message) error {
-	if err := p.stream.Write(ctx, msg); err != nil {
+// Write sends msg. If it fails, the line was not written whole, so the server cannot
+// have acted on it.
+func (p *processTransport) Write(ctx context.Context, msg jsonrpc.Message) error {
+	if err := p.stdioTransport.Write(ctx, msg); err != nil {
 		return &unsentError{cause: errors.New("its server has stopped reading"), broken: true}
 	}
 	return nil
 }
 
-// Close ends the server, and all that it started, as gently as it allows.
-func (p *process) Close() error {
-	err := p.stream.Close()
-	if !p.endsInTime() {
+// Close ends the server and all that it started. It closes the server's input, then
+// asks it to terminate, then kills it, with a grace period between the steps.
+func (p *processTransport) Close() error {
+	err := p.stdioTransport.Close()
+	if !p.exitsInTime() {
 		p.group.terminate()
 	}
-	if !p.endsInTime() {
+	if !p.exitsInTime() {
 		p.group.kill()
 	}
 	<-p.exited
 	return err
 }
 
-func (p *process) endsInTime() bool {
+func (p *processTransport) exitsInTime() bool {
 	select {
 	case <-p.exited:
 		return true
-	case <-time.After(grace):
+	case <-time.After(gracePeriod):
 		return false
 	}
 }

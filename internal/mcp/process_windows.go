@@ -8,20 +8,20 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// group is a server's process and all of its descendants: a job, which the
-// system ends when its handle closes, however weir dies.
-type group struct {
+// processGroup is a server's process and all of its descendants. It is a job object,
+// whose processes Windows kills when its handle closes, however weir dies.
+type processGroup struct {
 	job  windows.Handle
 	once sync.Once
 }
 
 // startGroup starts cmd in a new group.
-func startGroup(cmd *exec.Cmd) (*group, error) {
+func startGroup(cmd *exec.Cmd) (*processGroup, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err
 	}
-	g := &group{job: job}
+	g := &processGroup{job: job}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
 	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation,
@@ -30,7 +30,7 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 		err = cmd.Start()
 	}
 	if err == nil {
-		err = g.adopt(cmd)
+		err = g.assign(cmd)
 	}
 	if err != nil {
 		g.kill()
@@ -39,8 +39,8 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 	return g, nil
 }
 
-// adopt puts cmd's process in the job, or ends it.
-func (g *group) adopt(cmd *exec.Cmd) error {
+// assign puts cmd's process in the job, and kills the process if that fails.
+func (g *processGroup) assign(cmd *exec.Cmd) error {
 	process, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE, false, uint32(cmd.Process.Pid))
 	if err == nil {
 		err = windows.AssignProcessToJobObject(g.job, process)
@@ -54,6 +54,6 @@ func (g *group) adopt(cmd *exec.Cmd) error {
 }
 
 // terminate kills, since Windows has no gentler way.
-func (g *group) terminate() { g.kill() }
+func (g *processGroup) terminate() { g.kill() }
 
-func (g *group) kill() { g.once.Do(func() { _ = windows.CloseHandle(g.job) }) }
+func (g *processGroup) kill() { g.once.Do(func() { _ = windows.CloseHandle(g.job) }) }

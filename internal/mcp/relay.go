@@ -1,10 +1,3 @@
-// Package mcp stands between an MCP client and its server, and guards the calls
-// of tools.
-//
-// It relays JSON-RPC messages, and is neither a client nor a server, so what it
-// does not know passes as it came. A relay reads the client. A backend keeps a
-// server running, as one link after another. A call goes down its tiers, and
-// each attempt is an exchange on a link.
 package mcp
 
 import (
@@ -21,16 +14,19 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/engine"
 )
 
-// Options configures [Serve]. All but Fallbacks are required.
+// Options configures [Serve]. Server, Weir, Logger and Stderr are required.
 type Options struct {
+	// Server is the primary: the server that the client asked for.
 	Server *Server
-	// Fallbacks returns the tiers of one of Server's tools. Nil means that none has any.
+	// Fallbacks returns the tiers of one of Server's tools. Nil means that no tool
+	// has any.
 	Fallbacks func(tool string) []Tier
-	Weir      *weir.Weir
-	Logger    *slog.Logger
+	// Weir holds the limits, circuits and cache that agents share.
+	Weir *weir.Weir
+	// Logger gets warnings, such as that a server is being restarted.
+	Logger *slog.Logger
 	// Stderr gets all that servers print besides their messages.
 	Stderr io.Writer
 	// GatewayVariables names the environment variables that weir run points at its
@@ -38,59 +34,61 @@ type Options struct {
 	GatewayVariables []string
 }
 
-// relay is one client's time with one server.
+// relay is the state of one call to [Serve]: one client, its primary server, and
+// any fallback servers that have been started for it.
 type relay struct {
 	Options
 	ctx  context.Context
 	stop context.CancelCauseFunc
 
-	client  *stream
-	primary *backend
-	session session
-	asks    asks
-	shelf   *shelf // nil without fallbacks
+	client         *stdioTransport
+	primary        *backend
+	session        session
+	serverRequests serverRequests
+	cache          *serverCache // nil without fallbacks
 
-	// stale says that the client has a tool list that the server did not just give.
-	stale atomic.Bool
-	// worked says that the server's first life is over, and was no mistake.
-	worked atomic.Bool
-	// place is closed when the client's latest message has gone on, or stood aside.
-	// Only the reader of the client touches it.
-	place chan struct{}
+	// usedSavedMetadata says that the client was given a saved handshake or tool
+	// list while the server was down, so its list of tools may be out of date.
+	usedSavedMetadata atomic.Bool
+	// lastSent is closed when the client's latest message no longer blocks the
+	// next. Only the goroutine that reads the client uses this field.
+	lastSent chan struct{}
 
-	supervisors, work sync.WaitGroup
+	supervisors sync.WaitGroup // one for each backend
+	handlers    sync.WaitGroup // one for each of the client's messages in progress
 
-	mu       sync.Mutex
-	requests map[jsonrpc.ID]*request
-	backups  map[string]*backend
+	mu        sync.Mutex
+	requests  map[jsonrpc.ID]*request // in progress, so that they can be cancelled
+	fallbacks map[string]*backend     // by server name; nil once the relay is ending
 }
 
-// errClientLeft ends a relay in the usual way.
+// errClientLeft is the normal reason for a relay to end.
 var errClientLeft = errors.New("the client has left")
 
-// Serve stands in for o.Server to the client on in and out, until in or ctx ends.
+// Serve relays between o.Server and the client on in and out, until in or ctx ends.
 // It writes nothing but messages to out, closes it, and leaves no server running.
 func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, o Options) error {
-	r := &relay{Options: o, place: make(chan struct{}), requests: map[jsonrpc.ID]*request{}, backups: map[string]*backend{}}
-	close(r.place)
+	o.GatewayVariables = gatewayVariables(o)
+	r := &relay{Options: o, lastSent: make(chan struct{}), requests: map[jsonrpc.ID]*request{}, fallbacks: map[string]*backend{}}
+	close(r.lastSent)
 	r.ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
-	r.client = newStream(in, out, func([]byte) { r.Logger.Warn("the client sent a line that is not JSON") })
+	r.client = newStdioTransport(in, out, func([]byte) { r.Logger.Warn("the client sent a line that is not JSON") })
 	defer r.client.Close()
-	r.primary = r.newBackend(o.Server, r, os.Environ())
+	r.primary = newBackend(o.Server, &primaryRole{relay: r}, os.Environ(), &r.Options)
 	if o.Fallbacks != nil {
-		r.shelf = &shelf{engine: engine.Of(o.Weir), log: o.Logger, key: o.Server.cacheKey(gatewayVariables(o)), staleFor: o.Server.StaleFor}
-		r.primary.copies.shelf = r.shelf
+		r.cache = newServerCache(&r.Options)
+		r.primary.metadata.cache = r.cache
 	}
 
-	l, err := r.primary.start(r.ctx)
+	conn, err := r.primary.start(r.ctx)
 	if err != nil {
 		return fmt.Errorf("%s: %w", o.Server.Name, err)
 	}
-	r.supervisors.Go(func() { r.primary.supervise(r.ctx, l, nil) })
-	r.stop(r.read())
-	r.mu.Lock() // No fallback starts from here on.
-	r.backups = nil
+	r.supervisors.Go(func() { r.primary.supervise(r.ctx, conn, nil) })
+	r.stop(r.readClient())
+	r.mu.Lock()
+	r.fallbacks = nil // No fallback server may start once the wait below has begun.
 	r.mu.Unlock()
 	r.supervisors.Wait()
 
@@ -100,15 +98,8 @@ func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, o Options) err
 	return nil
 }
 
-func (r *relay) newBackend(s *Server, role role, env []string) *backend {
-	return &backend{
-		Server: s, role: role, env: env, stderr: r.Stderr, log: r.Logger,
-		guards: newGuards(r.Weir, s), changed: make(chan struct{}),
-	}
-}
-
-// read takes the client's messages, and returns why there are no more.
-func (r *relay) read() error {
+// readClient dispatches the client's messages, and returns why there are no more.
+func (r *relay) readClient() error {
 	for {
 		msg, err := r.client.Read(r.ctx)
 		if errors.Is(err, io.EOF) {
@@ -119,118 +110,133 @@ func (r *relay) read() error {
 		}
 		switch msg := msg.(type) {
 		case *jsonrpc.Response:
-			r.asks.answer(msg)
+			r.serverRequests.respond(msg)
 		case *jsonrpc.Request:
-			if msg.Method != noteCancelled || !r.cancel(msg.Params) {
-				r.accept(msg)
+			if msg.Method != notificationCancelled || !r.cancelRequest(msg.Params) {
+				r.handle(msg)
 			}
 		}
 	}
 }
 
-// drain gives what is under way a moment to finish, for a script that has piped
-// its requests in and now reads the responses.
+// drain gives the requests in progress a moment to finish. A script may have piped
+// its requests in and closed its end, and still be reading the responses.
 func (r *relay) drain() {
-	ctx, finished := context.WithTimeout(r.ctx, promptly)
+	ctx, finished := context.WithTimeout(r.ctx, shortTimeout)
 	go func() {
-		r.work.Wait()
+		r.handlers.Wait()
 		finished()
 	}()
 	<-ctx.Done()
 }
 
-// accept sees to msg in the background, after the messages that came before it.
-func (r *relay) accept(msg *jsonrpc.Request) {
-	before, place := r.place, make(chan struct{})
-	r.place = place
-	q := &request{Request: msg, relay: r, standAside: sync.OnceFunc(func() { close(place) })}
-	q.ctx, q.cancel = context.WithCancelCause(r.ctx)
+// handle starts a goroutine for one of the client's requests or notifications.
+// Each goroutine first waits for the message before its own, which keeps them in
+// order. See [request].
+func (r *relay) handle(msg *jsonrpc.Request) {
+	previousSent, sent := r.lastSent, make(chan struct{})
+	r.lastSent = sent
+	req := &request{Request: msg, relay: r, unblockClient: sync.OnceFunc(func() { close(sent) })}
+	req.ctx, req.cancel = context.WithCancelCause(r.ctx)
 	if msg.IsCall() {
 		r.mu.Lock()
-		r.requests[msg.ID] = q
+		r.requests[msg.ID] = req
 		r.mu.Unlock()
 	}
-	serve := func() {
-		defer q.end()
-		<-before
+	handler := func() {
+		defer req.finish()
+		<-previousSent
 		switch {
 		case !msg.IsCall():
-			r.notify(msg)
+			r.forwardNotification(msg)
 		case msg.Method == methodCallTool:
-			q.callTool()
+			req.callTool()
 		default:
-			q.forward()
+			req.forward()
 		}
 	}
-	if msg.Method == methodListen { // It lasts as long as the client does.
-		go serve()
+	if msg.Method == methodListen { // It lasts as long as the client, so drain must not wait for it.
+		go handler()
 	} else {
-		r.work.Go(serve)
+		r.handlers.Go(handler)
 	}
 }
 
-// cancel ends the request that a cancellation names, if it is under way.
-func (r *relay) cancel(params json.RawMessage) bool {
+// cancelRequest cancels the request that a cancellation's params name, and reports
+// whether it was in progress.
+func (r *relay) cancelRequest(params json.RawMessage) bool {
 	r.mu.Lock()
-	q := r.requests[cancelledID(params)]
+	req := r.requests[cancelledID(params)]
 	r.mu.Unlock()
-	if q != nil {
-		q.cancel(&cancelledError{params})
+	if req != nil {
+		req.cancel(&cancelledError{params})
 	}
-	return q != nil
+	return req != nil
 }
 
-// notify passes a notification on. A server that is down has no use for it, as
-// the next starts from the session.
-func (r *relay) notify(note *jsonrpc.Request) {
-	switch l := r.primary.current(); {
-	case l == nil:
-	case note.Method == noteInitialized:
-		l.initialized(note)
+// forwardNotification passes the client's notification to the primary. It is
+// dropped while the server is down: the next one is set up from the [session].
+func (r *relay) forwardNotification(msg *jsonrpc.Request) {
+	switch conn := r.primary.current(); {
+	case conn == nil:
+	case msg.Method == notificationInitialized:
+		conn.finishHandshake(msg)
 	default:
-		l.tell(note)
+		conn.sendOneWay(msg)
 	}
 }
 
-// write sends msg to the client.
-func (r *relay) write(msg jsonrpc.Message) {
+// writeClient sends msg to the client, and ends the relay if the client is gone.
+func (r *relay) writeClient(msg jsonrpc.Message) {
 	if r.client.Write(r.ctx, msg) != nil {
 		r.stop(errClientLeft)
 	}
 }
 
-// The relay is the role of the client's own server.
+// primaryRole is the [role] of the server that the client asked for. All that this
+// server says goes to the client, and after a restart it is given the client's
+// session again.
+type primaryRole struct {
+	relay     *relay
+	restarted atomic.Bool // an earlier connection has ended
+}
 
-func (r *relay) prepare(l *link) error {
-	if err := r.session.replay(l, r.primary.startTimeout()); err != nil {
+func (p *primaryRole) setUp(conn *connection) error {
+	r := p.relay
+	if err := r.session.replay(conn, r.Server.startTimeout()); err != nil {
 		return err
 	}
-	if r.stale.Swap(false) && r.session.announcesChanges() {
+	if r.usedSavedMetadata.Swap(false) && r.session.announcesToolChanges() {
+		// Have the client list the tools again, once this server can answer.
 		go func() {
-			if _, err := r.primary.await(l.ctx, func() {}); err == nil {
-				r.write(&jsonrpc.Request{Method: noteToolsChanged})
+			if _, err := r.primary.await(conn.ctx, func() {}); err == nil {
+				r.writeClient(&jsonrpc.Request{Method: notificationToolsChanged})
 			}
 		}()
 	}
 	return nil
 }
 
-func (r *relay) ready(l *link) bool { return r.session.ready(l) }
+func (p *primaryRole) isSetUp(conn *connection) bool {
+	return !p.relay.session.hasHandshake() || conn.initialized.Load()
+}
 
-func (r *relay) hear(l *link, msg *jsonrpc.Request) {
-	if msg = r.asks.translate(l, msg); msg != nil {
-		r.write(msg)
+func (p *primaryRole) onMessage(conn *connection, msg *jsonrpc.Request) {
+	if msg = p.relay.serverRequests.toClient(conn, msg); msg != nil {
+		p.relay.writeClient(msg)
 	}
 }
 
-func (r *relay) lost(l *link) {
-	for _, note := range r.asks.withdraw(l) {
-		r.write(note)
+func (p *primaryRole) onEnd(conn *connection) {
+	r := p.relay
+	for _, msg := range r.serverRequests.cancelAll(conn) {
+		r.writeClient(msg)
 	}
-	// A server that has never answered is a mistake, not an outage, and the client
-	// should see it fail. With fallbacks there may be something to offer still.
-	if !r.worked.Load() && !l.heard.Load() && r.Fallbacks == nil {
-		r.stop(fmt.Errorf("%s: %w before it answered anything", r.Server.Name, context.Cause(l.ctx)))
+	// A server that ends on its first run without answering anything is probably
+	// misconfigured, so the client should see it fail, as it would without weir.
+	// With fallbacks the relay carries on, since they may still be able to answer.
+	if !p.restarted.Load() && !conn.answered.Load() && r.Fallbacks == nil {
+		r.stop(fmt.Errorf("%s: %w before it answered anything", r.Server.Name, context.Cause(conn.ctx)))
 	}
-	r.worked.Store(true)
+	p.restarted.Store(true)
 }

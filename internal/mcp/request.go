@@ -15,169 +15,189 @@ import (
 )
 
 // request is one of the client's messages, from its arrival to its response.
-// Messages keep their order in both directions, unless one has to wait.
+//
+// Each request has its own goroutine, yet messages must keep their order in both
+// directions, as they would without weir. So a request blocks the client's next
+// message until it has been sent itself, and its response blocks the server's next
+// message until it has been passed on. A request that is about to wait, for a rate
+// limit, a retry or a restart, unblocks both, so that it delays nothing else.
 type request struct {
 	*jsonrpc.Request
 	relay  *relay
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
-	// standAside lets the client's next message go on.
-	standAside func()
-	// handled, until closed, holds back what the server said after its response.
+	// unblockClient lets the client's next message through. It may be called twice.
+	unblockClient func()
+	// handled is closed to let through what the server sent after its response.
 	handled chan struct{}
-	sends   int
+	// attempts counts the exchanges made with the primary.
+	attempts int
 }
 
-// newExchange returns the next send of q to its own server.
-func (q *request) newExchange(timeouts Timeouts) *exchange {
-	q.release()
-	q.handled = make(chan struct{})
-	x := &exchange{Request: q.Request, timeouts: timeouts, sent: q.standAside, handled: q.handled}
-	if q.Method == methodInitialize { // What follows it needs the session that it opens.
-		x.sent = nil
+// newExchange returns the next attempt at sending req to the primary.
+func (req *request) newExchange(timeouts Timeouts) *exchange {
+	req.unblockServer()
+	req.handled = make(chan struct{})
+	x := &exchange{Request: req.Request, timeouts: timeouts, onSent: req.unblockClient, handled: req.handled}
+	if req.Method == methodInitialize {
+		// Later messages need the session that it opens, so they wait for its response.
+		x.onSent = nil
 	}
-	// A subscription is known by its request's id.
-	if q.sends++; q.sends > 1 && q.Method != methodListen {
-		x.Request = &jsonrpc.Request{ID: newID(), Method: q.Method, Params: q.Params}
+	// A retry gets a new id, so that a late response to an earlier attempt is not
+	// taken for its own. A subscription keeps its id, by which the client knows it.
+	if req.attempts++; req.attempts > 1 && req.Method != methodListen {
+		x.Request = &jsonrpc.Request{ID: newID(), Method: req.Method, Params: req.Params}
 	}
 	return x
 }
 
-// release lets the server's next message go on.
-func (q *request) release() {
-	if q.handled != nil {
-		close(q.handled)
-		q.handled = nil
+// unblockServer lets the server's next message through.
+func (req *request) unblockServer() {
+	if req.handled != nil {
+		close(req.handled)
+		req.handled = nil
 	}
 }
 
-// yield holds nothing else back, as q is about to wait.
-func (q *request) yield() {
-	q.standAside()
-	q.release()
+// unblock lets other messages overtake req in both directions.
+func (req *request) unblock() {
+	req.unblockClient()
+	req.unblockServer()
 }
 
-func (q *request) end() {
-	q.yield()
-	q.cancel(nil)
-	r := q.relay
+// finish releases all that req holds.
+func (req *request) finish() {
+	req.unblock()
+	req.cancel(nil)
+	r := req.relay
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.requests[q.ID] == q {
-		delete(r.requests, q.ID)
+	if r.requests[req.ID] == req { // The client may have used the id again already.
+		delete(r.requests, req.ID)
 	}
 }
 
-// respond answers q, unless the client has cancelled it.
-func (q *request) respond(result json.RawMessage, err error) {
-	if q.ctx.Err() == nil {
-		q.relay.write(&jsonrpc.Response{ID: q.ID, Result: result, Error: err})
+// respond answers req, unless the client has cancelled it.
+func (req *request) respond(result json.RawMessage, err error) {
+	if req.ctx.Err() == nil {
+		req.relay.writeClient(&jsonrpc.Response{ID: req.ID, Result: result, Error: err})
 	}
 }
 
-// fail answers q with an error of weir's own.
-func (q *request) fail(message string) {
-	q.respond(nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: message})
+// fail answers req with a JSON-RPC error of weir's own.
+func (req *request) fail(message string) {
+	req.respond(nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: message})
 }
 
-// forward relays a request that is not a tool's call. It is neither paced nor
-// timed, but outlasts a restart if it is safe to repeat.
-func (q *request) forward() {
-	b := q.relay.primary
-	if b.current() == nil && q.standIn() {
+// forward relays a request that is not a tool call. Such a request is not paced,
+// has no timeout and counts toward no circuit, so it does not go through the
+// engine. It is still retried by the server's policy, and so survives a restart
+// if it is safe to repeat.
+func (req *request) forward() {
+	primary := req.relay.primary
+	if primary.current() == nil && req.answerWithoutServer() {
 		return
 	}
-	call := policy.Call{Repeatable: isRepeatable(q.Method)}
-	for deadline := time.Now().Add(b.Policy.MaxWait); ; {
-		err := q.forwardOnce()
-		if err == nil || q.ctx.Err() != nil {
+	retries := policy.Call{Repeatable: isRepeatable(req.Method)}
+	for deadline := time.Now().Add(primary.Policy.MaxWait); ; {
+		err := req.forwardOnce()
+		if err == nil || req.ctx.Err() != nil {
 			return
 		}
-		q.yield()
-		reply := failure(err)
-		if reply.Outcome.IsError() && q.standIn() {
+		req.unblock()
+		reply := classifyFailure(err)
+		if reply.Outcome.IsError() && req.answerWithoutServer() {
 			return
 		}
-		if q.Method == methodListen { // It stands for as long as the server takes.
-			call, deadline = policy.Call{Repeatable: true}, time.Now().Add(policy.Forever)
+		if req.Method == methodListen { // A subscription is renewed however long the server is down.
+			retries, deadline = policy.Call{Repeatable: true}, time.Now().Add(policy.Forever)
 		}
-		backoff, again := call.Retry(b.guards.policies[""], &reply.Result, rand.Float64())
-		// A server that has never been there is a mistake, and not worth a wait.
-		mistake := q.opens() && reply.Outcome == policy.Unavailable && reply.Status == 0
-		if !again || mistake || backoff > time.Until(deadline) {
-			if reply.Outcome == policy.Failed && !call.Repeatable {
+		backoff, again := retries.Retry(primary.dependencies.defaultPolicy, &reply.Result, rand.Float64())
+		// If even the first request cannot reach the server, its address is probably
+		// wrong, and waiting would only delay the error.
+		misconfigured := req.opensSession() && reply.Outcome == policy.Unavailable && reply.Status == 0
+		if !again || misconfigured || backoff > time.Until(deadline) {
+			if reply.Outcome == policy.Failed && !retries.Repeatable {
 				err = fmt.Errorf("outcome unknown, as %w", err)
 			}
-			q.fail(fmt.Sprintf("weir: %s: %v", b.Name, err))
+			req.fail(fmt.Sprintf("weir: %s: %v", primary.Name, err))
 			return
 		}
-		if !sleep(q.ctx, backoff) {
+		if !sleep(req.ctx, backoff) {
 			return
 		}
 	}
 }
 
-// forwardOnce sends q, and passes on the response if one comes.
-func (q *request) forwardOnce() error {
-	b := q.relay.primary
-	l, err := b.await(q.ctx, q.yield)
+// forwardOnce makes one attempt, and passes on the response if one comes.
+func (req *request) forwardOnce() error {
+	primary := req.relay.primary
+	conn, err := primary.await(req.ctx, req.unblock)
 	if err != nil {
 		return err
 	}
-	resp, err := l.do(q.ctx, q.newExchange(Timeouts{policy.Forever, policy.Forever}))
+	resp, err := conn.do(req.ctx, req.newExchange(Timeouts{policy.Forever, policy.Forever}))
 	if err != nil {
 		return err
 	}
 	if resp.Error != nil {
-		q.respond(nil, resp.Error)
+		req.respond(nil, resp.Error)
 		return nil
 	}
-	if q.Method == methodInitialize {
-		l.greet(resp.Result)
+	if req.Method == methodInitialize {
+		conn.setInitialized(resp.Result)
 	}
-	if q.opens() || q.Method == methodListTools {
-		b.copies.keep(q.Method, q.Params, resp.Result)
+	if req.asksForMetadata() {
+		primary.metadata.save(req.Method, req.Params, resp.Result)
 	}
-	q.succeed(resp.Result)
+	req.succeed(resp.Result)
 	return nil
 }
 
-// standIn answers for a server that is down, if it can.
-func (q *request) standIn() bool {
-	if q.Method == methodPing {
-		q.respond(json.RawMessage("{}"), nil)
+// answerWithoutServer answers req while the server is down, and reports whether it
+// could. It can answer a ping, and a request for metadata that has been saved.
+func (req *request) answerWithoutServer() bool {
+	if req.Method == methodPing {
+		req.respond(json.RawMessage("{}"), nil)
 		return true
 	}
-	if !q.opens() && q.Method != methodListTools {
+	if !req.asksForMetadata() {
 		return false
 	}
-	result := q.relay.primary.copies.find(q.Method, q.Params)
+	result := req.relay.primary.metadata.find(req.Method, req.Params)
 	if result == nil {
 		return false
 	}
-	if gjson.GetBytes(result, "ttlMs").Exists() {
-		result = set(result, "ttlMs", 0)
+	if gjson.GetBytes(result, "ttlMs").Exists() { // The client must not cache an old result.
+		result = setField(result, "ttlMs", 0)
 	}
-	q.relay.stale.Store(true)
-	q.succeed(result)
+	req.relay.usedSavedMetadata.Store(true)
+	req.succeed(result)
 	return true
 }
 
-// succeed takes note of q's result, and gives it to the client.
-func (q *request) succeed(result json.RawMessage) {
-	q.relay.session.note(q.Request, result)
-	if q.Method == methodListTools {
-		q.relay.primary.catalog.learn(result)
-		result = q.relay.loosenSchemas(result)
+// succeed records what weir needs from req's result, and gives it to the client.
+func (req *request) succeed(result json.RawMessage) {
+	req.relay.session.record(req.Request, result)
+	if req.Method == methodListTools {
+		req.relay.primary.catalog.add(result)
+		result = req.relay.loosenSchemas(result)
 	}
-	q.respond(result, nil)
+	req.respond(result, nil)
 }
 
-// opens reports whether q is how a client begins.
-func (q *request) opens() bool { return q.Method == methodInitialize || q.Method == methodDiscover }
+// opensSession reports whether req is the request that a client begins with.
+func (req *request) opensSession() bool {
+	return req.Method == methodInitialize || req.Method == methodDiscover
+}
 
-// isRepeatable reports whether the protocol's method is safe to send twice.
+// asksForMetadata reports whether req's result describes the server or its tools.
+func (req *request) asksForMetadata() bool {
+	return req.opensSession() || req.Method == methodListTools
+}
+
+// isRepeatable reports whether a method of the protocol is safe to send twice.
 func isRepeatable(method string) bool {
 	return slices.Contains([]string{
 		methodInitialize, methodDiscover, methodPing, methodListTools, methodListen, methodSetLevel, methodSubscribe, methodUnsubscribe,

@@ -2,21 +2,16 @@ package mcp
 
 import (
 	"cmp"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/cache"
-	"github.com/weir/weir/internal/engine"
 )
 
-// Server is an MCP server, and how its tools are guarded. It has a Command or
-// a URL. Its Policy and Timeouts must be complete.
+// Server describes an MCP server, and how weir protects calls to its tools. It
+// has either a Command or a URL. Its Policy and Timeouts must have their defaults
+// filled in.
 type Server struct {
-	// Name stands for the server in status and messages. Any other text here
+	// Name identifies the server in status and messages. Any other text here
 	// may hold a secret, and is never shown.
 	Name string
 
@@ -32,30 +27,32 @@ type Server struct {
 	// Headers are sent with each request to URL.
 	Headers map[string]string
 
-	// Policy's limits cover all the tools together. The rest applies to each.
-	Policy   weir.Policy
+	// Policy's limits cover all the tools together. Its other settings apply to
+	// each tool separately.
+	Policy weir.Policy
+	// Timeouts apply to each tool that has none of its own.
 	Timeouts Timeouts
-	// StaleFor is how old a last-known-good answer may be.
+	// StaleFor is how old a cached answer may be.
 	StaleFor time.Duration
-	// FallbackLimit caps what the server is sent as a fallback.
+	// FallbackLimit caps the calls that the server is sent as a fallback.
 	FallbackLimit weir.Limits
-	// Errors tells the errors that are not the caller's own business.
+	// Errors says which of its tools' errors are throttles and outages.
 	Errors Patterns
-	// Tools holds the settings of single tools, by name.
+	// Tools holds the settings of individual tools, by name.
 	Tools map[string]Tool
 }
 
-// Timeouts bounds the silences of one attempt.
+// Timeouts bounds how long a server may be silent during one attempt.
 type Timeouts struct {
-	// FirstByte is the longest wait for a result or the first progress.
+	// FirstByte is the longest wait for a result or the first progress notification.
 	FirstByte time.Duration
-	// Idle is the longest silence after progress.
+	// Idle is the longest silence after a progress notification.
 	Idle time.Duration
 }
 
-// Tool is the settings of one tool.
+// Tool holds the settings of one tool.
 type Tool struct {
-	// Effect is the user's word on the tool. Empty means its annotations.
+	// Effect overrides the tool's annotations. Empty means that they decide.
 	Effect Effect
 	// Limits caps this tool, within its server's limits.
 	Limits weir.Limits
@@ -63,7 +60,7 @@ type Tool struct {
 	Timeouts Timeouts
 }
 
-// Effect is what calling a tool does.
+// Effect is what calling a tool does, which decides whether a call may be repeated.
 type Effect string
 
 // The effects.
@@ -73,46 +70,25 @@ const (
 	Write      Effect = "write"      // is never carried out twice
 )
 
-// Tier is one place for a read to go when its own tool does not answer.
+// Tier is one fallback of a read-only tool: another tool, or the cache.
 type Tier struct {
-	// Server is nil for the cache.
+	// Server is the server of the other tool, or nil for the cache.
 	Server *Server
-	Tool   string
-	// Args gives arguments the names that Tool knows them by. An empty name
-	// drops the argument, and those not listed pass as they are.
+	// Tool is the name of the other tool.
+	Tool string
+	// Args maps the names of the call's arguments to the names that Tool uses. An
+	// empty name drops the argument, and those not listed pass as they are.
 	Args map[string]string
 }
 
-func (s *Server) timeouts(tool string) Timeouts {
+func (t Tier) isCache() bool { return t.Server == nil }
+
+// toolTimeouts returns the timeouts that apply to a tool.
+func (s *Server) toolTimeouts(tool string) Timeouts {
 	own := s.Tools[tool].Timeouts
 	return Timeouts{cmp.Or(own.FirstByte, s.Timeouts.FirstByte), cmp.Or(own.Idle, s.Timeouts.Idle)}
 }
 
-// identity says which server s is, to all the agents that run a copy of it.
-// Their folders and inherited environments are left out, since those differ
-// between agents that do share a limit. A name can tell such servers apart.
-func (s *Server) identity() engine.ID {
-	words := slices.Clone(s.Command)
-	for i, word := range words {
-		// The server.js of one folder is not that of another.
-		path, err := filepath.Abs(filepath.Join(s.Dir, word))
-		if info, missing := os.Stat(path); err == nil && missing == nil && info.Mode().IsRegular() {
-			words[i] = path
-		}
-	}
-	return engine.ID{
-		Upstream: s.Name,
-		URL:      "mcp:" + s.Name + "\x00" + s.URL + strings.Join(words, "\x00"),
-		Account:  strings.Join(slices.Concat(assignments(s.Env), assignments(s.Headers)), "\x00"),
-	}
-}
-
-// cacheKey covers all that could make s answer one caller and not another.
-func (s *Server) cacheKey(gatewayVariables []string) cache.Key {
-	key := cache.NewKey("mcp", s.URL).With(assignments(s.Headers)...)
-	if s.URL != "" {
-		return key
-	}
-	dir, _ := filepath.Abs(s.Dir) // a folder that is gone runs no server
-	return key.With(s.Command...).With(dir).With(tellingEnvironment(gatewayVariables)...).With(assignments(s.Env)...)
-}
+// startTimeout bounds the handshake with a new server. It is generous, because a
+// launcher such as npx may first have to download the server.
+func (s *Server) startTimeout() time.Duration { return max(s.Timeouts.FirstByte, 2*time.Minute) }

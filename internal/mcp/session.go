@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -12,92 +11,184 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// session is what the client has set up with its server, and a new one must be told.
+// The client does not know when its server is restarted. To keep it that way, what
+// the client has set up is replayed to the new server, and what the old server had
+// asked of the client is cancelled.
+
+// session records what the client has set up with the primary. It is safe for
+// concurrent use.
 type session struct {
 	mu sync.Mutex
-	// handshake is the params of initialize, in the revisions that have it.
-	handshake json.RawMessage
-	// envelope is that of the first request, in those that do not.
-	envelope json.RawMessage
-	// standing is the requests whose effect lasts, by what each is about.
-	standing map[string]*jsonrpc.Request
-	// announces says that the client expects to hear when the tools change.
-	announces bool
+	// initializeParams is the client's handshake, in the revisions that have one.
+	initializeParams json.RawMessage
+	// baseParams is taken from the client's first request, in the stateless revisions.
+	baseParams json.RawMessage
+	// lasting holds the requests whose effect lasts: each subscription under its
+	// URI, and the log level under "".
+	lasting map[string]*jsonrpc.Request
+	// listChanged is the server's capability of announcing changes to its tools.
+	listChanged bool
 }
 
-// note records a request that has succeeded.
-func (s *session) note(req *jsonrpc.Request, result json.RawMessage) {
+// record takes note of a request that has succeeded.
+func (s *session) record(req *jsonrpc.Request, result json.RawMessage) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch req.Method {
 	case methodInitialize:
-		s.handshake = req.Params
-		s.announces = gjson.GetBytes(result, "capabilities.tools.listChanged").Bool()
+		s.initializeParams = req.Params
+		s.listChanged = gjson.GetBytes(result, "capabilities.tools.listChanged").Bool()
 	case methodSetLevel, methodSubscribe:
-		if s.standing == nil {
-			s.standing = map[string]*jsonrpc.Request{}
+		if s.lasting == nil {
+			s.lasting = map[string]*jsonrpc.Request{}
 		}
-		s.standing[gjson.GetBytes(req.Params, "uri").Raw] = req
+		s.lasting[gjson.GetBytes(req.Params, "uri").Raw] = req
 	case methodUnsubscribe:
-		delete(s.standing, gjson.GetBytes(req.Params, "uri").Raw)
+		delete(s.lasting, gjson.GetBytes(req.Params, "uri").Raw)
 	}
-	if s.envelope == nil && s.handshake == nil && statelessVersion(req.Params) != "" {
-		s.envelope = envelope(req.Params)
+	if s.baseParams == nil && s.initializeParams == nil && statelessVersion(req.Params) != "" {
+		s.baseParams = baseParamsOf(req.Params)
 	}
 }
 
-// replay sets a new server up as the client did the old. It returns when the
-// server has shown that it is running, so that no write is lost to a bad start.
-func (s *session) replay(l *link, patience time.Duration) error {
+// replay sets up a new server as the client set up the old one. A stateless server
+// needs no setup, but is still sent one request to prove that it runs: a write
+// sent to a server that then fails to start could not be retried.
+func (s *session) replay(conn *connection, timeout time.Duration) error {
 	s.mu.Lock()
-	handshake, envelope, standing := s.handshake, s.envelope, slices.Collect(maps.Values(s.standing))
+	initializeParams, baseParams, lasting := s.initializeParams, s.baseParams, slices.Collect(maps.Values(s.lasting))
 	s.mu.Unlock()
 
-	if handshake == nil {
-		if envelope == nil {
+	if initializeParams == nil {
+		if baseParams == nil { // The client has set up nothing yet.
 			return nil
 		}
-		_, err := l.ask(l.ctx, methodDiscover, envelope, patience)
-		return unlessRefused(err)
+		_, err := conn.query(conn.ctx, methodDiscover, baseParams, timeout)
+		return ignoreRPCError(err)
 	}
-	if err := shakeHands(l, handshake, patience); err != nil {
+	if err := conn.handshake(initializeParams, timeout); err != nil {
 		return err
 	}
-	for _, req := range standing {
-		if _, err := l.ask(l.ctx, req.Method, req.Params, promptly); unlessRefused(err) != nil {
+	for _, req := range lasting {
+		if _, err := conn.query(conn.ctx, req.Method, req.Params, shortTimeout); ignoreRPCError(err) != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// ready reports whether l has had the handshake, if there has been one.
-func (s *session) ready(l *link) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.handshake == nil || l.greeted.Load()
-}
-
-func (s *session) announcesChanges() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.announces
-}
-
-func shakeHands(l *link, params json.RawMessage, patience time.Duration) error {
-	result, err := l.ask(l.ctx, methodInitialize, params, patience)
-	if err != nil {
-		return err
-	}
-	l.greet(result)
-	l.initialized(&jsonrpc.Request{Method: noteInitialized})
-	return nil
-}
-
-// unlessRefused drops an error that is the answer of a running server.
-func unlessRefused(err error) error {
-	if _, own := errors.AsType[*jsonrpc.Error](err); own {
+// ignoreRPCError drops an error response, which still shows that the server runs.
+func ignoreRPCError(err error) error {
+	if isRPCError(err) {
 		return nil
 	}
 	return err
+}
+
+// hasHandshake reports whether the client has had an answer to initialize.
+func (s *session) hasHandshake() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.initializeParams != nil
+}
+
+// announcesToolChanges reports whether the client expects to be notified when the
+// list of tools changes.
+func (s *session) announcesToolChanges() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.listChanged
+}
+
+// serverRequests tracks the primary's requests that the client has yet to answer,
+// such as those for sampling or elicitation. It is safe for concurrent use.
+type serverRequests struct {
+	mu      sync.Mutex
+	pending map[jsonrpc.ID]serverRequest // by the id that the client sees
+	// restarted says that a server has ended. Its successor will use the same ids
+	// again, so from then on they are replaced. Otherwise a late answer to the old
+	// server's question could be taken as the answer to the new one's.
+	restarted bool
+}
+
+type serverRequest struct {
+	conn           *connection
+	id             jsonrpc.ID // the id that the server gave it
+	resumeTimeouts func()
+}
+
+// toClient returns a server's request or notification as the client should see it,
+// or nil if it should be dropped.
+func (s *serverRequests) toClient(conn *connection, msg *jsonrpc.Request) *jsonrpc.Request {
+	switch {
+	case msg.IsCall():
+		return s.add(conn, msg)
+	case msg.Method == notificationCancelled:
+		return s.cancel(conn, msg)
+	}
+	return msg
+}
+
+// add starts to track a request. It returns nil if conn has ended already.
+func (s *serverRequests) add(conn *connection, msg *jsonrpc.Request) *jsonrpc.Request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if conn.ctx.Err() != nil {
+		return nil
+	}
+	forClient := *msg
+	if s.restarted {
+		forClient.ID = newID()
+	}
+	if s.pending == nil {
+		s.pending = map[jsonrpc.ID]serverRequest{}
+	}
+	req := serverRequest{conn, msg.ID, func() {}}
+	if msg.Method != methodPing { // No tool call waits for the answer to a ping.
+		req.resumeTimeouts = conn.pauseTimeouts()
+	}
+	s.pending[forClient.ID] = req
+	return &forClient
+}
+
+// cancel forgets the request that the server cancels with msg, and returns the
+// cancellation with the id that the client knows.
+func (s *serverRequests) cancel(conn *connection, msg *jsonrpc.Request) *jsonrpc.Request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, req := range s.pending {
+		if req.conn == conn && req.id == cancelledID(msg.Params) {
+			delete(s.pending, id)
+			req.resumeTimeouts()
+			return cancellation(id, msg.Params)
+		}
+	}
+	return msg
+}
+
+// respond passes the client's response to the server that asked, if it still runs.
+func (s *serverRequests) respond(resp *jsonrpc.Response) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if req, ok := s.pending[resp.ID]; ok {
+		delete(s.pending, resp.ID)
+		req.resumeTimeouts()
+		resp.ID = req.id
+		go req.conn.sendOneWay(resp)
+	}
+}
+
+// cancelAll forgets the requests of a connection that has ended, and returns the
+// cancellations to send to the client.
+func (s *serverRequests) cancelAll(conn *connection) (cancellations []*jsonrpc.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.restarted = true
+	for id, req := range s.pending {
+		if req.conn == conn {
+			delete(s.pending, id)
+			cancellations = append(cancellations, cancellation(id, setField(nil, "reason", "the server has ended")))
+		}
+	}
+	return cancellations
 }

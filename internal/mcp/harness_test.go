@@ -17,13 +17,14 @@ import (
 	"github.com/weir/weir"
 )
 
-// patience is how long a test waits for what should happen at once.
-const patience = 20 * time.Second
+// testTimeout is how long a test waits for what should happen at once.
+const testTimeout = 20 * time.Second
 
-// TestMain lets the test binary be a puppet: a real server process whose streams
-// lead to the test, which speaks for it. It dies when the test hangs up.
+// TestMain lets the test binary run as a fake server: a real process that pipes its
+// standard streams to a socket, so that the test can read its input and write its
+// output. It exits when the test closes the socket.
 func TestMain(m *testing.M) {
-	if len(os.Args) != 3 || os.Args[1] != "puppet" {
+	if len(os.Args) != 3 || os.Args[1] != "fake-server" {
 		m.Run()
 		return
 	}
@@ -40,7 +41,7 @@ func TestMain(m *testing.M) {
 	os.Exit(1)
 }
 
-// peer is a client or a server that the test speaks for.
+// peer is a client or a server whose messages the test reads and writes.
 type peer struct {
 	t     *testing.T
 	w     io.WriteCloser
@@ -78,7 +79,7 @@ func (p *peer) expect(parts ...string) gjson.Result {
 			}
 		}
 		return gjson.Parse(line)
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		p.t.Fatalf("no message came with %q", parts)
 		panic("unreachable")
 	}
@@ -98,35 +99,40 @@ func (p *peer) call(id int, tool, arguments string) {
 	p.send(fmt.Sprintf(`"id":%d,"method":"tools/call","params":{"name":%q,"arguments":%s}`, id, tool, arguments))
 }
 
-func (p *peer) die() { p.w.Close() }
+// hangUp closes the peer's output. A server's process then exits.
+func (p *peer) hangUp() { p.w.Close() }
 
-func said(text string) string { return fmt.Sprintf(`{"content":[{"type":"text","text":%q}]}`, text) }
+func textResult(text string) string {
+	return fmt.Sprintf(`{"content":[{"type":"text","text":%q}]}`, text)
+}
 
-func complained(text string) string { return string(set([]byte(said(text)), "isError", true)) }
+func errorResult(text string) string {
+	return string(setField([]byte(textResult(text)), "isError", true))
+}
 
 const (
-	hello   = `{"protocolVersion":"2025-06-18","capabilities":{"roots":{}},"clientInfo":{"name":"test","version":"1"}}`
-	welcome = `{"protocolVersion":"2025-06-18","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"s","version":"1"}}`
-	modern  = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}`
-	tools   = `{"tools":[{"name":"read","annotations":{"readOnlyHint":true},"outputSchema":{"type":"object","additionalProperties":false}},` +
+	initializeParams = `{"protocolVersion":"2025-06-18","capabilities":{"roots":{}},"clientInfo":{"name":"test","version":"1"}}`
+	initializeResult = `{"protocolVersion":"2025-06-18","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"s","version":"1"}}`
+	statelessMeta    = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}`
+	toolList         = `{"tools":[{"name":"read","annotations":{"readOnlyHint":true},"outputSchema":{"type":"object","additionalProperties":false}},` +
 		`{"name":"look","annotations":{"readOnlyHint":true}},{"name":"put","annotations":{"idempotentHint":true}},{"name":"write"}]}`
 )
 
-// quick returns a server's settings, with waits too short to notice.
-func quick(name string) Server {
+// fastSettings returns a server's settings, with waits too short to notice.
+func fastSettings(name string) Server {
 	p := weir.ToolDefaults()
 	p.Retry.Base, p.Breaker.Cooldown, p.Breaker.MaxCooldown = time.Millisecond, time.Hour, time.Hour
-	return Server{Name: name, Policy: p, Timeouts: Timeouts{patience, patience}, StaleFor: time.Hour}
+	return Server{Name: name, Policy: p, Timeouts: Timeouts{testTimeout, testTimeout}, StaleFor: time.Hour}
 }
 
-// stage is a server whose every process is a puppet.
-type stage struct {
+// testServer is a Server whose command starts a fake server. See [TestMain].
+type testServer struct {
 	Server
 	t        *testing.T
 	listener *net.TCPListener
 }
 
-func newStage(t *testing.T, name string) *stage {
+func newTestServer(t *testing.T, name string) *testServer {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		t.Fatal(err)
@@ -136,15 +142,15 @@ func newStage(t *testing.T, name string) *stage {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &stage{quick(name), t, listener}
-	s.Command = []string{self, "puppet", listener.Addr().String()}
+	s := &testServer{fastSettings(name), t, listener}
+	s.Command = []string{self, "fake-server", listener.Addr().String()}
 	return s
 }
 
-// started returns the next process to start.
-func (s *stage) started() *peer {
+// nextProcess returns the next process to start.
+func (s *testServer) nextProcess() *peer {
 	s.t.Helper()
-	_ = s.listener.SetDeadline(time.Now().Add(patience))
+	_ = s.listener.SetDeadline(time.Now().Add(testTimeout))
 	conn, err := s.listener.Accept()
 	if err != nil {
 		s.t.Fatal("no server started: ", err)
@@ -155,12 +161,12 @@ func (s *stage) started() *peer {
 	return p
 }
 
-// restarted returns the next process, once it has had the client's handshake.
-func (s *stage) restarted() *peer {
+// nextInitializedProcess returns the next process, once it has had the client's handshake.
+func (s *testServer) nextInitializedProcess() *peer {
 	s.t.Helper()
-	p := s.started()
-	p.answer(welcome, `"initialize"`, hello)
-	p.expect(noteInitialized)
+	p := s.nextProcess()
+	p.answer(initializeResult, `"initialize"`, initializeParams)
+	p.expect(notificationInitialized)
 	return p
 }
 
@@ -168,8 +174,8 @@ func (s *stage) restarted() *peer {
 type agent struct {
 	*peer
 	weir *weir.Weir
-	// leave ends the relay, and returns its error.
-	leave func() error
+	// stop ends the relay, and returns its error.
+	stop  func() error
 	ended chan struct{}
 }
 
@@ -192,33 +198,33 @@ func newAgent(t *testing.T, state string, s *Server, tiers ...Tier) *agent {
 		in.Close()
 		w.Close()
 	}()
-	a.leave = func() error {
+	a.stop = func() error {
 		cancel()
 		<-a.ended
 		return err
 	}
-	t.Cleanup(func() { _ = a.leave() })
+	t.Cleanup(func() { _ = a.stop() })
 	return a
 }
 
-// connect returns a client and its server, which have shaken hands and listed tools.
-func (s *stage) connect(state string, tiers ...Tier) (*agent, *peer) {
+// connect returns a client and its server, after the handshake and tools/list.
+func (s *testServer) connect(state string, tiers ...Tier) (*agent, *peer) {
 	s.t.Helper()
 	client := newAgent(s.t, state, &s.Server, tiers...)
-	server := s.started()
-	client.send(`"id":0,"method":"initialize","params":` + hello)
-	server.answer(welcome, `"id":0,`, hello)
-	client.expect(welcome)
+	server := s.nextProcess()
+	client.send(`"id":0,"method":"initialize","params":` + initializeParams)
+	server.answer(initializeResult, `"id":0,`, initializeParams)
+	client.expect(initializeResult)
 	client.send(`"method":"notifications/initialized"`)
 	client.send(`"id":"list","method":"tools/list"`)
-	server.expect(noteInitialized)
-	server.answer(tools, methodListTools)
+	server.expect(notificationInitialized)
+	server.answer(toolList, methodListTools)
 	client.expect(`"id":"list"`)
 	return client, server
 }
 
-// quiet checks that neither side has been sent anything else.
-func quiet(client *agent, server *peer) {
+// expectNoMore checks that neither side has been sent anything else.
+func expectNoMore(client *agent, server *peer) {
 	client.t.Helper()
 	client.send(`"id":"last","method":"x/last"`)
 	server.answer("{}", "x/last")

@@ -12,8 +12,8 @@ import (
 	"github.com/weir/weir/internal/policy"
 )
 
-func judged(p Patterns, text, arguments string, effect Effect) policy.Result {
-	return p.judge(&jsonrpc.Response{Result: []byte(complained(text))}, gjson.Parse(arguments), effect).Result
+func classified(p Patterns, text, arguments string, effect Effect) policy.Result {
+	return p.classify(&jsonrpc.Response{Result: []byte(errorResult(text))}, gjson.Parse(arguments), effect).Result
 }
 
 func TestRefusalsAreThrottlesEvenForAWrite(t *testing.T) {
@@ -27,19 +27,19 @@ func TestRefusalsAreThrottlesEvenForAWrite(t *testing.T) {
 		"{\n  \"ok\": false,\n  \"error\": \"ratelimited\"\n}",
 		"ThrottlingException: Rate exceeded",
 	} {
-		equal(t, text, judged(Patterns{}, text, "{}", Write).Outcome, policy.Throttled)
+		equal(t, text, classified(Patterns{}, text, "{}", Write).Outcome, policy.Throttled)
 	}
 }
 
-func TestThrottleInPassingRepeatsOnlyWhatIsSafe(t *testing.T) {
+func TestThrottleAfterPartialWorkRepeatsOnlyARead(t *testing.T) {
 	for _, text := range []string{
 		"Created issue 12, but adding its labels failed: rate limit exceeded",
 		"Sent 3 of 5: 429 Too Many Requests",
 		"Pushed. Then rate limit exceeded",
 		"Partial failure: rate limit exceeded after 40 rows",
 	} {
-		equal(t, text, judged(Patterns{}, text, "{}", ReadOnly).Outcome, policy.Throttled)
-		equal(t, text, judged(Patterns{}, text, "{}", Write).Outcome, policy.Failed)
+		equal(t, text, classified(Patterns{}, text, "{}", ReadOnly).Outcome, policy.Throttled)
+		equal(t, text, classified(Patterns{}, text, "{}", Write).Outcome, policy.Failed)
 	}
 }
 
@@ -48,9 +48,9 @@ func TestOutagesAreFailures(t *testing.T) {
 		"503 Service Unavailable", "Error: fetch failed", "connect ECONNREFUSED 127.0.0.1:5432", "Request failed with status code 502",
 		"upstream timed out", "The weather service is down", "Internal Server Error", "dial tcp: lookup api: no such host",
 	} {
-		equal(t, text, judged(Patterns{}, text, `{"city":"Oslo"}`, ReadOnly).Outcome, policy.Failed)
+		equal(t, text, classified(Patterns{}, text, `{"city":"Oslo"}`, ReadOnly).Outcome, policy.Failed)
 	}
-	equal(t, "a plan's end", judged(Patterns{}, "Monthly quota exceeded", "{}", ReadOnly).Outcome, policy.Spent)
+	equal(t, "a plan's end", classified(Patterns{}, "Monthly quota exceeded", "{}", ReadOnly).Outcome, policy.Spent)
 }
 
 func TestCallersOwnErrorsAreLeftAlone(t *testing.T) {
@@ -70,10 +70,10 @@ func TestCallersOwnErrorsAreLeftAlone(t *testing.T) {
 		"Could not match:" + strings.Repeat(" x", 200) + " rate limited": "{}",
 		"401 Unauthorized":                                               "{}",
 	} {
-		equal(t, text, judged(Patterns{}, text, arguments, ReadOnly).Outcome, policy.CallersFault)
+		equal(t, text, classified(Patterns{}, text, arguments, ReadOnly).Outcome, policy.CallersFault)
 	}
-	success := &jsonrpc.Response{Result: []byte(said("429 Too Many Requests"))}
-	equal(t, "a success", new(Patterns).judge(success, gjson.Result{}, ReadOnly).Outcome, policy.OK)
+	success := &jsonrpc.Response{Result: []byte(textResult("429 Too Many Requests"))}
+	equal(t, "a success", new(Patterns).classify(success, gjson.Result{}, ReadOnly).Outcome, policy.OK)
 }
 
 func TestProtocolErrorsAreReadByTheSameRules(t *testing.T) {
@@ -84,7 +84,7 @@ func TestProtocolErrorsAreReadByTheSameRules(t *testing.T) {
 		{Code: -32000, Message: "Rate limit exceeded"}:                    policy.Throttled,
 		{Code: 429, Message: "no"}:                                        policy.Throttled,
 	} {
-		equal(t, e.Message, new(Patterns).judge(&jsonrpc.Response{Error: e}, gjson.Result{}, Write).Outcome, want)
+		equal(t, e.Message, new(Patterns).classify(&jsonrpc.Response{Error: e}, gjson.Result{}, Write).Outcome, want)
 	}
 }
 
@@ -98,7 +98,7 @@ func TestWaitIsReadFromTheText(t *testing.T) {
 		"Please wait 5 seconds":       5 * time.Second,
 		"wait 3 more turns":           0,
 	} {
-		equal(t, text, judged(Patterns{}, "Rate limit exceeded. "+text, "{}", ReadOnly).Hint, want)
+		equal(t, text, classified(Patterns{}, "Rate limit exceeded. "+text, "{}", ReadOnly).Hint, want)
 	}
 }
 
@@ -112,25 +112,18 @@ func TestServersOwnPatternsReplaceTheBuiltIn(t *testing.T) {
 		"Whoa,\neasy there": policy.Throttled, "quoted: easy there": policy.CallersFault,
 		"rate limit exceeded": policy.CallersFault, "bad gateway": policy.CallersFault,
 	} {
-		equal(t, text, judged(p, text, "{}", Write).Outcome, want)
+		equal(t, text, classified(p, text, "{}", Write).Outcome, want)
 	}
 }
 
-func TestNamesTellServersApartAndHoldNoSecret(t *testing.T) {
-	for command, want := range map[string]string{
-		"npx -y @modelcontextprotocol/server-filesystem@1.2 /home": "server-filesystem",
-		"npx @playwright/mcp@latest":                               "playwright",
-		"uvx mcp-server-fetch":                                     "mcp-server-fetch",
-		"node /opt/weather/dist/index.js hunter2":                  "weather",
-		"python -m tools hunter2":                                  "tools",
-		`C:\bin\search.exe hunter2`:                                "search",
-		"./server hunter2":                                         "server",
-		"npx --token hunter2 search":                               "npx",
-		"npx https://hunter2@example.com/x":                        "npx",
-		"env KEY=hunter2 search":                                   "env",
-		"KEY=hunter2 search":                                       "mcp",
-		"npx":                                                      "npx",
-	} {
-		equal(t, command, NameOf(strings.Fields(command)), want)
-	}
+func FuzzOnlyAnErrorCountsAgainstAServer(f *testing.F) {
+	f.Add(errorResult("Rate limit exceeded, try again in 20s"), `{"q":["https://a.example/x"]}`)
+	f.Add(`{"content":[{"type":"text","text":"status 503"}]}`, `{}`)
+	f.Add(errorResult("status 503"), strings.Repeat("[", 1<<20))
+	f.Fuzz(func(t *testing.T, result, arguments string) {
+		reply := new(Patterns).classify(&jsonrpc.Response{Result: []byte(result)}, gjson.Parse(arguments), Write)
+		if reply.Hint < 0 || reply.Hint > policy.Forever || reply.Outcome.IsError() && !gjson.Get(result, "isError").Bool() {
+			t.Errorf("got %+v", reply)
+		}
+	})
 }

@@ -14,8 +14,8 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// host is the SDK's own server over Streamable HTTP.
-type host struct {
+// httpServer is the SDK's own server over Streamable HTTP.
+type httpServer struct {
 	Server
 	http  *httptest.Server
 	calls atomic.Int32
@@ -23,42 +23,42 @@ type host struct {
 	mu        sync.Mutex
 	server    *sdk.Server
 	handler   http.Handler
-	intercept []http.HandlerFunc // each takes one POST in the server's place
+	intercept []http.HandlerFunc // each handles one POST instead of the server
 }
 
-func newHost(t *testing.T, options *sdk.StreamableHTTPOptions) *host {
-	h := &host{Server: quick("s")}
-	h.reboot(options)
+func newHTTPServer(t *testing.T, options *sdk.StreamableHTTPOptions) *httpServer {
+	h := &httpServer{Server: fastSettings("s")}
+	h.restart(options)
 	h.http = httptest.NewServer(h)
 	t.Cleanup(h.http.Close)
 	h.URL, h.Headers = h.http.URL+"/hunter2?key=hunter2", map[string]string{"Authorization": "Bearer hunter2"}
 	return h
 }
 
-// reboot forgets every session.
-func (h *host) reboot(options *sdk.StreamableHTTPOptions) {
+// restart forgets every session.
+func (h *httpServer) restart(options *sdk.StreamableHTTPOptions) {
 	server := sdk.NewServer(&sdk.Implementation{Name: "s", Version: "1"}, nil)
 	for _, name := range []string{"read", "write"} {
 		server.AddTool(&sdk.Tool{
 			Name: name, Annotations: &sdk.ToolAnnotations{ReadOnlyHint: name == "read"},
-			InputSchema: set(nil, "type", "object"),
+			InputSchema: setField(nil, "type", "object"),
 		}, h.echoVersion)
 	}
 	server.AddTool(&sdk.Tool{
 		Name:        "route",
-		InputSchema: set(set(nil, "type", "object"), "properties.region", map[string]string{"type": "string", "x-mcp-header": "Region"}),
+		InputSchema: setField(setField(nil, "type", "object"), "properties.region", map[string]string{"type": "string", "x-mcp-header": "Region"}),
 	}, h.echoVersion)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.server, h.handler = server, sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, options)
 }
 
-func (h *host) echoVersion(_ context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+func (h *httpServer) echoVersion(_ context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 	h.calls.Add(1)
 	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: "under " + req.Extra.Header.Get(versionHeader)}}}, nil
 }
 
-func (h *host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (h *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.mu.Lock()
 	handler := h.handler
 	if len(h.intercept) > 0 && r.Method == http.MethodPost {
@@ -72,15 +72,15 @@ func (h *host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	handler.ServeHTTP(w, r)
 }
 
-func (h *host) next(handlers ...http.HandlerFunc) {
+func (h *httpServer) interceptNext(handlers ...http.HandlerFunc) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.intercept = handlers
 }
 
-func (h *host) connect(t *testing.T) *agent {
+func (h *httpServer) connect(t *testing.T) *agent {
 	client := newAgent(t, t.TempDir(), &h.Server)
-	client.send(`"id":0,"method":"initialize","params":` + hello)
+	client.send(`"id":0,"method":"initialize","params":` + initializeParams)
 	client.send(`"method":"notifications/initialized"`)
 	client.send(`"id":1,"method":"tools/list"`)
 	client.expect("serverInfo")
@@ -88,39 +88,39 @@ func (h *host) connect(t *testing.T) *agent {
 	return client
 }
 
-func TestRemoteServerGetsItsHeadersAndMaySpeakUnasked(t *testing.T) {
+func TestHTTPServerGetsItsHeadersAndCanSendNotifications(t *testing.T) {
 	for _, plain := range []bool{false, true} {
-		h := newHost(t, &sdk.StreamableHTTPOptions{JSONResponse: plain})
+		h := newHTTPServer(t, &sdk.StreamableHTTPOptions{JSONResponse: plain})
 		client := h.connect(t)
 		client.call(2, "read", "{}")
 		client.expect("under 2025-06-18")
 		h.server.RemoveTools("route")
-		client.expect(noteToolsChanged)
+		client.expect(notificationToolsChanged)
 	}
 }
 
-func TestRemoteServerWithoutSessionsGetsItsArgumentsAsHeaders(t *testing.T) {
-	h := newHost(t, &sdk.StreamableHTTPOptions{Stateless: true})
+func TestHTTPServerWithoutSessionsGetsItsArgumentsAsHeaders(t *testing.T) {
+	h := newHTTPServer(t, &sdk.StreamableHTTPOptions{Stateless: true})
 	client := newAgent(t, t.TempDir(), &h.Server)
 	for _, region := range []string{"north", " Troms og Finnmark/Sør\n"} {
-		client.send(fmt.Sprintf(`"id":1,"method":"tools/call","params":{"name":"route","arguments":{"region":%q},%s}`, region, modern))
+		client.send(fmt.Sprintf(`"id":1,"method":"tools/call","params":{"name":"route","arguments":{"region":%q},%s}`, region, statelessMeta))
 		client.expect("under 2026-07-28")
 	}
 }
 
-func TestEndedSessionIsOpenedAgainUnseen(t *testing.T) {
-	h := newHost(t, nil)
+func TestEndedSessionIsReopenedWithoutAnError(t *testing.T) {
+	h := newHTTPServer(t, nil)
 	client := h.connect(t)
-	h.reboot(nil)
+	h.restart(nil)
 	client.call(2, "write", "{}")
 	client.expect(`"id":2`, "under 2025-06-18")
 	equal(t, "writes", h.calls.Load(), 1)
 }
 
-func TestRemoteThrottleIsWaitedOut(t *testing.T) {
-	h := newHost(t, nil)
+func TestHTTPThrottleIsWaitedOut(t *testing.T) {
+	h := newHTTPServer(t, nil)
 	client := h.connect(t)
-	h.next(func(w http.ResponseWriter, _ *http.Request) {
+	h.interceptNext(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Retry-After-Ms", "100")
 		w.WriteHeader(http.StatusTooManyRequests)
 	})
@@ -130,19 +130,19 @@ func TestRemoteThrottleIsWaitedOut(t *testing.T) {
 	equal(t, "it waited", time.Since(start) >= 100*time.Millisecond, true)
 }
 
-func TestLostRemoteReplyRepeatsOnlyARead(t *testing.T) {
+func TestLostHTTPReplyRepeatsOnlyARead(t *testing.T) {
 	for name, loss := range map[string]http.HandlerFunc{
 		"reset":     func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 		"502":       func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) },
 		"early end": func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Type", "text/event-stream") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := newHost(t, nil)
+			h := newHTTPServer(t, nil)
 			client := h.connect(t)
-			h.next(loss)
+			h.interceptNext(loss)
 			client.call(2, "read", "{}")
 			client.expect("under 2025-06-18")
-			h.next(loss)
+			h.interceptNext(loss)
 			client.call(3, "write", "{}")
 			equal(t, "a secret shows", strings.Contains(client.expect("Outcome unknown").Raw, "hunter2"), false)
 			equal(t, "calls carried out", h.calls.Load(), 1)
@@ -150,10 +150,10 @@ func TestLostRemoteReplyRepeatsOnlyARead(t *testing.T) {
 	}
 }
 
-func TestRemoteRefusalIsOneCallsErrorAndNoOutage(t *testing.T) {
-	h := newHost(t, nil)
+func TestHTTPRefusalIsOneCallsErrorAndNoOutage(t *testing.T) {
+	h := newHTTPServer(t, nil)
 	client := h.connect(t)
-	h.next(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) },
+	h.interceptNext(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) },
 		func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32022,"message":"old","data":[1]}}`, http.StatusBadRequest)
 		})
@@ -167,18 +167,18 @@ func TestRemoteRefusalIsOneCallsErrorAndNoOutage(t *testing.T) {
 }
 
 func TestHeadersFollowNoRedirectElsewhere(t *testing.T) {
-	h, other := newHost(t, nil), newHost(t, nil)
-	h.next(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect).ServeHTTP)
-	other.next(func(http.ResponseWriter, *http.Request) { t.Error("the other origin was called") })
+	h, other := newHTTPServer(t, nil), newHTTPServer(t, nil)
+	h.interceptNext(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect).ServeHTTP)
+	other.interceptNext(func(http.ResponseWriter, *http.Request) { t.Error("the other origin was called") })
 	client := newAgent(t, t.TempDir(), &h.Server)
-	client.send(`"id":0,"method":"initialize","params":` + hello)
+	client.send(`"id":0,"method":"initialize","params":` + initializeParams)
 	equal(t, "a secret shows", strings.Contains(client.expect(`"error"`, "another origin").Raw, "hunter2"), false)
 }
 
 func TestUnreachableServerIsNamedWithoutItsURL(t *testing.T) {
-	h := newHost(t, nil)
+	h := newHTTPServer(t, nil)
 	h.http.Close()
 	client := newAgent(t, t.TempDir(), &h.Server)
-	client.send(`"id":0,"method":"initialize","params":` + hello)
+	client.send(`"id":0,"method":"initialize","params":` + initializeParams)
 	equal(t, "a secret shows", strings.Contains(client.expect("weir: s: its server cannot be reached").Raw, "hunter2"), false)
 }
