@@ -14,7 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir/internal/dialect/hint"
+	"github.com/weir/weir/internal/dialect/limit"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
 )
@@ -213,15 +213,15 @@ func retryHint(resp *jsonrpc.Response, text string) time.Duration {
 	if e, ok := errors.AsType[*jsonrpc.Error](resp.Error); ok {
 		text += "\n" + string(e.Data)
 	}
-	if d := hint.FromText(text); d > 0 {
+	if d := limit.WaitInText(text); d > 0 {
 		return d
 	}
 	if m := retryFieldPattern().FindStringSubmatch(text); m != nil {
 		unit, value := m[1], m[2]
-		return cmp.Or(hint.FromText("retry after "+value+unit), hint.Parse(value, time.Now()))
+		return cmp.Or(limit.WaitInText("retry after "+value+unit), limit.ParseWait(value, time.Now()))
 	}
 	if m := waitPhrasePattern().FindStringSubmatch(text); m != nil {
-		return hint.FromText("retry after " + m[1])
+		return limit.WaitInText("retry after " + m[1])
 	}
 	return 0
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
-	"github.com/weir/weir/internal/dialect/scan"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // The methods that weir looks at. Every other is only relayed.
@@ -124,7 +124,7 @@ func copyField(to, from json.RawMessage, path string) json.RawMessage {
 func decodeMessage(text []byte) (jsonrpc.Message, error) {
 	var params, result json.RawMessage
 	envelope := []byte("{")
-	scan.Object(text, func(key, value []byte) {
+	rawjson.Members(text, func(key, value []byte) {
 		switch string(key) {
 		case "params":
 			params = bytes.Clone(value)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
-	"github.com/weir/weir/internal/dialect/scan"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // maxMessageSize bounds a message in either direction.
@@ -98,7 +98,7 @@ func (s *stdioTransport) parseLine(line []byte, onOtherLine func([]byte)) (messa
 	var batch []json.RawMessage
 	switch {
 	case len(line) == 0:
-	case line[0] == '{' && scan.Valid(line):
+	case line[0] == '{' && rawjson.Valid(line):
 		if msg, err := decodeMessage(line); err == nil {
 			messages = append(messages, msg)
 		}
