@@ -42,10 +42,10 @@ func tour(t *testing.T, generation, name string, target ...string) []string {
 
 // compare checks that a tour is the same with weir as without, and that it failed
 // only where it was meant to.
-func compare(t *testing.T, generation, name string, direct, guarded []string) {
+func compare(t *testing.T, generation, name string, direct, withWeir []string) {
 	t.Helper()
 	want := tour(t, generation, name, direct...)
-	got := tour(t, generation, name, slices.Concat([]string{harness.Weir(t), "mcp"}, guarded)...)
+	got := tour(t, generation, name, slices.Concat([]string{harness.Weir(t), "mcp"}, withWeir)...)
 	if len(got) != len(want) {
 		t.Fatalf("%d steps with weir, and %d without", len(got), len(want))
 	}

@@ -14,8 +14,9 @@ import (
 	"github.com/weir/weir/internal/state"
 )
 
-// The bounds of [Files]. Each shard keeps to its share of them, so that a write
-// looks at a few dozen files and no process need keep a total.
+// The bounds of [Files]. Entries are spread over subfolders called shards, and each
+// shard is held to an equal share of the bounds. So pruning lists one small folder,
+// and no process has to keep a total.
 const (
 	MaxEntries = 32 << 10
 	MaxBytes   = 512 << 20
@@ -24,25 +25,27 @@ const (
 )
 
 const (
-	folderName  = "cache-v1"
-	draftPrefix = ".new-"
-	// draftLife is the age at which a draft's writer is taken to have died.
-	draftLife = time.Hour
-	// longestKeep is within the times that every file system can record.
-	longestKeep = 10 * 365 * 24 * time.Hour
+	folderName = "cache-v1"
+	tempPrefix = ".new-"
+	// maxTempAge is the age at which a temporary file is taken to have been left by
+	// a writer that died.
+	maxTempAge = time.Hour
+	// maxTTL keeps expiry times within what every file system can record.
+	maxTTL = 10 * 365 * 24 * time.Hour
 
-	// A file is a checksum of its key and the rest, the time stored, and the value.
-	// Its modification time is when it expires, so pruning opens nothing.
-	sumSize    = 4
-	headerSize = sumSize + 8
+	// A file holds a checksum, the time when it was stored, and the value. The checksum
+	// covers the key too. The file's modification time is set to when it expires, so
+	// that pruning need not open it.
+	checksumSize = 4
+	headerSize   = checksumSize + 8
 )
 
-// Files is a Store of one file an entry, private to its user.
+// Files is a Store with one file for each entry, readable only by its owner.
 type Files struct {
 	root string
 	err  error // why there is no root
 
-	respites [shards]respite
+	budgets [shards]writeBudget
 }
 
 // OpenFiles returns the Store in the state folder dir, or in
@@ -53,7 +56,7 @@ func OpenFiles(dir string) *Files {
 		dir, f.err = state.DefaultFolder()
 	}
 	if f.err == nil {
-		// A later change of directory must not move it.
+		// The path is made absolute, in case the process changes its directory.
 		f.root, f.err = filepath.Abs(filepath.Join(dir, folderName))
 	}
 	return f
@@ -69,19 +72,19 @@ func (f *Files) Get(k Key, maxAge time.Duration) (Entry, bool) {
 		return Entry{}, false
 	}
 	data, err := os.ReadFile(f.path(k))
-	if err != nil || len(data) < headerSize || binary.BigEndian.Uint32(data) != checksum(k, data[sumSize:]) {
+	if err != nil || len(data) < headerSize || binary.BigEndian.Uint32(data) != checksum(k, data[checksumSize:]) {
 		return Entry{}, false
 	}
-	e := Entry{Value: data[headerSize:], Stored: time.Unix(0, int64(binary.BigEndian.Uint64(data[sumSize:])))}
+	e := Entry{Value: data[headerSize:], Stored: time.Unix(0, int64(binary.BigEndian.Uint64(data[checksumSize:])))}
 	if e.Age() > maxAge {
 		return Entry{}, false
 	}
 	return e, true
 }
 
-// Put implements Store. It does not wait for the disk: an entry that a power cut
-// tears fails its checksum.
-func (f *Files) Put(k Key, value []byte, keep time.Duration) error {
+// Put implements Store. It does not sync the file: an entry that a power cut leaves
+// incomplete fails its checksum, and is a miss.
+func (f *Files) Put(k Key, value []byte, ttl time.Duration) error {
 	if len(value) > MaxValue {
 		return ErrTooLarge
 	}
@@ -89,16 +92,16 @@ func (f *Files) Put(k Key, value []byte, keep time.Duration) error {
 	if err := f.makeShard(filepath.Dir(path)); err != nil {
 		return err
 	}
-	data := binary.BigEndian.AppendUint64(make([]byte, sumSize, headerSize+len(value)), uint64(now.UnixNano()))
+	data := binary.BigEndian.AppendUint64(make([]byte, checksumSize, headerSize+len(value)), uint64(now.UnixNano()))
 	data = append(data, value...)
-	binary.BigEndian.PutUint32(data, checksum(k, data[sumSize:]))
-	expires := now.Add(min(keep, longestKeep))
-	if err := replace(path, data, expires); err != nil {
+	binary.BigEndian.PutUint32(data, checksum(k, data[checksumSize:]))
+	expires := now.Add(min(ttl, maxTTL))
+	if err := writeAtomically(path, data, expires); err != nil {
 		return err
 	}
-	if !f.respites[shardOf(k)].spend(len(data), expires) {
+	if !f.budgets[shardOf(k)].spend(len(data), expires) {
 		f.prune(shardOf(k), k.String())
-		f.prune(rand.N(shards), k.String()) // so that what has expired goes from quiet shards too
+		f.prune(rand.N(shards), k.String()) // so that shards with no writes get pruned too
 	}
 	return nil
 }
@@ -143,22 +146,23 @@ func checksum(k Key, data []byte) uint32 {
 
 func expired(info fs.FileInfo) bool { return time.Now().After(info.ModTime()) }
 
-// replace gives a file its name only once it is whole.
-func replace(path string, data []byte, expires time.Time) error {
-	draft, err := os.CreateTemp(filepath.Dir(path), draftPrefix)
+// writeAtomically writes a temporary file and renames it, so that no reader sees a
+// partial one.
+func writeAtomically(path string, data []byte, expires time.Time) error {
+	temp, err := os.CreateTemp(filepath.Dir(path), tempPrefix)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	defer draft.Close()
-	if _, err := draft.Write(data); err != nil {
+	defer os.Remove(temp.Name())
+	defer temp.Close()
+	if _, err := temp.Write(data); err != nil {
 		return err
 	}
-	if err := draft.Close(); err != nil {
+	if err := temp.Close(); err != nil {
 		return err
 	}
-	if err := os.Chtimes(draft.Name(), time.Time{}, expires); err != nil {
+	if err := os.Chtimes(temp.Name(), time.Time{}, expires); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return os.Rename(temp.Name(), path)
 }

@@ -21,9 +21,9 @@ func TestFiles(t *testing.T) {
 	})
 }
 
-func put(t *testing.T, s cache.Store, k cache.Key, value []byte, keep time.Duration) {
+func put(t *testing.T, s cache.Store, k cache.Key, value []byte, ttl time.Duration) {
 	t.Helper()
-	if err := s.Put(k, value, keep); err != nil {
+	if err := s.Put(k, value, ttl); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -10,53 +10,55 @@ import (
 	"time"
 )
 
-// respite is how much a process may write to a shard before it prunes that again.
-// It grows with the shard, so that the mean cost of a write does not.
-type respite struct {
-	mu     sync.Mutex
-	writes int64
-	bytes  int64
-	until  time.Time // when the first entry expires
+// writeBudget is how much a process may write to a shard before it must prune that
+// shard again. Pruning lists the whole shard, which is too slow to do on every write.
+// The budget grows with the shard, so the average cost of a write stays the same.
+type writeBudget struct {
+	mu          sync.Mutex
+	writes      int64
+	bytes       int64
+	firstExpiry time.Time // when an entry expires, pruning is due too
 }
 
-// share is how many processes can use their respites at once without passing a
-// shard's bounds. More can pass them, until the next of them prunes.
-const share = 8
+// budgetShares is the number of parts into which a shard's free space is divided. A
+// process's budget is at most one part, so this many processes can write at once and
+// stay within the shard's bounds. More can exceed them, until one of them prunes.
+const budgetShares = 8
 
-// spend takes a write from r, and reports whether r covered it.
-func (r *respite) spend(size int, expires time.Time) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.writes, r.bytes = r.writes-1, r.bytes-int64(size)
-	if expires.Before(r.until) {
-		r.until = expires
+// spend charges a write to b, and reports whether pruning can still be put off.
+func (b *writeBudget) spend(size int, expires time.Time) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.writes, b.bytes = b.writes-1, b.bytes-int64(size)
+	if expires.Before(b.firstExpiry) {
+		b.firstExpiry = expires
 	}
-	return r.writes >= 0 && r.bytes >= 0 && time.Now().Before(r.until)
+	return b.writes >= 0 && b.bytes >= 0 && time.Now().Before(b.firstExpiry)
 }
 
-// renew sets r by what a shard holds, the first to expire first.
-func (r *respite) renew(held []fs.FileInfo, size int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	count := int64(len(held))
-	r.writes, r.bytes = min(count, MaxEntries/shards-count)/share, (MaxBytes/shards-size)/share
+// reset sets b from a shard's files, sorted by expiry, and their total size.
+func (b *writeBudget) reset(files []fs.FileInfo, size int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	count := int64(len(files))
+	b.writes, b.bytes = min(count, MaxEntries/shards-count)/budgetShares, (MaxBytes/shards-size)/budgetShares
 	if count > 0 {
-		r.until = held[0].ModTime()
+		b.firstExpiry = files[0].ModTime()
 	}
 }
 
-// prune removes from a shard what has expired and then, while the shard is over
-// its bounds, what would expire first. It spares the file named newest.
+// prune removes a shard's expired entries. Then, while the shard is over its bounds,
+// it evicts those that would expire first, except for the file named newest.
 func (f *Files) prune(shard int, newest string) {
 	dir := f.shard(shard)
-	entries, _ := os.ReadDir(dir) // what can be listed is pruned
+	entries, _ := os.ReadDir(dir) // on an error, prune whatever was listed
 	var live []fs.FileInfo
 	var size int64
 	for _, entry := range entries {
 		info, err := entry.Info()
-		isDraft := strings.HasPrefix(entry.Name(), draftPrefix)
+		isTemp := strings.HasPrefix(entry.Name(), tempPrefix)
 		switch {
-		case err != nil, isDraft && time.Since(info.ModTime()) < draftLife:
+		case err != nil, isTemp && time.Since(info.ModTime()) < maxTempAge:
 		case expired(info):
 			os.Remove(filepath.Join(dir, entry.Name()))
 		default:
@@ -64,8 +66,8 @@ func (f *Files) prune(shard int, newest string) {
 		}
 	}
 	slices.SortFunc(live, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
-	// A shard that is over its bounds gets no respite, whatever is then removed.
-	f.respites[shard].renew(live, size)
+	// The budget is set before any eviction, so a full shard is pruned on every write.
+	f.budgets[shard].reset(live, size)
 	count := len(live)
 	for _, info := range live {
 		if count <= MaxEntries/shards && size <= MaxBytes/shards {

@@ -12,30 +12,30 @@ import (
 // first word.
 const (
 	questionWords = `what|who|when|where|which|why|how`
-	// requests are the verbs after which "can you" is not asking about ability.
-	requests = `tell|explain|describe|list|give|show|summari[sz]e|define|name|convert|calculate|compare`
-	commands = requests + `|write|translate|find|fix|help|make|create|suggest`
+	// requestVerbs are the verbs after which "can you" is not asking about ability.
+	requestVerbs = `tell|explain|describe|list|give|show|summari[sz]e|define|name|convert|calculate|compare`
+	commandVerbs = requestVerbs + `|write|translate|find|fix|help|make|create|suggest`
 )
 
 var (
-	openings = sync.OnceValue(func() []*regexp.Regexp {
+	openingCourtesies = sync.OnceValue(func() []*regexp.Regexp {
 		return []*regexp.Regexp{
-			regexp.MustCompile(`(?is)^(?:hi|hello|hey|please)[,!] +((?:` + questionWords + `|` + commands + `|please|can|could|would)\b.*)`),
-			regexp.MustCompile(`(?is)^(?:please +)?(?:can|could|would) you +(?:please +)?((?:` + requests + `) .*)`),
-			regexp.MustCompile(`(?is)^(?:please|kindly) +((?:` + commands + `):? .*)`),
+			regexp.MustCompile(`(?is)^(?:hi|hello|hey|please)[,!] +((?:` + questionWords + `|` + commandVerbs + `|please|can|could|would)\b.*)`),
+			regexp.MustCompile(`(?is)^(?:please +)?(?:can|could|would) you +(?:please +)?((?:` + requestVerbs + `) .*)`),
+			regexp.MustCompile(`(?is)^(?:please|kindly) +((?:` + commandVerbs + `):? .*)`),
 			regexp.MustCompile(`(?is)^tell me,? +((?:` + questionWords + `)\b.*)`),
 		}
 	})
-	closing = sync.OnceValue(func() *regexp.Regexp {
+	closingCourtesy = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?i)(?:, +please[.?!]?|([.?]) +(?:thanks|thank you)[.!]?)$`)
 	})
-	opener = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^(?:` + questionWords + `|` + commands + `|is|are|do|does)(?:['’]s|:)?$`)
+	firstWordPattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)^(?:` + questionWords + `|` + commandVerbs + `|is|are|do|does)(?:['’]s|:)?$`)
 	})
 )
 
-func trimOpening(text string) string {
-	for _, opening := range openings() {
+func trimOpeningCourtesy(text string) string {
+	for _, opening := range openingCourtesies() {
 		if m := opening.FindStringSubmatch(text); m != nil {
 			text = m[1]
 		}
@@ -43,15 +43,17 @@ func trimOpening(text string) string {
 	return text
 }
 
-func trimClosing(text string) string { return closing().ReplaceAllString(text, "$1") }
+func trimClosingCourtesy(text string) string { return closingCourtesy().ReplaceAllString(text, "$1") }
 
-// isEnglishOpener reports whether word starts a question or a request, whatever
-// mark ends it. "WHO" is a name.
-func isEnglishOpener(word string) bool {
-	return opener().MatchString(word) && word[1:] == strings.ToLower(word[1:])
+// startsEnglishRequest reports whether a sentence that begins with word is a question
+// or a request, whatever its final punctuation. A word in capitals, such as "WHO", is
+// taken for a name.
+func startsEnglishRequest(word string) bool {
+	return firstWordPattern().MatchString(word) && word[1:] == strings.ToLower(word[1:])
 }
 
-// isAboutWording reports whether word may make the words around it the subject.
+// isAboutWording reports whether word suggests that a question is about its own exact
+// words, as with "spell" or "translate".
 func isAboutWording(word string) bool {
 	return slices.Contains([]string{
 		"translate", "say", "spell", "repeat", "echo", "print", "reverse", "count", "correct", "proofread", "rewrite",
@@ -59,8 +61,8 @@ func isAboutWording(word string) bool {
 	}, word)
 }
 
-// expand writes a contraction out. A negation stays one.
-func expand(word string) []string {
+// expandContraction turns "what's" into "what is", and "isn't" into "is not".
+func expandContraction(word string) []string {
 	stem, suffix, _ := strings.Cut(strings.ReplaceAll(word, "’", "'"), "'")
 	switch {
 	case suffix == "s" && slices.Contains(strings.Split(questionWords, "|"), stem):

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// Threshold is the share of their words that two questions must have in
+	// Threshold is the fraction of their words that two questions must have in
 	// common, courtesies included.
 	Threshold = 0.5
 	// MaxQuestion is the length in bytes of the longest question that is matched.
@@ -37,39 +37,39 @@ type wording struct {
 }
 
 // Remember notes that the entry under answer is the answer to question. Only a
-// Find with the same scope will see it. Of two processes that remember one
-// question at once, one may be forgotten.
-func Remember(s cache.Store, scope cache.Key, question string, answer cache.Key, keep time.Duration) error {
-	g, ok := readGist(question)
+// Find with the same scope will see it. If two processes store wordings of one
+// question at the same time, one of them may be lost.
+func Remember(s cache.Store, scope cache.Key, question string, answer cache.Key, ttl time.Duration) error {
+	q, ok := normalize(question)
 	if !ok {
 		return nil
 	}
-	key := g.key(scope)
-	known := slices.DeleteFunc(load(s, key, keep), func(w wording) bool { return w.Question == question })
+	key := q.key(scope)
+	known := slices.DeleteFunc(load(s, key, ttl), func(w wording) bool { return w.Question == question })
 	known = slices.Insert(known, 0, wording{question, answer})
 	data, err := json.Marshal(known[:min(len(known), maxWordings)])
 	if err != nil {
 		return err
 	}
-	return s.Put(key, data, keep)
+	return s.Put(key, data, ttl)
 }
 
-// Find returns the nearest question in scope whose answer is at most maxAge old.
-// Of two as near, it returns the later.
+// Find returns the most similar question in scope whose answer is at most maxAge
+// old. In a tie it returns the more recent.
 func Find(s cache.Store, scope cache.Key, question string, maxAge time.Duration) (best Match, found bool) {
-	asked, ok := readGist(question)
+	asked, ok := normalize(question)
 	if !ok {
 		return Match{}, false
 	}
-	nearest := 0.0
+	highest := 0.0
 	for _, w := range load(s, asked.key(scope), maxAge) {
-		earlier, _ := readGist(w.Question)
-		nearness := asked.nearness(earlier)
-		if nearness < Threshold || nearness <= nearest {
+		earlier, _ := normalize(w.Question)
+		similarity := asked.similarity(earlier)
+		if similarity < Threshold || similarity <= highest {
 			continue
 		}
 		if e, ok := s.Get(w.Answer, maxAge); ok {
-			best, found, nearest = Match{w.Question, e}, true, nearness
+			best, found, highest = Match{w.Question, e}, true, similarity
 		}
 	}
 	return best, found

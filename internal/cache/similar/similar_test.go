@@ -129,7 +129,7 @@ func TestChangingDroppingOrSwappingAnyWordDoesNotMatch(t *testing.T) {
 	}
 }
 
-func TestNearestWordingWins(t *testing.T) {
+func TestMostSimilarWordingWins(t *testing.T) {
 	m := newMemory().answer(t, "Please explain how DNS works", "Can you explain how DNS works?")
 	got, _ := similar.Find(m, scope, "please explain how DNS works.", time.Hour)
 	if string(got.Value) != "answer to Please explain how DNS works" || got.Question != "Please explain how DNS works" {

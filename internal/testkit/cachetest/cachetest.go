@@ -14,8 +14,8 @@ import (
 // Pair returns two stores that share one empty cache, as two processes would.
 type Pair func(t *testing.T) (a, b cache.Store)
 
-// Run tests the stores that pair makes. It runs on the real clock, which a
-// server cannot be taken off.
+// Run tests the stores that pair makes. It uses the real clock, since a Redis
+// server cannot be put on a simulated one.
 func Run(t *testing.T, pair Pair) {
 	for name, test := range map[string]func(t *testing.T, a, b cache.Store){
 		"EntryIsShared":            entryIsShared,
@@ -37,9 +37,9 @@ const forever = time.Duration(1<<63 - 1)
 
 func key() cache.Key { return cache.NewKey("test") }
 
-func put(t *testing.T, s cache.Store, value []byte, keep time.Duration) {
+func put(t *testing.T, s cache.Store, value []byte, ttl time.Duration) {
 	t.Helper()
-	if err := s.Put(key(), value, keep); err != nil {
+	if err := s.Put(key(), value, ttl); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -89,7 +89,7 @@ func entryExpires(t *testing.T, a, b cache.Store) {
 	put(t, a, []byte("brief"), time.Millisecond)
 	time.Sleep(30 * time.Millisecond)
 	if _, ok := b.Get(key(), forever); ok {
-		t.Error("an entry outlived its keep")
+		t.Error("an entry outlived its time to live")
 	}
 }
 
