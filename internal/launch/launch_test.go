@@ -15,7 +15,7 @@ import (
 
 const gatewayURL = "http://127.0.0.1:5000"
 
-// machine is a user's machine: a home with the working folder, project, in it.
+// machine is a user's computer: a home folder that holds the working folder, project.
 type machine struct {
 	files map[string]string // by path under the home, for which "~" stands in files and variables
 	env   []string

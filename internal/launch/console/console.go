@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// noticeAfter is how long a call waits before the user is lastNotice why.
+	// noticeAfter is how long a call waits before the user is told why.
 	noticeAfter = 10 * time.Second
 	// remindAfter is the time between notices of one dependency.
 	remindAfter = 5 * time.Minute
