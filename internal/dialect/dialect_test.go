@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/internal/dialect/gemini"
 	"github.com/weir/weir/internal/dialect/openai"
 	"github.com/weir/weir/internal/dialect/plain"
+	"github.com/weir/weir/internal/dialect/providers"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/testkit/dialecttest"
 )
@@ -22,10 +23,8 @@ const geminiStream = "/v1beta/models/g:streamGenerateContent?alt=sse"
 func inspect(url, header, body string) (dialect.Dialect, dialect.Kind, dialect.Request) {
 	r := httptest.NewRequest(http.MethodPost, url, nil)
 	r.Header = dialecttest.Header(header)
-	for _, d := range []dialect.Dialect{openai.Dialect{}, anthropic.Dialect{}, gemini.Dialect{}} {
-		if kind := d.Kind(r.URL.Path); kind != dialect.Other {
-			return d, kind, d.Inspect(r, []byte(body))
-		}
+	if d, kind := providers.Recognise(openai.Dialect{}, r.URL.Path); kind != dialect.Other {
+		return d, kind, d.Inspect(r, []byte(body))
 	}
 	d := plain.GitHub
 	return d, dialect.Other, d.Inspect(r, nil)

@@ -1,6 +1,7 @@
 package rawjson
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 
@@ -12,6 +13,40 @@ import (
 func Marshal(v any) []byte {
 	data, _ := json.Marshal(v)
 	return data
+}
+
+// MarshalRequest encodes a request to a model. field points to the request's
+// conversation, whose JSON key is key, and is left empty. size is about how long
+// the result will be.
+//
+// It gives encoding/json one turn at a time, and collects the result in a buffer
+// of the right size. Given the whole request, encoding/json grows a buffer of its
+// own and then copies it, and translating 4 MB allocates a third more.
+func MarshalRequest[R, T any](request *R, key string, field *[]T, size int) ([]byte, error) {
+	turns := *field
+	*field = []T{}
+	frame, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	inside := gjson.GetBytes(frame, key).Index + len("[")
+
+	const spare = 16 // for a format that is wordier than the caller's
+	out := bytes.NewBuffer(make([]byte, 0, max(size, len(frame))+size/spare))
+	out.Write(frame[:inside])
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	for i := range turns {
+		if i > 0 {
+			out.WriteByte(',')
+		}
+		if err := encoder.Encode(&turns[i]); err != nil {
+			return nil, err
+		}
+		out.Truncate(out.Len() - len("\n"))
+	}
+	out.Write(frame[inside:])
+	return out.Bytes(), nil
 }
 
 // NonEmpty reports whether v is a string, array or object with something in it.

@@ -40,8 +40,10 @@ type Usage struct {
 	Cached, Reasoning int
 }
 
-// Answer is a whole answer. It is also a Sink, which collects one. The cache
-// stores it as JSON, so its fields and those of its parts keep their names.
+// Answer is a whole answer. It is also a Sink, which collects one.
+//
+// Answers without calls are cached as JSON. So that those already stored still
+// open, the fields of Answer and Usage keep their names, and Stop its values.
 type Answer struct {
 	Model string
 	// Content is all of its text.
@@ -163,7 +165,12 @@ func (a *Assembler) begin() {
 
 // Text passes on some text.
 func (a *Assembler) Text(text string) {
-	if text != "" {
+	switch {
+	case text == "":
+	case len(a.calls) == 0: // there is nothing to wait for
+		a.begin()
+		a.sink.Text(text)
+	default:
 		a.held = append(a.held, text...)
 		a.advance()
 	}

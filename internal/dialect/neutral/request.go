@@ -64,10 +64,7 @@ type Turn struct {
 }
 
 // ToolName is a tool's name, and its namespace in formats that group tools.
-type ToolName struct {
-	Namespace string `json:"Space"` // the key that cached answers have
-	Name      string
-}
+type ToolName struct{ Namespace, Name string }
 
 // Tool is a tool that the caller runs.
 type Tool struct {

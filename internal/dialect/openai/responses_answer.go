@@ -23,7 +23,6 @@ func (responsesCodec) Decoder(out *neutral.Assembler) func(*rawjson.Object) {
 // whichever comes first.
 type responsesDecoder struct {
 	*neutral.Assembler
-
 	inText   bool // the current item's text has come in deltas
 	hadItems bool // items have come in events of their own
 	calls    int  // how many calls have started, for servers that do not number items

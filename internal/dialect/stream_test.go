@@ -1,8 +1,11 @@
 package dialect_test
 
 import (
+	"errors"
+	"io"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -10,7 +13,6 @@ import (
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/fault"
 	"github.com/weir/weir/internal/dialect/limit"
-	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/testkit/dialecttest"
 )
@@ -22,15 +24,12 @@ func eventsOf(path string) dialect.Events {
 	return req.Events
 }
 
-func follow(format dialect.Events, stream string) (p dialect.Progress) {
-	b, r := sse.NewBuffer(format.Framing(), nil), strings.NewReader(stream)
-	for b.Fill(r) == nil {
-		for e := b.Next(); e != nil; e = b.Next() {
-			format.Read(&p, e)
-		}
+func follow(format dialect.Events, stream string) dialect.Progress {
+	s := dialect.NewStream(format, strings.NewReader(stream), nil)
+	for s.Err == nil {
+		s.Read()
 	}
-	format.Read(&p, sse.Parse(b.Rest()))
-	return p
+	return s.Progress
 }
 
 func stage(p dialect.Progress) string {
@@ -76,6 +75,38 @@ func TestStagesOfAStream(t *testing.T) {
 		stream := "data: " + strings.ReplaceAll(c.events, " | ", "\n\ndata: ") + "\n\n"
 		if got := stage(follow(eventsOf(c.path), stream)); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.events, got, c.want)
+		}
+	}
+}
+
+func TestStreamSaysHowItEnded(t *testing.T) {
+	const (
+		text    = `data: {"choices":[{"delta":{"content":"a"}}]}` + "\n\n"
+		stop    = `data: {"choices":[{"finish_reason":"stop"}]}`
+		failure = `{"error":{"code":502}}`
+	)
+	reset := errors.New("connection reset")
+	for _, c := range []struct {
+		name, body    string
+		end           error
+		stage, passed string
+		broken        error
+	}{
+		{"closed early", text, io.EOF, "content", text, dialect.ErrCut},
+		{"reset early", text, reset, "content", text, reset},
+		{"half an event", text + stop[:20], io.EOF, "content", text, dialect.ErrCut},
+		{"no last blank line", text + stop, io.EOF, "whole", text + stop, nil},
+		{"reset before the last blank line", text + stop, reset, "whole", text + stop + "\n\n", nil},
+		{"an error with no blank line", text + "data: " + failure, io.EOF, "failed", text + "data: " + failure + "\n\n", nil},
+		{"an error as bare JSON", text + failure, io.EOF, "failed", text + failure, nil},
+	} {
+		body := io.MultiReader(strings.NewReader(c.body), iotest.ErrReader(c.end))
+		s := dialect.NewStream(eventsOf("/v1/chat/completions"), body, nil)
+		for !s.Done() {
+			s.Read()
+		}
+		if passed := string(s.Take()); stage(s.Progress) != c.stage || passed != c.passed || !errors.Is(s.Broken(), c.broken) || !s.Begun {
+			t.Errorf("%s: got %s, broken by %v, after %q", c.name, stage(s.Progress), s.Broken(), passed)
 		}
 	}
 }
