@@ -19,14 +19,14 @@ type Tier = fallback.Tier
 // chain is one key of fallbacks, or what a flag has put in its place.
 type chain struct {
 	fallback.Chain
-	// where holds the place of each tier, for problems that show only at start-up.
+	// where holds the line of each tier, for problems that show only at start-up.
 	where []problem
 }
 
-// chains is the setting of all the fallbacks.
+// chains is the setting that reads and writes the whole fallbacks section.
 type chains struct{ *Config }
 
-func (c chains) read(p place) {
+func (c chains) read(p location) {
 	c.addBuiltins()
 	for _, e := range p.entries("a model such as openai/gpt-4o, and then its tiers") {
 		ch := chain{Chain: fallback.Chain{Key: fallback.Key(e.name)}}
@@ -47,13 +47,13 @@ func (c chains) read(p place) {
 
 // readTiers reads one item of a chain: names with commas between, or an MCP tool
 // with its renamed arguments.
-func readTiers(p place) (tiers []Tier) {
+func readTiers(p location) (tiers []Tier) {
 	if p.value.Kind != yaml.MappingNode {
 		return parseTiers(p.text())
 	}
 	var name string
 	args := map[string]string{}
-	word := form[string]{parse: func(s string) (string, error) {
+	word := syntax[string]{parse: func(s string) (string, error) {
 		if s == "" {
 			return "", errors.New("needs a name")
 		}
@@ -63,7 +63,7 @@ func readTiers(p place) (tiers []Tier) {
 		{"tool", bind(&name, word)},
 		{"args", table{example: "query", entry: func(from string) setting {
 			var to string
-			return then{bind(&to, word), func() error { args[from] = to; return nil }}
+			return withFinish{bind(&to, word), func() error { args[from] = to; return nil }}
 		}}},
 	}.read(p)
 	tier := fallback.ParseTier(name)
@@ -111,6 +111,30 @@ func (c *Config) covered(key fallback.Key) []*upstream {
 	return slices.DeleteFunc(slices.Clone(c.upstreams), func(u *upstream) bool { return !key.Covers(u.Name) })
 }
 
+// chainUpstreams returns the upstreams as package fallback sees them.
+func (c *Config) chainUpstreams() (all fallback.Upstreams) {
+	for _, u := range c.upstreams {
+		all = append(all, u.describe())
+	}
+	return all
+}
+
+// describe returns u as package fallback sees it.
+func (u *upstream) describe() fallback.Upstream {
+	kind := fallback.MCPServer
+	switch {
+	case u.badAPI:
+		kind = fallback.Unknown
+	case u.isModel():
+		kind = fallback.ModelAPI
+	case u.api() == weirhttp.HTTP:
+		kind = fallback.HTTPTool
+	}
+	return fallback.Upstream{Name: u.Name, Kind: kind, API: string(u.api())}
+}
+
+// checkKey reports what is wrong with a chain's key. Package fallback decides whether
+// the key can work. The rest catches what is probably a typing mistake.
 func (c *Config) checkKey(key fallback.Key) error {
 	name, rest, _ := strings.Cut(string(key), "/")
 	u := c.find(name)
@@ -119,7 +143,7 @@ func (c *Config) checkKey(key fallback.Key) error {
 		return errors.New("a * may only end the key, as in openai/gpt-4*")
 	case strings.HasSuffix(string(key), "/"):
 		return errors.New("needs a name or a * after the slash")
-	case len(c.covered(key)) == 0:
+	case c.chainUpstreams().CheckKey(key) != nil:
 		return c.notAnUpstream(name)
 	case u != nil && !u.badAPI && u.api() == weirhttp.HTTP && u.mcp.Command == nil && name != "github" && rest != "" && rest != "*":
 		return fmt.Errorf("an HTTP tool has one chain for all its paths; write %s alone", name)
@@ -127,6 +151,8 @@ func (c *Config) checkKey(key fallback.Key) error {
 	return nil
 }
 
+// notAnUpstream returns the error for an unknown name, which suggests the nearest
+// among the upstreams and others.
 func (c *Config) notAnUpstream(name string, others ...string) error {
 	for _, u := range c.upstreams {
 		others = append(others, u.Name)
@@ -137,49 +163,23 @@ func (c *Config) notAnUpstream(name string, others ...string) error {
 	return notA(name, "an upstream", "upstream/model, where upstream is "+alternatives(others[len(others)-len(c.upstreams):]))
 }
 
-// checkTier reports what is wrong with adding t to ch.
+// checkTier reports what is wrong with adding t to ch. As in checkKey, package fallback
+// decides whether the tier can work.
 func (c *Config) checkTier(ch fallback.Chain, t Tier) error {
-	to := c.find(t.Upstream)
+	err := c.chainUpstreams().CheckTier(ch.Key, t)
 	switch {
 	case t.Upstream == "":
 		return errors.New("needs tiers; write them like [openai/gpt-4o-mini, cache], or [] for none")
-	case to == nil && !t.IsStored():
+	case errors.Is(err, fallback.ErrUnknownUpstream):
 		return c.notAnUpstream(t.Upstream, fallback.Cache, fallback.Similar)
 	case strings.ContainsAny(t.Name, "* \t\r\n"):
 		return notA(t.String(), "a tier", "one model's exact name, with commas between tiers")
-	case t.IsStored() && (t.Name != "" || t.Args != nil):
-		return fmt.Errorf("write %s alone", t.Upstream)
 	case slices.ContainsFunc(ch.Tiers, func(earlier Tier) bool { return earlier.String() == t.String() }):
 		return fmt.Errorf("%s is in the list twice", t)
 	case t.String() == string(ch.Key):
 		return fmt.Errorf("%s cannot be its own fallback", t)
 	}
-	var err error
-	for _, u := range c.covered(ch.Key) {
-		if err = u.checkTier(t, to); err == nil {
-			break
-		}
-	}
 	return err
-}
-
-// checkTier reports why t, whose upstream is to, cannot answer u's calls.
-func (u *upstream) checkTier(t Tier, to *upstream) error {
-	switch {
-	case u.badAPI || to != nil && to.badAPI:
-		return nil
-	case t.Upstream == fallback.Similar && !u.isModel():
-		return errors.New("similar is only for model APIs; a tool can have cache")
-	case t.IsStored():
-		return nil
-	case u.isModel() != to.isModel() || !u.isModel() && u.api() != to.api():
-		return fmt.Errorf("%s (api: %s) cannot answer calls to %s (api: %s)", to.Name, to.api(), u.Name, u.api())
-	case to.api() == weirhttp.HTTP && t.Name != "":
-		return fmt.Errorf("an HTTP tool is called at the same path; write %s alone, and put any prefix in its url", to.Name)
-	case t.Args != nil && (to.isModel() || to.api() == weirhttp.HTTP):
-		return errors.New("only an MCP tool has args")
-	}
-	return nil
 }
 
 // Chain returns the tiers behind an upstream's model or MCP tool.
@@ -189,7 +189,8 @@ func (c *Config) Chain(upstream, name string) []Tier {
 		all[i] = ch.Chain
 	}
 	from := c.find(upstream)
-	return slices.DeleteFunc(slices.Clone(all.For(upstream, name)), func(t Tier) bool {
-		return from == nil || from.checkTier(t, c.find(t.Upstream)) != nil
-	})
+	if from == nil {
+		return nil
+	}
+	return c.chainUpstreams().Usable(all.For(upstream, name), from.describe())
 }

@@ -126,3 +126,26 @@ fallbacks: {local/a: [similar], openai: [local/a]}`))
 		t.Errorf("got %v", err)
 	}
 }
+
+// What passes the configuration's checks must also pass the transport's.
+func TestDefaultPortDoesNotHideThatATierNeedsAKey(t *testing.T) {
+	const file = `upstreams:
+  custom: {url: 'https://api.openai.com:443', api: openai}
+fallbacks: {anthropic: [custom/gpt-4o]}`
+	clearKeys(t)
+	if _, err := parse(t, file).Fallbacks(noBase); err == nil || !strings.Contains(err.Error(), "OPENAI_API_KEY") {
+		t.Errorf("without the key: got %v", err)
+	}
+
+	t.Setenv("OPENAI_API_KEY", "secret")
+	c := parse(t, file)
+	fallbacks, err := c.Fallbacks(noBase)
+	equal(t, "with the key", err, nil)
+	w, err := weir.Open(weir.Options{State: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	_, err = weirhttp.New(w, weirhttp.Options{Upstreams: c.Upstreams(), Fallbacks: fallbacks})
+	equal(t, "starting the transport", err, nil)
+}

@@ -19,12 +19,12 @@ import (
 // SDK, or "". The key in the upstream's usual variable is taken to be for that URL.
 type BaseURLs func(upstream string) string
 
-// Fallbacks returns the chains of model APIs and HTTP tools, and gives each
-// built-in that is a tier at another origin the key in its usual variable. Call it
-// after any override, and before Upstreams. Load does not look for those keys,
-// since most commands need none.
+// Fallbacks returns the chains of model APIs and HTTP tools. A built-in upstream that
+// is a tier at another origin needs a key of its own, so Fallbacks also reads that
+// from the upstream's usual variable, such as OPENAI_API_KEY. Load does not, since most
+// commands need no key. Call Fallbacks after any override, and before Upstreams.
 func (c *Config) Fallbacks(base BaseURLs) (weirhttp.Fallbacks, error) {
-	all := weirhttp.Fallbacks{}
+	all, upstreams := weirhttp.Fallbacks{}, c.chainUpstreams()
 	var errs []error
 	for _, ch := range c.chains {
 		covered := slices.DeleteFunc(c.covered(ch.Key), func(u *upstream) bool { return !u.isModel() && u.api() != weirhttp.HTTP })
@@ -34,7 +34,7 @@ func (c *Config) Fallbacks(base BaseURLs) (weirhttp.Fallbacks, error) {
 		names := []string{}
 		for i, t := range ch.Tiers {
 			to := c.find(t.Upstream)
-			served := slices.DeleteFunc(slices.Clone(covered), func(u *upstream) bool { return u.checkTier(t, to) != nil })
+			served := slices.DeleteFunc(slices.Clone(covered), func(u *upstream) bool { return !upstreams.CanAnswer(t, u.describe()) })
 			if len(served) == 0 {
 				continue
 			}
@@ -50,7 +50,8 @@ func (c *Config) Fallbacks(base BaseURLs) (weirhttp.Fallbacks, error) {
 	return all, errors.Join(errs...)
 }
 
-// findKey finds the key that u needs to be a tier behind those upstreams.
+// findKey sets the FallbackKey that u needs in order to be a tier behind those
+// upstreams, if it needs one, or says why there is none that can safely be used.
 func (u *upstream) findKey(behind []*upstream, base BaseURLs) error {
 	builtins := weirhttp.Builtins()
 	i := slices.IndexFunc(builtins, func(b weirhttp.Builtin) bool {
@@ -62,14 +63,14 @@ func (u *upstream) findKey(behind []*upstream, base BaseURLs) error {
 	}
 	b := builtins[i]
 	key := strings.TrimSpace(os.Getenv(b.KeyEnv))
-	chosen := u.hasURL && b.Name == u.Name
+	urlInFile := u.hasURL && b.Name == u.Name
 	switch {
 	case key == "":
 		return fmt.Errorf("%s needs a key of its own, since a caller's never goes to another origin; export %s, or name a variable in upstreams.%s.key_env",
 			u.Name, b.KeyEnv, u.Name)
 	case strings.ContainsFunc(key, unicode.IsControl):
 		return fmt.Errorf("%s holds a line break or another control character; set it to the key alone", b.KeyEnv)
-	case !chosen && !origin.Same(u.WithDefaults().URL, cmp.Or(base(b.Name), b.URL)):
+	case !urlInFile && !origin.Same(u.WithDefaults().URL, cmp.Or(base(b.Name), b.URL)):
 		return fmt.Errorf("%s may be the key of another server than %s's, since a base URL is set; write upstreams.%s.url to say where it belongs",
 			b.KeyEnv, u.Name, u.Name)
 	}
@@ -77,8 +78,8 @@ func (u *upstream) findKey(behind []*upstream, base BaseURLs) error {
 	return nil
 }
 
-// FollowBaseURLs points each built-in that nothing else has at the base URL that
-// the environment gives it, so that as a tier it is where its SDK would call.
+// FollowBaseURLs gives each built-in upstream that has no URL or key of its own the
+// base URL from the environment. As a tier, it is then called where its SDK would call it.
 func (c *Config) FollowBaseURLs(base BaseURLs) {
 	for _, u := range c.upstreams {
 		if own, err := parseURL(base(u.Name)); err == nil && u.URL == "" && u.Key == "" {
@@ -93,8 +94,9 @@ func (c *Config) ClearFallbacks() { c.chains = nil }
 // SetFallbacks puts the tiers in list, which has commas between them, behind every
 // model of those upstreams, whatever the file says.
 //
-// A program may use any one of the upstreams. So a tier that is one of them needs
-// no key: without one, it stands behind that upstream alone.
+// weir cannot know which of the upstreams a program will use. So if a tier is itself
+// one of them and has no key, that is no error: it is put only behind the upstreams
+// at its own origin, where the caller's credential will do.
 func (c *Config) SetFallbacks(upstreams []string, list string, base BaseURLs) error {
 	tiers := parseTiers(list)
 	if slices.ContainsFunc(tiers, func(t Tier) bool { return t.Upstream == "" }) {

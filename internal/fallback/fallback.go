@@ -1,4 +1,5 @@
-// Package fallback says which tiers stand behind which dependency. Models, HTTP
+// Package fallback says which tiers stand behind which dependency, and checks that
+// they can. Models, HTTP
 // tools and MCP tools all name them in the same way.
 package fallback
 
@@ -7,14 +8,14 @@ import (
 	"strings"
 )
 
-// The tiers that are no upstream.
+// The tiers that answer from the cache, and not from an upstream.
 const (
 	Cache   = "cache"
 	Similar = "similar"
 )
 
-// Cap stands for a model or a tool in the name of the dependency that limits what an
-// upstream is sent as a fallback.
+// Cap takes the place of the model in the name of the dependency that enforces an
+// upstream's fallback_limit, as in "openai/(as a fallback)".
 const Cap = "(as a fallback)"
 
 // Tier is one place that a call may go when those before it fail.
@@ -40,7 +41,7 @@ func (t Tier) String() string {
 	return t.Upstream + "/" + t.Name
 }
 
-// IsStored reports whether t answers from what was kept earlier.
+// IsStored reports whether t answers from the cache.
 func (t Tier) IsStored() bool { return t.Upstream == Cache || t.Upstream == Similar }
 
 // Key says which dependencies a chain is for: "upstream", "upstream/name", or the
@@ -56,7 +57,8 @@ func (k Key) Covers(upstream string) bool {
 	return own == upstream
 }
 
-// rank returns how closely k fits a dependency, or zero if it does not.
+// rank returns how closely k fits a dependency, or zero if it does not. Longer keys
+// rank higher. Lengths are doubled to leave room for a bare "upstream" between them.
 func (k Key) rank(upstream, name string) int {
 	own, pattern, named := strings.Cut(string(k), "/")
 	start, wild := strings.CutSuffix(pattern, "*")
@@ -79,7 +81,7 @@ type Chain struct {
 	Tiers []Tier
 }
 
-// Chains is all that are configured.
+// Chains is every chain that is configured.
 type Chains []Chain
 
 // For returns the tiers behind a dependency. An exact key wins, and then the
