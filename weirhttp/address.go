@@ -5,51 +5,46 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/weir/weir/internal/origin"
 )
 
 // address is an upstream's URL, taken apart for matching and joining.
 type address struct {
 	url    *url.URL
-	origin string // scheme, host and port, in one spelling
-	// root is the escaped path, less any final slash. For a model API, whose
-	// base people write with its version or without, version holds that apart.
+	origin string // as origin.Of gives it
+	// root is the escaped path, without a final slash. People write a model API's
+	// URL with or without its version, such as /v1, so that is kept apart in version.
 	root, version string
-	// shared is what processes share a dependency by, however each spelled the URL.
-	shared  string
-	api     API
-	builtin bool // it is a built-in upstream's own URL
+	// canonical is origin and root together. It names the upstream in the shared
+	// state, so that processes agree however each of them spelled the URL.
+	canonical string
+	api       API
+	builtin   bool // it is a built-in upstream's own URL
 }
 
 // newAddress takes apart the URL of a valid upstream.
 func newAddress(u *Upstream) address {
-	base, _ := url.Parse(u.URL) // validated
-	a := address{url: base, origin: originOf(base), root: strings.TrimRight(base.EscapedPath(), "/"), api: u.API}
+	base, _ := url.Parse(u.URL) // Upstream.Validate has checked it.
+	a := address{url: base, origin: origin.Of(base), root: strings.TrimRight(base.EscapedPath(), "/"), api: u.API}
 	if i := strings.LastIndexByte(a.root, '/'); u.API.IsModel() && i >= 0 && isVersion(a.root[i+1:]) {
 		a.root, a.version = a.root[:i], a.root[i:]
 	}
-	a.shared = a.origin + a.root
-	a.builtin = slices.ContainsFunc(Builtins(), func(b Builtin) bool { return b.URL == a.shared })
+	a.canonical = a.origin + a.root
+	a.builtin = slices.ContainsFunc(Builtins(), func(b Builtin) bool { return b.URL == a.canonical })
 	return a
 }
 
-func originOf(u *url.URL) string {
-	scheme, host := strings.ToLower(u.Scheme), strings.ToLower(u.Host)
-	if scheme == "https" {
-		return "https://" + strings.TrimSuffix(host, ":443")
-	}
-	return scheme + "://" + strings.TrimSuffix(host, ":80")
-}
-
-// covers reports whether a URL with this origin and path is under a.
-func (a *address) covers(origin, path string) bool {
+// covers reports whether the URL with origin at and this path is under a.
+func (a *address) covers(at, path string) bool {
 	rest, ok := strings.CutPrefix(path, a.root)
-	return ok && origin == a.origin && (rest == "" || rest[0] == '/') && (a.root == "" || !climbs(path))
+	return ok && at == a.origin && (rest == "" || rest[0] == '/') && (a.root == "" || !hasDotDot(path))
 }
 
-// climbs reports whether path has a ".." segment, by which it could leave an
-// upstream's root and take the upstream's key along. Servers differ on what
-// ends a segment.
-func climbs(path string) bool {
+// hasDotDot reports whether path has a ".." segment, by which it could leave an
+// upstream's root and take the upstream's key along. Some servers also end
+// a segment at a backslash or a semicolon.
+func hasDotDot(path string) bool {
 	ends := func(r rune) bool { return r == '/' || r == '\\' || r == ';' }
 	return strings.Contains(path, "..") && slices.Contains(strings.FieldsFunc(path, ends), "..")
 }
@@ -57,7 +52,7 @@ func climbs(path string) bool {
 // join returns the URL of rest, which is a path and a query, under a.
 func (a *address) join(rest *url.URL) *url.URL {
 	u := &url.URL{Scheme: a.url.Scheme, Host: a.url.Host, RawPath: a.joinPath(rest.EscapedPath())}
-	u.Path, _ = url.PathUnescape(u.RawPath) // both parts were escaped by net/url
+	u.Path, _ = url.PathUnescape(u.RawPath) // It cannot fail, since net/url escaped both parts.
 	u.RawQuery, u.ForceQuery = rest.RawQuery, rest.ForceQuery
 	if a.url.RawQuery != "" {
 		u.RawQuery = strings.TrimSuffix(a.url.RawQuery+"&"+rest.RawQuery, "&")
@@ -65,8 +60,9 @@ func (a *address) join(rest *url.URL) *url.URL {
 	return u
 }
 
-// joinPath puts one version in a model API's path, where the upstream's URL and
-// the caller may each have given one, or neither.
+// joinPath returns the path of rest under a. For a model API it makes sure that the
+// path has one version, since the upstream's URL and the caller may both have given
+// one, or neither.
 func (a *address) joinPath(rest string) string {
 	if rest != "" && rest[0] != '/' {
 		rest = "/" + rest
@@ -78,15 +74,15 @@ func (a *address) joinPath(rest string) string {
 	switch {
 	case !isVersion(first):
 		return a.root + cmp.Or(a.version, a.missingVersion(first)) + rest
-	case a.api == OpenAI && first == "v1" && (a.version != "" || standsForV1(a.root)):
-		// To a compatible server, /v1 means only "your base", which may be /v4.
+	case a.api == OpenAI && first == "v1" && (a.version != "" || isEndpointBase(a.root)):
+		// SDKs add /v1 to any server, even one whose real base ends in /v4.
 		return a.root + a.version + rest[len("/v1"):]
 	}
 	return a.root + rest
 }
 
 // missingVersion returns the version that belongs before a path's first segment.
-// Compatible servers may have none, so little is guessed for them.
+// Servers other than the built-in ones may have no version, so little is guessed for them.
 func (a *address) missingVersion(first string) string {
 	switch {
 	case a.api == Anthropic && first == "messages":
@@ -101,9 +97,9 @@ func (a *address) missingVersion(first string) string {
 	return ""
 }
 
-// standsForV1 reports whether endpoints come straight after root, as they do
+// isEndpointBase reports whether endpoints come straight after root, as they do
 // after Google's /v1beta/openai or an Azure deployment.
-func standsForV1(root string) bool {
+func isEndpointBase(root string) bool {
 	return strings.Contains(root, "/deployments/") || slices.ContainsFunc(strings.Split(root, "/"), isVersion)
 }
 

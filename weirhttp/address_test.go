@@ -42,7 +42,7 @@ func TestURLsJoinAsPeopleWriteThem(t *testing.T) {
 
 func TestEverySpellingOfAURLIsOneDependency(t *testing.T) {
 	for _, base := range []string{"https://h/api", "HTTPS://H:443/api/", "https://u:p@h/api/v1/?key=k"} {
-		if got := newAddress(&Upstream{URL: base, API: OpenAI}).shared; got != "https://h/api" {
+		if got := newAddress(&Upstream{URL: base, API: OpenAI}).canonical; got != "https://h/api" {
 			t.Errorf("%s: got %s", base, got)
 		}
 	}

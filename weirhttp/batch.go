@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/timer"
 )
 
@@ -15,16 +16,16 @@ const (
 	batchFor   = time.Millisecond
 )
 
-// batcher is a sink that spares a connection a system call for each event of a
-// flood. Events that come at any slower pace pass at once.
+// batcher is a sink that gathers events while they come in a flood, so that the
+// connection does not need a system call for each. Slower events pass at once.
 type batcher struct {
 	sink
-	due timer.Earliest
+	due timer.Earliest // runs flushBatch
 
 	mu      sync.Mutex
-	flushed time.Time
-	rapid   int    // flushes in a row
-	batch   []byte // from the pool, or nil
+	flushed time.Time // when flush was last called
+	rapid   int       // how many flushes in a row have come within floodGap
+	batch   []byte    // the events that are waiting, in a pooled buffer; nil if there are none
 }
 
 func newBatcher(to sink) *batcher {
@@ -36,16 +37,16 @@ func newBatcher(to sink) *batcher {
 func (b *batcher) write(events []byte) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.batch)+len(events) > bufferSize {
+	if len(b.batch)+len(events) > memory.BufferSize {
 		if err := b.drain(); err != nil {
 			return err
 		}
 	}
-	if b.rapid < floodAfter || len(events) > bufferSize {
+	if b.rapid < floodAfter || len(events) > memory.BufferSize {
 		return b.sink.write(events)
 	}
 	if b.batch == nil {
-		b.batch = bufferPool{}.Get()[:0]
+		b.batch = memory.GetBuffer()[:0]
 	}
 	b.batch = append(b.batch, events...)
 	return nil
@@ -73,7 +74,7 @@ func (b *batcher) flushBatch() {
 	}
 }
 
-// close writes what is left, to leave with the stream's end.
+// close writes what is left without flushing, so that it leaves with the stream's end.
 func (b *batcher) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -86,12 +87,13 @@ func (b *batcher) send() {
 	b.sink.flush()
 }
 
+// drain writes the waiting events to the sink.
 func (b *batcher) drain() error {
 	batch := b.batch
 	if batch == nil {
 		return nil
 	}
 	b.batch = nil
-	defer bufferPool{}.Put(batch[:bufferSize])
+	defer memory.PutBuffer(batch)
 	return b.sink.write(batch)
 }

@@ -9,28 +9,28 @@ import (
 	"time"
 )
 
-// wire is a sink that notes when each byte was flushed.
-type wire struct {
+// timedSink is a sink that notes when each byte was flushed.
+type timedSink struct {
 	sink
 	text    strings.Builder
 	left    []time.Time
 	flushes int
 }
 
-func (w *wire) write(events []byte) error { _, err := w.text.Write(events); return err }
+func (w *timedSink) write(events []byte) error { _, err := w.text.Write(events); return err }
 
-func (w *wire) flush() {
+func (w *timedSink) flush() {
 	for w.flushes++; len(w.left) < w.text.Len(); {
 		w.left = append(w.left, time.Now())
 	}
 }
 
-// pour writes 200 events through a batcher, gap apart. It returns the longest that
+// writeEvents writes 200 events through a batcher, gap apart. It returns the longest that
 // any waited, and how many flushes they took.
-func pour(t *testing.T, gap func() time.Duration, size func() int) (longest time.Duration, flushes int) {
+func writeEvents(t *testing.T, gap func() time.Duration, size func() int) (longest time.Duration, flushes int) {
 	synctest.Test(t, func(t *testing.T) {
 		var (
-			w    wire
+			w    timedSink
 			want strings.Builder
 			came = map[int]time.Time{} // by the place of each event's last byte
 		)
@@ -60,10 +60,10 @@ func pour(t *testing.T, gap func() time.Duration, size func() int) (longest time
 func TestOnlyAFloodIsBatched(t *testing.T) {
 	every := func(d time.Duration) func() time.Duration { return func() time.Duration { return d } }
 	small := func() int { return 100 }
-	if waited, _ := pour(t, every(floodGap), small); waited != 0 {
+	if waited, _ := writeEvents(t, every(floodGap), small); waited != 0 {
 		t.Errorf("in a trickle, an event waited %v", waited)
 	}
-	if _, flushes := pour(t, every(10*time.Microsecond), small); flushes > 6 {
+	if _, flushes := writeEvents(t, every(10*time.Microsecond), small); flushes > 6 {
 		t.Errorf("a flood of 2 ms took %d flushes", flushes)
 	}
 }
@@ -73,7 +73,7 @@ func TestNoEventWaitsLongerThanABatchOrChangesPlace(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		gap := func() time.Duration { return time.Duration(r.ExpFloat64() * float64(floodGap) / 2) }
 		size := func() int { return 1 << r.IntN(18) >> r.IntN(6) }
-		if waited, _ := pour(t, gap, size); waited > batchFor {
+		if waited, _ := writeEvents(t, gap, size); waited > batchFor {
 			t.Errorf("seed %d: an event waited %v", seed, waited)
 		}
 	}

@@ -1,191 +1,207 @@
 package weirhttp
 
 import (
+	"cmp"
 	"context"
-	"io"
+	"maps"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/translate"
 )
 
 // call is one request of a caller, from its arrival to its answer.
 type call struct {
-	target target // the primary
-	tiers  []tier
-	parsed *translate.Call // see generation
-	memory lease           // the request's body
-	client client
-	served *served // nil unless the caller is across a connection
-
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	start  time.Time
 
-	// Once the call has run, its answer is stored if that is set, and else last.
-	last     *attempt
-	stored   *http.Response
-	report   engine.Report
-	setbacks []engine.Setback
+	target  target             // the primary, which the caller addressed
+	primary sender             // makes the attempts at target
+	memory  memory.Reservation // covers the request's body and its translations
+
+	// parsed is nil until [call.generation] needs it.
+	parsed *translate.Call
+
+	client client
+	conn   *connection // nil unless the call came through ServeHTTP
+
+	// progress is all that the call shares with its timers.
+	progress progress
+}
+
+// result is how a call ended.
+type result struct {
+	// err is a refusal, or the reason why the context ended. If it is nil, reply
+	// is the call's answer, whether that is a success or not.
+	err    error
+	reply  reply
+	report engine.Report
+
+	// reasons says why each tier that was tried did not answer. It is nil unless
+	// the call went past its primary.
+	reasons []string
+	// degraded is set if the answer came from a tier.
 	degraded *Degradation
-
-	mu sync.Mutex // guards standing, which timers read
-	standing
 }
 
-// standing is how a call that has no answer yet is getting on.
-type standing struct {
-	attempts int
-	waited   time.Duration // before the latest attempt
-	idleFrom time.Time     // when the last attempt ended; zero during one
-	wait     engine.Wait   // the latest
-	heard    string        // the provider's last words
-	header   http.Header   // of the current attempt's reply, if that is a success
-	current  *target       // of the attempt in flight
-	timer    *time.Timer   // see keepWaiting
-	over     bool
-}
-
-// send carries out req, whose fields it may change, and closes its body.
-func (r *Route) send(req *http.Request, from *served) (*http.Response, error) {
-	d, kind := r.recognise(req)
-	c := &call{target: target{route: r, dialect: d, kind: kind, req: req}, served: from, start: time.Now()}
-	c.memory.budget, c.idleFrom = &r.transport.memory, c.start
-
+// newCall reads req, whose fields it may change, and closes its body. An error
+// should be passed to [Route.reject].
+func (r *Route) newCall(req *http.Request, conn *connection) (*call, error) {
+	c := &call{start: time.Now(), memory: r.transport.memory.Reserve(), conn: conn}
 	ctx, err := takeCaller(req.Context(), req.Header)
 	if err == nil {
-		err = c.target.prepare(&c.memory)
+		c.target, err = r.readRequest(req, &c.memory)
 	}
 	if req.Body != nil {
-		_ = req.Body.Close() // all that is wanted has been read
+		_ = req.Body.Close() // All that is wanted has been read.
 	}
 	if err != nil {
-		defer c.memory.resize(0)
-		return c.answer(err)
+		c.memory.Release()
+		return nil, err
 	}
-	if r.upstream.API.IsModel() {
-		c.client = judgeClient(req.Header, r.transport.patience)
+	if r.isModel() {
+		c.client = newClient(req.Header, r.transport.clientTimeout)
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
-	var resp *http.Response
-	switch {
-	case c.target.Events == nil:
-		resp, err = c.answer(c.run())
-		c.memory.resize(0)
-	case from != nil:
-		out := newBatcher(from)
-		resp, err = c.stream(out)
-		out.close()
-	default:
-		return c.streamByPipe()
+	c.primary = sender{target: &c.target, progress: &c.progress}
+	c.progress.waitingSince = c.start
+	return c, nil
+}
+
+// takeCaller removes the Weir-* headers from h, and returns a context that carries
+// the agent and the priority that they name.
+func takeCaller(ctx context.Context, h http.Header) (context.Context, error) {
+	agent, priority := h.Get("Weir-Agent"), h.Get("Weir-Priority")
+	for name := range h {
+		if hasPrefixFold(name, "Weir-") {
+			delete(h, name)
+		}
 	}
-	return c.lastingBody(resp), err
-}
-
-// lastingBody ends the call's context, at once or, if resp's body is still
-// arriving, when that is closed.
-func (c *call) lastingBody(resp *http.Response) *http.Response {
-	if resp == nil || c.last == nil || c.last.wire == nil || c.last.ctx.Err() != nil {
-		c.cancel(nil)
-	} else {
-		resp.Body = readCloser{resp.Body, closers{resp.Body, c.cancel}}
+	if agent == "" && priority == "" {
+		return ctx, nil
 	}
-	return resp
+	caller := engine.CallerFrom(ctx)
+	caller.Agent = cmp.Or(printable(agent, maxName), caller.Agent)
+	if priority != "" {
+		if err := caller.Priority.UnmarshalText([]byte(printable(priority, maxName))); err != nil {
+			// This is not a 400, because Claude Code would answer that by turning
+			// features off and trying older models.
+			return ctx, &rejection{Status: http.StatusUnprocessableEntity, Code: codeBadHeader, Message: "Weir-Priority: " + err.Error()}
+		}
+	}
+	return engine.WithCaller(ctx, caller), nil
 }
 
-// closers closes a body, and then ends the context that it was read under.
-type closers struct {
-	body   io.Closer
-	cancel context.CancelCauseFunc
-}
+// wantsStream reports whether the caller asked for its answer as a stream of events.
+func (c *call) wantsStream() bool { return c.target.Events != nil }
 
-func (c closers) Close() error {
-	defer c.cancel(nil)
-	return c.body.Close()
-}
-
-// run makes the call's attempts. If it returns nil, the call has its answer.
-func (c *call) run() (err error) {
-	t := &c.target
-	exhausted := &t.route.transport.exhausted
-	first := engine.Target{Dep: t.dependency(), Send: c.sender(t), Call: engine.Call{
+// run has the engine pace, send and retry the call, on its primary and then on any
+// tiers. The result must be passed to [call.respond], or else its reply closed.
+func (c *call) run() (res result) {
+	t, failures := &c.target, &c.target.route.transport.failures
+	primary := engine.Target{Dep: t.dependency(), Send: c.primary.send, Call: engine.Call{
 		Size:       t.Size,
-		Repeatable: t.repeatable && !exhausted.take(t, c.start),
+		Repeatable: t.repeatable && !failures.take(t, c.start),
 		Once:       t.upload != nil,
-		OnWait:     c.noteWait,
+		OnWait:     c.onWait,
 	}}
-	if p := t.route.policy; t.kind == dialect.Count && t.route.hasFallbacks() {
-		// An agent that is working on a fallback must not hang on counting tokens.
-		first.Call.Waited = max(p.MaxWait-p.FallbackAfter, 0)
-	}
-	if c.tiers = t.findTiers(); len(c.tiers) > 0 {
-		err = c.descend(first)
-	} else {
-		c.report, err = first.Dep.Run(c.ctx, first.Call, first.Send)
-		c.last = t.last
+	if p := t.route.policy; t.kind == dialect.Count && t.route.hasChain {
+		// Counting tokens has no tiers, but must not hold up an agent that is
+		// working on one. So it may wait only for as long as FallbackAfter.
+		primary.Call.Waited = max(p.MaxWait-p.FallbackAfter, 0)
 	}
 
-	c.mu.Lock()
-	if c.over = true; c.timer != nil {
-		c.timer.Stop()
+	tiers := t.tiers()
+	if len(tiers) > 0 {
+		res = c.runChain(primary, tiers)
+	} else {
+		res.report, res.err = primary.Dep.Run(c.ctx, primary.Call, primary.Send)
+		res.reply = c.primary.last
 	}
-	c.mu.Unlock()
+	c.progress.finish()
 
 	switch {
-	case t.last == nil && t.upload != nil:
-		_ = t.upload.Close() // it was never sent
-	case t.last == nil || c.degraded != nil:
-	case t.last.Outcome == policy.Failed && t.repeatable:
-		exhausted.add(t, time.Now())
-	case err == nil:
-		c.record(t.last)
-	}
-	return err
-}
-
-func (c *call) sender(t *target) engine.Sender {
-	return func(ctx context.Context, turn *engine.Attempt) engine.Reply { return c.attempt(ctx, t, turn) }
-}
-
-// attempt sends the call to t once.
-func (c *call) attempt(ctx context.Context, t *target, turn *engine.Attempt) engine.Reply {
-	t.closeLast()
-	c.mu.Lock()
-	c.current = t
-	c.attempts, c.waited, c.idleFrom = c.attempts+1, c.waitedSoFar(), time.Time{}
-	c.mu.Unlock()
-
-	a := t.newAttempt(ctx, turn)
-	t.last = a
-	if a.send() {
-		if t.primary == nil && t.Events != nil && a.resp.StatusCode == http.StatusOK {
-			c.mu.Lock()
-			c.header = a.resp.Header
-			c.mu.Unlock()
+	case res.degraded != nil:
+		// A tier's answer is never cached, since it would displace a better one.
+	case res.reply.attempt == nil:
+		if t.upload != nil {
+			_ = t.upload.Close() // It was never sent, so net/http has not closed it.
 		}
-		a.receive()
+	case res.reply.Outcome == policy.Failed && t.repeatable:
+		failures.add(t, time.Now())
+	case res.err == nil:
+		t.cacheAnswer(&res.reply, tiers)
 	}
-	if a.Outcome == policy.OK && t.primary != nil {
-		a.adapt()
-	}
-	if a.Outcome != policy.OK {
-		c.mu.Lock()
-		c.idleFrom, c.current, c.header = time.Now(), nil, nil
-		if t.primary == nil {
-			c.heard = a.Message
-		}
-		c.mu.Unlock()
-	}
-	return a.Reply
+	return res
 }
 
-func (s *standing) waitedSoFar() time.Duration {
-	if s.idleFrom.IsZero() {
-		return s.waited
+// sender makes a call's attempts at one target, each when the engine allows it.
+type sender struct {
+	target   *target
+	progress *progress
+	// last is the reply to the latest attempt. It stays open until the next one,
+	// since it is the call's answer if there is no next one.
+	last reply
+}
+
+// send is an [engine.Sender].
+func (s *sender) send(ctx context.Context, turn *engine.Attempt) engine.Reply {
+	s.last.close()
+	s.progress.attemptStarted(s.target)
+	s.last = s.target.attempt(ctx, turn, s.progress)
+	if s.last.Outcome != policy.OK {
+		s.progress.attemptFailed(s.last.Message)
 	}
-	return s.waited + time.Since(s.idleFrom)
+	return s.last.Reply
+}
+
+const (
+	// failureTTL is longer than any client pauses before its next retry.
+	failureTTL  = 2 * time.Minute
+	maxFailures = 1024
+)
+
+// recentFailures remembers the requests on which weir has just given up. When a
+// client retries one, it gets a single attempt, so that the client's retries add to
+// weir's and do not multiply them. Requests are recognised by their bytes, because
+// the clients that retry most do not mark their retries.
+type recentFailures struct {
+	count atomic.Int64 // len(expiry), so that healthy calls need no lock and no hash
+
+	mu     sync.Mutex
+	expiry map[uint64]time.Time // by the request's hash
+}
+
+func (f *recentFailures) add(t *target, now time.Time) {
+	key := t.hash()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.expiry == nil {
+		f.expiry = make(map[uint64]time.Time)
+	}
+	if len(f.expiry) < maxFailures {
+		f.expiry[key] = now.Add(failureTTL)
+	}
+	f.count.Store(int64(len(f.expiry)))
+}
+
+// take reports whether t's request has just failed, and forgets it.
+func (f *recentFailures) take(t *target, now time.Time) bool {
+	if f.count.Load() == 0 {
+		return false
+	}
+	key := t.hash()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	found := now.Before(f.expiry[key])
+	maps.DeleteFunc(f.expiry, func(k uint64, expiry time.Time) bool { return k == key || !now.Before(expiry) })
+	f.count.Store(int64(len(f.expiry)))
+	return found
 }

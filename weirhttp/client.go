@@ -4,98 +4,224 @@ import (
 	"cmp"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/weir/weir/internal/dialect/hint"
+	"github.com/weir/weir/internal/dialect/limit"
+	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
 )
 
 const (
-	// usualPatience is how long Node's fetch, and so most clients, waits for headers.
-	usualPatience = 5 * time.Minute
-	// longestQuiet is the longest that an open stream goes without a ping. It is
-	// under the minute that proxies commonly allow.
-	longestQuiet = 45 * time.Second
+	// defaultClientTimeout is how long Node's fetch, and so most clients, waits for headers.
+	defaultClientTimeout = 5 * time.Minute
+	// maxPingInterval is the longest that an open stream goes without a ping. It is
+	// under the minute of silence that proxies commonly allow.
+	maxPingInterval = 45 * time.Second
 )
 
-// client is what a caller of a model API is known to tolerate.
+// client is what the program that called a model API is known to tolerate. The zero
+// client is one that weir knows nothing about.
 type client struct {
-	// patience is how long it waits for headers. Zero means unknown.
-	patience time.Duration
-	// prodded is how long it waits while it is sent 102s. Zero means that they
-	// are of no use, or worse: some clients take a 102 for the answer.
-	prodded time.Duration
-	// ceiling is the longest advice to wait that it follows. Zero means any.
-	ceiling time.Duration
-	// hides429 says that it shows the person a 503's message but not a 429's,
-	// and retries a 503 for longer.
-	hides429 bool
-	// pingless says that pings do it harm, and that it waits without them.
-	pingless bool
+	// timeout is how long it waits for headers. Zero means unknown.
+	timeout time.Duration
+	// timeoutWith102 is how long it waits while it is sent "102 Processing". Zero
+	// means that it must not be sent any: some clients take a 102 for the answer.
+	timeoutWith102 time.Duration
+	// maxRetryAfter is the longest Retry-After that it obeys. Zero means any.
+	maxRetryAfter time.Duration
+	// prefers503 says that it shows its user the message of a 503 but not that of a
+	// 429, and retries a 503 for longer.
+	prefers503 bool
+	// noPings says that pings do it harm, and that it waits without them.
+	noPings bool
 }
 
-// recogniseClient judges a caller by its headers.
+// recogniseClient returns what is usual for the program that sent h.
 func recogniseClient(h http.Header) client {
 	agent, sdk := h.Get("User-Agent"), h.Get("X-Stainless-Lang")
 	switch {
 	case strings.HasPrefix(agent, "claude-cli/"):
-		return client{patience: usualPatience, ceiling: time.Minute}
+		return client{timeout: defaultClientTimeout, maxRetryAfter: time.Minute}
 	case strings.HasPrefix(agent, "codex"):
-		return client{patience: 12 * time.Minute, ceiling: 10 * time.Minute, hides429: true}
+		return client{timeout: 12 * time.Minute, maxRetryAfter: 10 * time.Minute, prefers503: true}
 	case strings.HasPrefix(agent, "GeminiCLI"):
-		return client{patience: time.Minute, prodded: policy.Forever, ceiling: 4 * time.Minute}
+		return client{timeout: time.Minute, timeoutWith102: policy.Forever, maxRetryAfter: 4 * time.Minute}
 	case strings.HasPrefix(agent, "opencode/"):
-		return client{patience: usualPatience, ceiling: 10 * time.Minute}
+		return client{timeout: defaultClientTimeout, maxRetryAfter: 10 * time.Minute}
 	case strings.Contains(agent, "google-genai-sdk/") && strings.Contains(agent, "gl-go/"):
-		return client{pingless: true} // its Chat leaves a turn with an empty chunk out of the history
+		return client{noPings: true} // Its Chat leaves a turn out of the history if a chunk is empty.
 	case sdk == "js":
-		return client{patience: usualPatience, prodded: 10 * time.Minute, ceiling: time.Minute}
+		return client{timeout: defaultClientTimeout, timeoutWith102: 10 * time.Minute, maxRetryAfter: time.Minute}
 	case sdk != "":
-		return client{patience: 10 * time.Minute, ceiling: time.Minute}
+		return client{timeout: 10 * time.Minute, maxRetryAfter: time.Minute}
 	case strings.Contains(agent, "ai-sdk/"), agent == "node", agent == "undici":
-		return client{patience: usualPatience, prodded: policy.Forever, ceiling: time.Minute}
+		return client{timeout: defaultClientTimeout, timeoutWith102: policy.Forever, maxRetryAfter: time.Minute}
 	}
 	return client{}
 }
 
-// judgeClient returns what the sender of h tolerates. A patience other than
-// zero replaces what is usual for it, but not a timeout that it announces.
-func judgeClient(h http.Header, patience time.Duration) client {
+// newClient returns what the sender of h tolerates. A configured timeout replaces the
+// one that is usual for the client, but not a shorter one that the request announces.
+func newClient(h http.Header, configured time.Duration) client {
 	c := recogniseClient(h)
-	if patience != 0 {
-		c.patience = patience
-		if c.prodded <= patience {
-			c.prodded = 0
+	if configured != 0 {
+		c.timeout = configured
+		if c.timeoutWith102 <= configured {
+			c.timeoutWith102 = 0
 		}
 	}
 	for _, name := range [...]string{"X-Stainless-Timeout", "X-Stainless-Read-Timeout", "X-Server-Timeout"} {
-		timeout := hint.Parse(h.Get(name), time.Time{})
-		if timeout == 0 {
+		announced := limit.ParseWait(h.Get(name), time.Time{})
+		if announced == 0 {
 			continue
 		}
-		if patience == 0 && h.Get("X-Stainless-Lang") != "js" {
-			c.patience = timeout // only Node has a shorter limit beneath the SDK's
+		// A longer timeout is believed too, except from Node, whose fetch gives up by
+		// itself whatever the SDK has been told.
+		if configured == 0 && h.Get("X-Stainless-Lang") != "js" {
+			c.timeout = announced
 		}
-		c.patience = min(cmp.Or(c.patience, timeout), timeout)
-		if c.prodded != 0 {
-			c.prodded = timeout
+		c.timeout = min(cmp.Or(c.timeout, announced), announced)
+		if c.timeoutWith102 != 0 {
+			c.timeoutWith102 = announced
 		}
 	}
 	return c
 }
 
-// shortlyBefore leaves time for an answer to arrive before d is up.
+// shortlyBefore leaves time for a response to reach the client before d is up.
 func shortlyBefore(d time.Duration) time.Duration { return d - min(d/10, 15*time.Second) }
 
-// hold returns how long a stream's headers can be held back.
-func (c client) hold() time.Duration { return shortlyBefore(cmp.Or(c.patience, usualPatience)) }
+// openAfter returns how long a stream's headers can be held back.
+func (c client) openAfter() time.Duration {
+	return shortlyBefore(cmp.Or(c.timeout, defaultClientTimeout))
+}
 
-// quiet returns the longest gap between signs of life.
-func (c client) quiet() time.Duration { return min(c.hold(), longestQuiet) }
+// pingInterval returns the longest gap between two pings, or two 102s.
+func (c client) pingInterval() time.Duration { return min(c.openAfter(), maxPingInterval) }
 
-// advise returns the wait to ask of the client, in whole seconds. Coming back
-// early costs the provider nothing, since the call then waits in weir.
-func (c client) advise(wait time.Duration) time.Duration {
+// retryAfter returns the wait to ask of the client, in whole seconds. It may be less
+// than wait. That costs the provider nothing, since the retry then waits in weir.
+func (c client) retryAfter(wait time.Duration) time.Duration {
 	wait = (wait + time.Second - 1).Truncate(time.Second)
-	return min(wait, cmp.Or(c.ceiling, wait))
+	return min(wait, cmp.Or(c.maxRetryAfter, wait))
+}
+
+// progress is how a call is getting on while it has no answer. The call's goroutine
+// writes it, and the timers that keep the client from timing out read it.
+type progress struct {
+	mu           sync.Mutex
+	attempts     int
+	waited       time.Duration // before the latest attempt
+	waitingSince time.Time     // zero during an attempt
+	wait         engine.Wait   // the latest
+	lastError    string        // in the primary's own words
+	current      *target       // of the attempt in flight, if there is one
+	header       http.Header   // of that attempt's reply, if the primary has accepted a stream
+	timer        *time.Timer   // runs call.checkTimeout
+	finished     bool
+}
+
+func (p *progress) attemptStarted(t *target) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.attempts++
+	p.current, p.waited, p.waitingSince = t, p.waitedLocked(), time.Time{}
+}
+
+func (p *progress) streamAccepted(h http.Header) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.header = h
+}
+
+func (p *progress) attemptFailed(message string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.current.primary == nil {
+		p.lastError = message
+	}
+	p.current, p.header, p.waitingSince = nil, nil, time.Now()
+}
+
+func (p *progress) finish() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.finished = true
+	if p.timer != nil {
+		p.timer.Stop()
+	}
+}
+
+// snapshot returns the call's cost so far, the target of the attempt in flight and a
+// copy of its reply's headers. The last two may be nil.
+func (p *progress) snapshot() (engine.Report, *target, http.Header) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return engine.Report{Attempts: p.attempts, Waited: p.waitedLocked()}, p.current, p.header.Clone()
+}
+
+func (p *progress) waitedLocked() time.Duration {
+	if p.waitingSince.IsZero() {
+		return p.waited
+	}
+	return p.waited + time.Since(p.waitingSince)
+}
+
+// onWait is called by the engine each time that the call begins to wait. It starts to
+// watch the client's timeout, so a call that never waits needs no timer. A streamed
+// call is looked after by its [streamWriter] instead.
+func (c *call) onWait(w engine.Wait) {
+	p := &c.progress
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.wait = w
+	if c.client.timeout == 0 || c.wantsStream() {
+		return
+	}
+	switch elapsed := time.Since(c.start); {
+	case p.timer == nil:
+		p.timer = time.AfterFunc(min(c.client.pingInterval(), c.refuseAfter())-elapsed, c.checkTimeout)
+	case elapsed >= c.refuseAfter():
+		p.timer.Reset(0) // The time ran out during an attempt, which has now failed.
+	}
+}
+
+// sends102 reports whether "102 Processing" will keep the client waiting for longer.
+func (c *call) sends102() bool {
+	return c.conn != nil && c.client.timeoutWith102 > c.client.timeout && c.target.req.ProtoAtLeast(1, 1)
+}
+
+// refuseAfter returns how long the call can go without an answer.
+func (c *call) refuseAfter() time.Duration {
+	if c.sends102() {
+		return shortlyBefore(c.client.timeoutWith102)
+	}
+	return shortlyBefore(c.client.timeout)
+}
+
+// checkTimeout sends a 102 if that helps, and refuses the call when its client is about
+// to give up, since a refusal can say why and when to come back. An attempt in flight
+// is left to finish, as it would be without weir.
+func (c *call) checkTimeout() {
+	p := &c.progress
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.finished {
+		return
+	}
+	next := c.client.pingInterval()
+	if left := c.refuseAfter() - time.Since(c.start); left > 0 {
+		next = min(next, left)
+	} else if !p.waitingSince.IsZero() {
+		c.cancel(&engine.Refusal{
+			Code: engine.WaitExceeded, Dependency: c.target.name(), Reason: p.wait.Reason,
+			RetryAfter: max(time.Until(p.wait.Until), time.Second), Message: p.lastError,
+		})
+		return
+	}
+	if c.sends102() {
+		_ = c.conn.writeInterim(http.StatusProcessing, nil) // It cannot fail.
+	}
+	p.timer.Reset(next)
 }

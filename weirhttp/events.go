@@ -1,134 +1,192 @@
 package weirhttp
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
+	"cmp"
 	"io"
+	"net/http"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/coding"
-	"github.com/weir/weir/internal/dialect/scan"
-	"github.com/weir/weir/internal/dialect/sse"
+	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/policy"
 )
 
-// linger is how long a stream that has said its last is given to close.
-const linger = time.Second
+// closeTimeout is how long a stream is given to close after its last event.
+const closeTimeout = time.Second
 
-var errEventTooLarge = fmt.Errorf("it sent an event over weir's limit of %d MiB", maxEvent>>20)
+// mayBeEvents reports whether h could be the headers of a stream that weir can read.
+// Some servers send their streams with no type, or as plain text.
+func mayBeEvents(h http.Header) bool {
+	contentType, _, _ := strings.Cut(h.Get("Content-Type"), ";")
+	switch strings.ToLower(strings.TrimSpace(contentType)) {
+	case "text/event-stream", "application/x-ndjson", "text/plain", "":
+		return canDecompress(contentEncoding(h))
+	}
+	return false
+}
 
-// eventStream reads a streamed answer, whole events at a time.
+// eventStream is a streamed answer on its way from the upstream to the caller. The
+// dialect.Stream in it splits the events, and decides when and how they have ended.
 type eventStream struct {
-	dialect.Progress
-	format dialect.Events
-	source io.ReadCloser // decompressed
-	space  []byte
-	buffer sse.Buffer
-	// begun says that content came before any failure. It goes by the order of
-	// the events, so that how they were split into reads decides nothing.
-	begun bool
-	err   error // why nothing more will come: io.EOF for a clean close
+	dialect.Stream
+	attempt *attempt
+	source  io.Closer // the decompressor that Stream reads from; nil once closed
+	pooled  []byte    // the buffer that Stream starts with
+
+	// verdict is how the stream ended. It is valid once judged is set.
+	verdict verdict
+	judged  bool
+
+	recorder *recorder // nil unless the answer is to be cached
 }
 
-// read reads once, and takes note of each event that this completes.
-func (s *eventStream) read() {
-	s.err = s.buffer.Fill(s.source)
-	for e := s.buffer.Next(); e != nil; e = s.buffer.Next() {
-		s.format.Read(&s.Progress, e)
-		s.begun = s.begun || s.Content && s.Failure == nil
-	}
-	if s.err != nil {
-		s.readRest()
-	} else if len(s.buffer.Rest()) > maxEvent {
-		s.err = errEventTooLarge
-	}
-}
-
-// readRest judges what follows the last whole event. Half an event is dropped,
-// but some servers leave only the blank line off their last.
-func (s *eventStream) readRest() {
-	rest := s.buffer.Rest()
-	e := sse.Parse(rest)
-	clean := errors.Is(s.err, io.EOF)
-	if !scan.Valid(e.Data) && string(e.Data) != "[DONE]" {
-		if s.Whole && clean && len(bytes.TrimSpace(rest)) == 0 {
-			s.buffer.KeepRest("")
-		}
-		return
-	}
-	s.format.Read(&s.Progress, e)
-	switch {
-	case !s.concluded():
-	case e.Bare, clean && s.Failure == nil:
-		s.buffer.KeepRest("")
-	default:
-		s.buffer.KeepRest("\n\n") // a client may ignore an event that does not end
-	}
-}
-
-// concluded reports whether the provider has said how the answer ends.
-func (s *eventStream) concluded() bool { return s.Whole || s.Failure != nil }
-
-// decided reports whether nothing that may still come could change the result.
-func (s *eventStream) decided() bool { return s.Ended || s.err != nil }
-
-func (s *eventStream) close() {
-	_ = s.source.Close() // it only frees the decoder
-	bufferPool{}.Put(s.space)
-}
-
-// receiveEvents holds the stream's events back until its first content, or until
-// its end if answers are wanted whole. Until then, a failure can be retried unseen.
-func (a *attempt) receiveEvents() {
-	a.accept()
-	source, err := coding.NewReader(coding.Of(a.resp.Header), a)
+// readStream holds a stream's events back until its first content or, with [Whole],
+// until its end. Until then, a failure can be retried without the caller seeing it.
+func (a *attempt) readStream(r reply) reply {
+	r.reportLimits()
+	source, err := newDecompressor(contentEncoding(a.resp.Header), a)
 	if err != nil {
-		a.fail(err)
-		return
+		return a.failed(a.classify(err))
 	}
-	s := &eventStream{format: a.target.Events, source: source, space: bufferPool{}.Get()}
-	s.buffer = sse.NewBuffer(s.format.Framing(), s.space)
-	a.events = s
+	s := &eventStream{attempt: a, source: source, pooled: memory.GetBuffer()}
+	s.Stream = dialect.NewStream(a.target.Events, source, s.pooled)
+	r.events = s
 
 	live := a.target.route.upstream.Stream == Live
-	for !s.decided() {
-		// What cannot be held any longer passes live.
-		full := s.buffer.Len() > maxBody || !a.memory.resize(s.buffer.Len())
-		if !full {
-			a.readEvents()
+	for !s.Done() {
+		if s.Len() > maxModelBody || !a.memory.Resize(s.Len()) {
+			return r.stillArriving() // No more can be held back, so the rest passes live.
 		}
-		if a.Open = full || live && s.begun; a.Open {
-			return
+		if s.read(); live && s.Begun {
+			return r.stillArriving()
 		}
 	}
-	if a.conclude(); a.err != nil {
-		a.discard(a.Result, a.err)
+	s.judge()
+	if s.verdict.err != nil {
+		s.close()
+		return a.failed(s.verdict.Result, s.verdict.err)
 	}
+	r.verdict = s.verdict
+	return r
 }
 
-// readEvents reads the stream once.
-func (a *attempt) readEvents() {
-	if s := a.events; s.Ended || s.Failure != nil {
-		a.idle = min(a.idle, linger)
+// read reads from the upstream once.
+func (s *eventStream) read() {
+	if s.Ended || s.Failure != nil {
+		s.attempt.idleTimeout = min(s.attempt.idleTimeout, closeTimeout)
 	}
-	a.events.read()
+	s.Read()
 }
 
-// conclude works out the result of a stream that is decided. If the stream is
-// broken and the provider has not said so, it sets err.
-func (a *attempt) conclude() {
-	switch s := a.events; {
+// judge gives a stream that is done its verdict, and tells the engine if that is
+// waiting to hear. The verdict has an err if the stream is broken and the provider
+// has not said so itself.
+func (s *eventStream) judge() {
+	var v verdict
+	switch a := s.attempt; {
 	case s.Failure != nil:
-		a.judge(a.resp, s.Failure)
-		a.Readings = nil // accepted already
+		v.Reply, v.code = a.judgeError(s.Failure)
+		v.Readings = nil // They were reported when the headers came.
 	case s.Whole:
-		a.Result = policy.Result{Status: a.resp.StatusCode}
-	case errors.Is(s.err, io.EOF):
-		a.Result, a.err = a.blame(errCut)
+		v.Status = a.resp.StatusCode
 	default:
-		a.Result, a.err = a.blame(s.err)
+		v.Result, v.err = a.classify(s.Broken())
+		v.Final = v.Outcome == policy.Failed && s.Len() > dialect.MaxEvent // A retry would bring the same oversized event.
 	}
-	a.Usage = a.events.Usage
+	v.Usage = s.Usage
+	s.verdict, s.judged = v, true
+	s.attempt.finish(v.Result)
+}
+
+// next returns the whole events that have arrived, and waits for some if none has.
+// They are valid until the next call. The error is io.EOF after a proper ending.
+func (s *eventStream) next() ([]byte, error) {
+	for {
+		// Many callers hang up as soon as they have the last event, so the stream is
+		// judged before that is passed on.
+		if !s.judged && s.Done() {
+			s.judge()
+		}
+		events := s.Take()
+		if s.recorder != nil {
+			s.recorder.add(events)
+			if s.judged && s.verdict.Outcome == policy.OK {
+				s.recorder.commit()
+			}
+		}
+		if len(events) > 0 {
+			return events, nil
+		}
+		s.attempt.memory.Release() // All that was held back has been passed on.
+		if s.Err != nil {
+			return nil, cmp.Or(s.verdict.err, io.EOF)
+		}
+		s.read()
+	}
+}
+
+// copyTo passes the stream on to the caller, translated if it is a tier's. It returns
+// an error if the stream broke and the events that it wrote do not say so.
+func (s *eventStream) copyTo(out *streamWriter) (err error) {
+	if t := s.attempt.target; t.translation != nil {
+		buffer := memory.GetBuffer()
+		defer memory.PutBuffer(buffer)
+		_, err = io.CopyBuffer(out, t.translation.Stream(&eventReader{stream: s}, t.redact), buffer)
+	} else {
+		err = s.copyUnchanged(out)
+	}
+	if err != nil && !s.judged { // The caller has gone, or the events cannot be translated.
+		s.attempt.disconnect()
+		s.Err = err
+		s.judge()
+	}
+	return err
+}
+
+func (s *eventStream) copyUnchanged(out *streamWriter) error {
+	for {
+		events, err := s.next()
+		switch {
+		case err == io.EOF: //nolint:errorlint // the error of a cut stream may wrap io.EOF
+			return nil
+		case err != nil:
+			return err
+		case s.Err != nil:
+			err = out.end(events)
+		default:
+			_, err = out.Write(events)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// close frees the stream's buffers. It may be called more than once.
+func (s *eventStream) close() {
+	if s.source == nil {
+		return
+	}
+	_ = s.source.Close() // This only frees the decompressor.
+	s.source = nil
+	memory.PutBuffer(s.pooled)
+	if s.recorder != nil {
+		s.recorder.discard()
+	}
+}
+
+// eventReader makes an io.Reader of an eventStream.
+type eventReader struct {
+	stream *eventStream
+	unread []byte
+}
+
+func (r *eventReader) Read(p []byte) (n int, err error) {
+	if len(r.unread) == 0 {
+		r.unread, err = r.stream.next()
+	}
+	n = copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, err
 }

@@ -162,7 +162,7 @@ func TestCallerThatHangsUpOnAFallbackFreesIt(t *testing.T) {
 		r := newTiered(t, "backup/spare")
 		r.down()
 		r.backup.Inject(always(weirtest.Stall(weirtest.AfterContent, 0)))
-		resp, err := r.door.RoundTrip(r.request(t.Context(), http.MethodPost, chatURL, "", askStreamed))
+		resp, err := r.entry.RoundTrip(r.request(t.Context(), http.MethodPost, chatURL, "", askStreamed))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -173,7 +173,7 @@ func TestCallerThatHangsUpOnAFallbackFreesIt(t *testing.T) {
 	})
 }
 
-func TestFallbacksThatMakeNoSenseAreRefused(t *testing.T) {
+func TestFallbacksThatCannotWorkAreRefused(t *testing.T) {
 	w, err := weir.Open(weir.Options{State: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)

@@ -5,178 +5,232 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/dialect/coding"
+	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/fault"
 	"github.com/weir/weir/internal/dialect/limit"
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/policy"
 )
 
-// errorIdle is the longest that a retry waits for the rest of an error's body.
-const errorIdle = 10 * time.Second
+// errorIdleTimeout is the longest that a retry waits for the rest of an error's body.
+const errorIdleTimeout = 10 * time.Second
 
-var errCut = errors.New("its answer stopped short of the end")
+// verdict is what weir makes of a reply.
+type verdict struct {
+	engine.Reply
+	code string // the provider's own name for its error
+	err  error  // why the reply broke off, if it did
+}
 
-// receive reads as much of the reply as it takes to judge it.
-func (a *attempt) receive() {
-	resp, t := a.resp, a.target
-	if resp.StatusCode >= http.StatusBadRequest {
-		a.receiveError()
-		return
+// reply is what came of an attempt, or of a look in the cache. The zero reply
+// stands for none.
+type reply struct {
+	verdict
+	attempt *attempt // nil for an answer from the cache
+
+	// resp is what the caller would be given. It is nil if nothing came that can be
+	// passed on, and then err says why.
+	resp *http.Response
+	// events is set if resp is a stream of events, and takes the place of its body.
+	events *eventStream
+	// body is set for a success that is all in memory. document is the same,
+	// decompressed, if the dialect has read it and found a whole answer.
+	body, document []byte
+}
+
+// isArriving reports whether the caller will read the body from the upstream, and
+// not from memory.
+func (r *reply) isArriving() bool {
+	return r.attempt != nil && r.attempt.wire != nil && r.attempt.ctx.Err() == nil
+}
+
+// close frees all that r holds. It may be called more than once.
+func (r *reply) close() {
+	if r.attempt != nil {
+		r.attempt.close()
 	}
-	a.Status, a.Readings = resp.StatusCode, limit.Read(resp.Header, time.Now())
-	t.spareGoGitHub(resp.Header, a.Readings)
+	if r.events != nil {
+		r.events.close()
+	}
+}
+
+// readReply reads as much of the response as it takes to judge it.
+func (a *attempt) readReply() reply {
+	resp, t := a.resp, a.target
+	r := reply{attempt: a, resp: resp}
+	if resp.StatusCode >= http.StatusBadRequest {
+		return a.readError(r)
+	}
+	r.Status, r.Readings = resp.StatusCode, limit.Read(resp.Header, time.Now())
+	t.hideResetFromGoGitHub(resp.Header, r.Readings)
+
 	contentType := resp.Header.Get("Content-Type")
+	isJSON := strings.HasPrefix(contentType, "application/json")
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols:
-		a.wire = nil // the connection is the caller's now
-		a.watchdog.release()
+		a.wire = nil // The connection belongs to the caller now.
+		a.watchdog.stop()
+		return r
 	case t.req.Method == http.MethodHead:
-		a.hangUp()
+		a.disconnect()
 		resp.Body = http.NoBody
+		return r
 	case resp.StatusCode != http.StatusOK:
-		a.receiveOther()
-	case t.Events != nil && !strings.HasPrefix(contentType, "application/json") && mayBeEvents(resp.Header):
-		a.receiveEvents()
-	case t.Document && !strings.HasPrefix(contentType, "text/event-stream"),
-		t.Events != nil && strings.HasPrefix(contentType, "application/json"):
-		a.receiveDocument()
+		return a.readOpaque(r)
+	case t.Events != nil && mayBeEvents(resp.Header):
+		return a.readStream(r)
+	case t.Events != nil && isJSON, t.Document && !strings.HasPrefix(contentType, "text/event-stream"):
+		return a.readDocument(r)
+	}
+	return a.readOpaque(r)
+}
+
+// readError reads a reply whose status is 400 or more.
+func (a *attempt) readError(r reply) reply {
+	a.idleTimeout = min(a.idleTimeout, errorIdleTimeout)
+	body, _, err := a.buffer(maxErrorReply)
+	if err != nil {
+		if r = a.failed(a.classify(err)); r.Outcome == policy.CallersFault {
+			return r
+		}
+	}
+	// The status says much even if the body is cut or cannot be decoded.
+	text, _ := a.target.route.decompress(a.resp.Header, body, maxErrorReply)
+	r.Reply, r.code = a.judgeError(text)
+	return r
+}
+
+// judgeError classifies a provider's error, whether it came as the body or inside a
+// stream. It also returns the provider's code for it.
+func (a *attempt) judgeError(text []byte) (_ engine.Reply, code string) {
+	t := a.target
+	f := fault.Read(fault.Reply{Status: a.resp.StatusCode, Header: a.resp.Header, Body: text, Model: t.route.isModel(), Size: t.Size}, time.Now())
+	return engine.Reply{Result: f.Result, Message: t.redact(f.Message)}, printable(f.Code, maxName)
+}
+
+// readDocument reads a 200 that should be one JSON value, which may yet turn out to
+// be cut short or to hold an error.
+func (a *attempt) readDocument(r reply) reply {
+	if a.resp.ContentLength < 0 {
+		r.reportLimits() // The body may be minutes away.
+	}
+	body, whole, err := a.buffer(maxModelBody)
+	if err != nil {
+		return a.failed(a.classify(err))
+	}
+	if !whole {
+		return r.stillArriving()
+	}
+	t := a.target
+	r.body = body
+	text, err := t.route.decompress(a.resp.Header, body, maxModelBody)
+	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return r // The caller may be able to read what weir cannot.
+	}
+	switch answer := t.dialect.Answer(t.Model, text); {
+	case answer.Cut:
+		return a.failed(a.classify(dialect.ErrCut))
+	case answer.Failed:
+		r.Reply, r.code = a.judgeError(text)
 	default:
-		a.receiveOther()
+		r.Usage, r.document = answer.Usage, text
 	}
+	return r
 }
 
-// mayBeEvents reports whether h could head a stream that weir can read. Some
-// servers send their streams with no type, or as plain text.
-func mayBeEvents(h http.Header) bool {
-	contentType, _, _ := strings.Cut(h.Get("Content-Type"), ";")
-	switch strings.ToLower(strings.TrimSpace(contentType)) {
-	case "text/event-stream", "application/x-ndjson", "text/plain", "":
-		return coding.Known(coding.Of(h))
+// readOpaque reads a reply that weir does not look into. A small one is buffered all
+// the same, so that it can be retried if it is cut.
+func (a *attempt) readOpaque(r reply) reply {
+	if a.resp.ContentLength < 0 {
+		a.resp.Body = download{a}
+		return r.stillArriving()
 	}
-	return false
+	body, whole, err := a.buffer(maxOtherReply)
+	if err != nil {
+		return a.failed(a.classify(err))
+	}
+	if !whole {
+		return r.stillArriving()
+	}
+	r.body = body
+	return r
 }
 
-// hold reads the whole body, so that a cut can be retried unseen. A body that
-// is too large for that is left to pass as it arrives.
-func (a *attempt) hold(most int) (body []byte, whole bool, err error) {
-	body, err = a.memory.readAll(a, a.resp.ContentLength, most)
+// buffer reads the body into memory, and gives the response a body that replays it.
+// If it does not fit, whole is false, and the rest will pass as it arrives.
+func (a *attempt) buffer(maxSize int) (body []byte, whole bool, err error) {
+	body, err = a.memory.ReadAll(a, a.resp.ContentLength, maxSize)
 	switch {
 	case err == nil:
-		a.resp.Body, a.whole = io.NopCloser(bytes.NewReader(body)), body
-		a.hangUp()
-	case errors.Is(err, errTooLarge), errors.Is(err, errQueueFull):
+		a.resp.Body = io.NopCloser(bytes.NewReader(body))
+		a.disconnect()
+	case errors.Is(err, memory.ErrTooLarge), errors.Is(err, memory.ErrFull):
 		a.resp.Body = unread(body, download{a})
 		return body, false, nil
 	}
 	return body, err == nil, err
 }
 
-func (a *attempt) receiveError() {
-	resp := a.resp
-	a.idle = min(a.idle, errorIdle)
-	body, _, err := a.hold(maxKept)
-	if err != nil {
-		if a.fail(err); a.Outcome == policy.CallersFault {
-			return
-		}
-	}
-	// The status says much even if the body is cut or cannot be decoded.
-	text, _ := a.memory.budget.decode(resp.Header, body, maxKept)
-	a.judge(resp, text)
-}
-
-// judge reads an error, which came as resp's body or inside it.
-func (a *attempt) judge(resp *http.Response, text []byte) {
-	t := a.target
-	f := fault.Read(fault.Reply{
-		Status: resp.StatusCode, Header: resp.Header, Body: text, Model: t.route.upstream.API.IsModel(), Size: t.Size,
-	}, time.Now())
-	a.Result, a.Message, a.code = f.Result, t.redact(f.Message), printable(f.Code, maxName)
-}
-
-func (a *attempt) receiveDocument() {
-	if a.resp.ContentLength < 0 {
-		a.accept() // the body may be minutes away
-	}
-	body, whole, err := a.hold(maxBody)
-	if err != nil {
-		a.fail(err)
-		return
-	}
-	if !whole {
-		a.accept()
-		a.Open = true
-		return
-	}
-	text, err := a.memory.budget.decode(a.resp.Header, body, maxBody)
-	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
-		return // the caller may be able to read what weir cannot
-	}
-	switch answer := a.target.dialect.Answer(a.target.Model, text); {
-	case answer.Cut:
-		a.fail(errCut)
-	case answer.Failed:
-		a.judge(a.resp, text)
-	default:
-		a.Usage, a.document = answer.Usage, text
+// reportLimits gives the engine the limits that the headers announce, without
+// waiting for the body.
+func (r *reply) reportLimits() {
+	if r.Readings != nil {
+		r.attempt.turn.Accept(r.Readings)
+		r.Readings = nil
 	}
 }
 
-// receiveOther takes a reply whose content is none of weir's business.
-func (a *attempt) receiveOther() {
-	whole := false
-	if a.resp.ContentLength < 0 {
-		a.resp.Body = download{a}
-	} else {
-		var err error
-		if _, whole, err = a.hold(maxSmallReply); err != nil {
-			a.fail(err)
-			return
-		}
-	}
-	if a.Open = !whole; a.Open {
-		a.accept()
-	}
+// stillArriving returns r as a success so far, whose end the engine will hear of later.
+func (r *reply) stillArriving() reply {
+	r.reportLimits()
+	r.Open = true
+	return *r
 }
 
-// accept hands the announced limits over without waiting for the body.
-func (a *attempt) accept() {
-	if a.Readings != nil {
-		a.turn.Accept(a.Readings)
-		a.Readings = nil
-	}
-}
-
-// download is a body that passes as it arrives. One that is cut ends in an
-// error, never in io.EOF.
-type download struct{ *attempt }
+// download is a body that passes to the caller as it arrives. One that is cut ends
+// in an error, never in io.EOF.
+type download struct{ attempt *attempt }
 
 func (d download) Read(p []byte) (int, error) {
 	n, err := d.attempt.Read(p)
 	switch err {
 	case nil:
 	case io.EOF: //nolint:errorlint // io.Reader promises this very value
-		d.finish(policy.Result{Status: d.Status})
+		_ = d.Close() // It cannot fail.
 	default:
 		var result policy.Result
-		result, err = d.blame(err)
-		d.finish(result)
+		result, err = d.attempt.classify(err)
+		d.end(result)
 	}
 	return n, err
 }
 
-// Close counts the reply as a good one: it was, for as long as it was wanted.
+// Close counts the reply as a success, even if the caller did not read to its end.
 func (d download) Close() error {
-	d.finish(policy.Result{Status: d.Status})
+	d.end(policy.Result{Status: d.attempt.resp.StatusCode})
 	return nil
 }
 
-func (d download) finish(r policy.Result) {
-	if d.Open {
-		d.turn.Finish(r)
+func (d download) end(result policy.Result) {
+	d.attempt.finish(result)
+	d.attempt.disconnect()
+}
+
+// hideResetFromGoGitHub removes X-RateLimit-Reset from a reply that uses up the last
+// of a limit. With that header, the go-github client would fail every call until the
+// reset without sending it. The header stays if weir could do no better: when the
+// reset is too far off to wait for and there are no tiers.
+func (t *target) hideResetFromGoGitHub(h http.Header, limits []policy.Reading) {
+	if h.Get("X-Ratelimit-Remaining") != "0" || !strings.HasPrefix(t.req.UserAgent(), "go-github") {
+		return
 	}
-	d.hangUp()
+	tooFar := func(r policy.Reading) bool { return r.Reset+time.Second > t.route.upstream.Policy.MaxWait }
+	if !slices.ContainsFunc(limits, tooFar) || t.primary != nil || len(t.tiers()) > 0 {
+		h.Del("X-Ratelimit-Reset")
+	}
 }

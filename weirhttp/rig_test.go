@@ -138,7 +138,7 @@ type rig struct {
 	state     string
 	weir      *weir.Weir
 	transport *weirhttp.Transport
-	door      http.RoundTripper
+	entry     http.RoundTripper
 }
 
 // newRig returns a rig. Of o's upstreams, the first is the model API.
@@ -163,7 +163,7 @@ func newRig(t *testing.T, upstream http.Handler, o weirhttp.Options) *rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(transport.CloseIdleConnections)
-	return &rig{T: t, state: state, weir: w, transport: transport, door: transport}
+	return &rig{T: t, state: state, weir: w, transport: transport, entry: transport}
 }
 
 func with(u weirhttp.Upstream) weirhttp.Options {
@@ -172,7 +172,7 @@ func with(u weirhttp.Upstream) weirhttp.Options {
 
 // throughGateway makes the rig's calls cross a connection to the named route.
 func (r *rig) throughGateway(name string) *rig {
-	r.door = serve(r.T, r.transport.Route(name))
+	r.entry = serve(r.T, r.transport.Route(name))
 	return r
 }
 
@@ -205,7 +205,7 @@ func (r *rig) request(ctx context.Context, method, url, header, body string) *ht
 }
 
 func (r *rig) send(req *http.Request) reply {
-	resp, err := r.door.RoundTrip(req)
+	resp, err := r.entry.RoundTrip(req)
 	if err != nil {
 		return reply{err: err}
 	}

@@ -1,63 +1,180 @@
 package weirhttp
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"io"
 	"net/http"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/dialect/anthropic"
-	"github.com/weir/weir/internal/dialect/gemini"
-	"github.com/weir/weir/internal/dialect/openai"
 	"github.com/weir/weir/internal/dialect/plain"
+	"github.com/weir/weir/internal/dialect/providers"
 	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/fallback"
+	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/translate"
 )
 
-// Route is the way to one upstream, for a server that stands in front of it.
-// It is safe for concurrent use.
+// Route leads to one upstream. It is an http.Handler, for a server that stands in
+// front of that upstream, and is safe for concurrent use.
 type Route struct {
 	transport *Transport
 	name      string
 	upstream  *Upstream // with its defaults filled in
-	policy    *policy.Policy
-	models    map[string]*policy.Policy // the engine knows a policy by its address
-	cap       *policy.Policy            // of its FallbackLimit, if it has one
 	address   address
 	dialect   dialect.Dialect
+
+	// The engine recognises a policy by its address, so each is converted only once.
+	policy        *policy.Policy
+	modelPolicies map[string]*policy.Policy
+	fallbackLimit *policy.Policy // nil if the upstream has no FallbackLimit
+
+	chains   fallback.Chains // all of them, but with only the tiers that can answer this route's calls
+	hasChain bool            // some chain that covers this route lists a tier
 }
 
-func newRoute(t *Transport, u Upstream) *Route {
+func newRoute(t *Transport, w *weir.Weir, u Upstream) *Route {
 	u = u.WithDefaults()
-	r := &Route{transport: t, name: u.Name, upstream: &u, policy: engine.PolicyFor(t.weir, u.Policy), address: newAddress(&u)}
-	r.models = make(map[string]*policy.Policy, len(u.Models))
+	r := &Route{transport: t, name: u.Name, upstream: &u, address: newAddress(&u), policy: engine.PolicyFor(w, u.Policy)}
+	r.modelPolicies = make(map[string]*policy.Policy, len(u.Models))
 	for model, p := range u.Models {
-		r.models[model] = engine.PolicyFor(t.weir, p)
+		r.modelPolicies[model] = engine.PolicyFor(w, p)
 	}
 	if u.FallbackLimit != (weir.Limits{}) {
-		r.cap = engine.PolicyFor(t.weir, weir.Policy{Limits: u.FallbackLimit}.Or(weir.ModelDefaults()))
+		r.fallbackLimit = engine.PolicyFor(w, weir.Policy{Limits: u.FallbackLimit}.Or(weir.ModelDefaults()))
 	}
-	switch u.API {
-	case OpenAI:
-		r.dialect = openai.Dialect{}
-	case Anthropic:
-		r.dialect = anthropic.Dialect{}
-	case Gemini:
-		r.dialect = gemini.Dialect{}
-	case HTTP:
+	if r.dialect = providers.Dialect(string(u.API)); r.dialect == nil {
 		r.dialect = plain.For(u.Name, r.address.url)
 	}
 	return r
 }
 
-// recognise returns a request's dialect and kind. The path decides, because one
-// server often speaks several: Ollama and OpenRouter also serve Messages.
+// isModel reports whether r leads to a model API, rather than an HTTP tool.
+func (r *Route) isModel() bool { return r.upstream.API != HTTP }
+
+// recognise returns a request's dialect and kind.
 func (r *Route) recognise(req *http.Request) (dialect.Dialect, dialect.Kind) {
-	if req.Method == http.MethodPost && r.upstream.API.IsModel() {
-		for _, d := range [...]dialect.Dialect{r.dialect, openai.Dialect{}, anthropic.Dialect{}, gemini.Dialect{}} {
-			if kind := d.Kind(req.URL.Path); kind != dialect.Other {
-				return d, kind
-			}
-		}
+	if req.Method == http.MethodPost && r.isModel() {
+		return providers.Recognise(r.dialect, req.URL.Path)
 	}
 	return r.dialect, dialect.Other
+}
+
+// readRequest makes a caller's request ready to be sent, and reserves memory for
+// its body in held. It may change req, and does not close its body.
+func (r *Route) readRequest(req *http.Request, held *memory.Reservation) (target, error) {
+	if r.isModel() && strings.EqualFold(req.Header.Get("Upgrade"), "websocket") {
+		// At this status Codex changes to HTTP at once. Any other costs it seconds.
+		return target{}, &rejection{
+			Status: http.StatusUpgradeRequired, Code: codeUpgrade, Message: "weir cannot pace a WebSocket; call this API over HTTP.",
+		}
+	}
+	if _, ok := req.Header["User-Agent"]; !ok {
+		req.Header["User-Agent"] = nil // Otherwise net/http would add its own.
+	}
+	r.authorize(req, r.upstream.Key)
+
+	d, kind := r.recognise(req)
+	body, err := r.readBody(req, kind, held)
+	switch {
+	case errors.Is(err, memory.ErrTooLarge):
+		return target{}, &rejection{
+			Status: http.StatusRequestEntityTooLarge, Code: engine.TooLarge.String(),
+			Message: fmt.Sprintf("The request's body is over weir's limit of %d MiB.", maxModelBody>>20),
+		}
+	case errors.Is(err, memory.ErrFull):
+		return target{}, &rejection{
+			Status: http.StatusServiceUnavailable, Code: codeQueueFull, RetryAfter: time.Second,
+			Message: "weir is holding as many bytes of requests as it may; try again shortly.",
+		}
+	case err != nil:
+		return target{}, fmt.Errorf("weirhttp: reading the request: %w", err)
+	}
+	return r.newTarget(req, d, kind, body), nil
+}
+
+// maxName bounds the names that callers give to models and to themselves.
+const maxName = 200
+
+// target is a request made ready for one dependency. A call has one for its
+// primary, and one for each tier that it tries. A target does not change once it
+// is made, so any number of attempts can be made from it.
+type target struct {
+	route           *Route
+	dialect         dialect.Dialect
+	kind            dialect.Kind
+	dialect.Request // what the dialect found in the request
+	id              engine.ID
+
+	// req is the template for each attempt's request. Its body is in body or, if it
+	// is too large to keep and so can be sent only once, in upload.
+	req    *http.Request
+	body   []byte
+	upload io.ReadCloser
+	// repeatable says that carrying the request out twice does no harm.
+	repeatable bool
+
+	// primary is nil unless this is a tier's target, and is then the target that
+	// the caller addressed.
+	primary *target
+	// translation is set for a model tier. It leads between the two dialects.
+	translation *translate.Translation
+}
+
+// newTarget works out what req asks for, and of which dependency. This is the only
+// place where the body of a healthy call is scanned.
+func (r *Route) newTarget(req *http.Request, d dialect.Dialect, kind dialect.Kind, body requestBody) target {
+	found := d.Inspect(req, body.text)
+	found.Model = printable(found.Model, maxName)
+	return target{
+		route: r, dialect: d, kind: kind, Request: found,
+		id:  engine.ID{Upstream: r.name, Model: found.Model, URL: r.address.canonical, Account: cmp.Or(found.Account, credential(req))},
+		req: req, body: body.raw, upload: body.upload,
+		repeatable: kind != dialect.Other && !found.Stateful || found.Read || isIdempotent(req),
+	}
+}
+
+// name returns the dependency's name, such as "openai/gpt-4o".
+func (t *target) name() string {
+	if t.Model == "" {
+		return t.route.name
+	}
+	return t.route.name + "/" + t.Model
+}
+
+func (t *target) dependency() *engine.Dependency {
+	return t.route.transport.engine.Dependency(t.id, cmp.Or(t.route.modelPolicies[t.Model], t.route.policy))
+}
+
+// isIdempotent applies RFC 9110, section 9.2.2.
+func isIdempotent(req *http.Request) bool {
+	switch req.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return true
+	}
+	return hasIdempotencyKey(req.Header)
+}
+
+func hasIdempotencyKey(h http.Header) bool {
+	return h.Get("Idempotency-Key") != "" || h.Get("X-Idempotency-Key") != ""
+}
+
+var hashSeed = sync.OnceValue(maphash.MakeSeed)
+
+// hash identifies t's exact request within this process.
+func (t *target) hash() uint64 {
+	var h maphash.Hash
+	h.SetSeed(hashSeed())
+	for _, part := range [...]string{t.req.Method, t.req.URL.String(), t.id.Account} {
+		maphash.WriteComparable(&h, part)
+	}
+	maphash.WriteComparable(&h, maphash.Bytes(hashSeed(), t.body))
+	return h.Sum64()
 }

@@ -196,7 +196,7 @@ func TestNoEventIsDelayedEvenIfCompressed(t *testing.T) {
 				}
 			})), weirhttp.Options{}).throughGateway("api")
 			start := time.Now()
-			resp, err := r.door.RoundTrip(r.request(t.Context(), "POST", chatURL, "", askStreamed))
+			resp, err := r.entry.RoundTrip(r.request(t.Context(), "POST", chatURL, "", askStreamed))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -320,5 +320,16 @@ func TestSilentStreamsOpenTheCircuitAndKeepRunning(t *testing.T) {
 			t.Errorf("the circuit is %s", d.Circuit)
 		}
 		streams.Wait()
+	})
+}
+
+func TestHalfAToolCallIsNeverRestartedInTheSameStream(t *testing.T) {
+	const half = `data: {"choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"id":"a","function":{"name":"run","arguments":"{\"cmd\":\"rm"}}]}}]}` + "\n\n"
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, play(then(events(half), drop), ok), weirhttp.Options{})
+		got := r.post(chatURL, "", askStreamed)
+		if r.expect(got, 200, "weir-attempts: 1"); !strings.HasPrefix(got.body, half+`data: {"error"`) || strings.Contains(got.body, "[DONE]") {
+			t.Error(got.body)
+		}
 	})
 }

@@ -114,7 +114,7 @@ func TestLinksAndRedirectsLeadBackThroughTheGateway(t *testing.T) {
 				w.Header().Set("Link", "<"+from+">"+params+", <"+from+">")
 				w.WriteHeader(http.StatusMovedPermanently)
 			}), with(weirhttp.Upstream{Name: "tool", URL: "http://tool.test/v2?key=hunter2"}))
-			r.door = serve(t, http.StripPrefix("/~token/tool", r.transport.Route("tool")))
+			r.entry = serve(t, http.StripPrefix("/~token/tool", r.transport.Route("tool")))
 			got := r.get(front+"/list", "").header
 			if got.Get("Location") != want || got.Get("Link") != "<"+want+">"+params+", <"+want+">" {
 				t.Errorf("got %s and %s, want %s", got.Get("Location"), got.Get("Link"), want)
@@ -193,7 +193,7 @@ func TestLargeTransfersTakeConstantMemory(t *testing.T) {
 
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			resp, err := r.door.RoundTrip(req)
+			resp, err := r.entry.RoundTrip(req)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -51,12 +51,12 @@ func compress(coding, text string) string {
 func TestRequestAndAnswerPassUnchanged(t *testing.T) {
 	const kept = "anthropic-beta: a | anthropic-beta: b | x-forwarded-for: 1.2.3.4 | authorization: Bearer k"
 	const body = `{ "unknown":"\u00e9",  "cache_control":{}, "model":"m" }`
-	for _, door := range []string{"library", "gateway"} {
-		simulate(t, door, func(t *testing.T) {
+	for _, entry := range []string{"library", "gateway"} {
+		simulate(t, entry, func(t *testing.T) {
 			s := play(respond(200, "x-odd: 1 | retry-after: 39", answer))
 			r := newRig(t, s, weirhttp.Options{})
 			req := r.request(t.Context(), "POST", messagesURL+"?beta=true;x", kept+" | weir-agent: a | weir-priority: HIGH | weir-token: t", body)
-			if door == "gateway" {
+			if entry == "gateway" {
 				r.throughGateway("api")
 				req.Header["User-Agent"] = nil
 			}
@@ -102,7 +102,7 @@ func TestTrailersPassBothWays(t *testing.T) {
 		r := newRig(t, play(then(respond(200, "trailer: Sum", answer, ""), echo)), weirhttp.Options{}).throughGateway("api")
 		req := r.request(t.Context(), "POST", chatURL, "", ask)
 		req.ContentLength, req.Trailer = -1, http.Header{"Sum": {"7"}}
-		resp, err := r.door.RoundTrip(req)
+		resp, err := r.entry.RoundTrip(req)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -124,7 +124,7 @@ func TestRedirectIsPassedBack(t *testing.T) {
 	})
 }
 
-func TestKeyFillsInOnlyAtHomeAndOnlyWhereThereIsNone(t *testing.T) {
+func TestKeyFillsInOnlyAtItsUpstreamAndOnlyWhereThereIsNone(t *testing.T) {
 	for _, c := range []struct {
 		api               weirhttp.API
 		url, header, want string
@@ -175,7 +175,7 @@ func TestModelsNameCannotForgeAHeader(t *testing.T) {
 	})
 }
 
-func TestNonsenseOptionsAreRefusedWithoutQuotingSecrets(t *testing.T) {
+func TestInvalidOptionsAreRefusedWithoutQuotingSecrets(t *testing.T) {
 	for want, upstreams := range map[string][]weirhttp.Upstream{
 		"its URL must":    {{Name: "a", URL: "h/?key=secret"}},
 		"is not an API":   {{Name: "a", URL: "http://h", API: "opnai"}},

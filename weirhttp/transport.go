@@ -1,10 +1,30 @@
 // Package weirhttp sends HTTP calls through weir: paced, retried and stopped at
 // an open circuit, together with every other process that shares the state.
 //
-// A [Transport] goes in any http.Client, and so in the official SDKs. Requests
-// and answers pass unchanged. What weir has to say is in the response headers
-// whose names begin with Weir-, and its own refusals are ordinary responses
-// whose body is an error in the caller's dialect.
+// A [Transport] goes in any http.Client, and so in the official SDKs. A [Route]
+// is an http.Handler that does the same for a proxy server. Requests and answers
+// pass unchanged. What weir has to say is in the response headers whose names
+// begin with Weir-, and its own refusals are ordinary responses whose body is an
+// error in the caller's dialect.
+//
+// # Reading the source
+//
+// A call is what the caller asked for, and an attempt is one send of it. The
+// files follow a call in this order:
+//
+//  1. Route. transport.go and handler.go are the two entry points. route.go
+//     reads the request and its body (body.go) into a target: the request made
+//     ready for one dependency.
+//  2. Call. call.go has the engine pace and retry the call, and response.go turns
+//     the result into a response. client.go keeps the caller from timing out
+//     meanwhile.
+//  3. Attempt. attempt.go sends a target once, and reply.go reads as much of the
+//     reply as it takes to tell success from failure.
+//  4. Stream. events.go reads a streamed answer from the upstream, and stream.go
+//     writes it to the caller.
+//  5. Fallback. fallback.go tries the tiers behind the primary: another model
+//     (fallback_model.go), another HTTP tool (fallback_tool.go) or the cache
+//     (cache.go). degradation.go tells the caller when one has answered.
 package weirhttp
 
 import (
@@ -16,45 +36,73 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/dialect/plain"
 	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/fallback"
-	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/memory"
+	"github.com/weir/weir/internal/origin"
 )
+
+// Options configures a Transport. The zero Options knows the built-in
+// upstreams, with their defaults.
+type Options struct {
+	// Upstreams adds to the built-in upstreams. One with a built-in's name
+	// takes its place.
+	Upstreams []Upstream
+
+	// Fallbacks lists the tiers behind upstreams and models. Nil means none.
+	Fallbacks Fallbacks
+	// OnDegraded, if set, is called for each answer that comes from a tier,
+	// before the caller has it. It may be called concurrently.
+	OnDegraded func(Degradation)
+
+	// Patience is the client timeout: how long callers of a model API wait for a
+	// reply's headers before they give up. Shortly before it runs out, a streamed
+	// call is opened and kept alive with pings, and any other call that is still
+	// waiting is refused in a way that invites a retry. Zero means that the
+	// timeout is judged from each request's headers.
+	Patience time.Duration
+
+	// MaxQueuedBytes bounds the request bodies and buffered answers in memory at
+	// once. Past it, calls are refused. Zero means 1 GiB.
+	MaxQueuedBytes int64
+
+	// Base sends each attempt. It must not decompress replies unasked. Nil
+	// means a pooled HTTP/2 transport that takes its proxy from the environment.
+	Base http.RoundTripper
+}
 
 // Transport is an http.RoundTripper that sends each request to the upstream that
 // its URL belongs to. It is safe for concurrent use.
 type Transport struct {
-	weir     *weir.Weir
-	engine   *engine.Engine
-	base     http.RoundTripper
-	patience time.Duration
+	engine        *engine.Engine
+	base          http.RoundTripper
+	clientTimeout time.Duration // Options.Patience
+	onDegraded    func(Degradation)
 
-	routes        []*Route // longest URL first, so that the first match is the best
-	unknown       Upstream // the settings of an origin that no upstream covers
-	unknownPolicy *policy.Policy
+	routes []*Route // longest URL first, so that the first match is the best
+	// otherHosts is the template for the route to a URL that no upstream covers.
+	otherHosts Route
 
-	chains      fallback.Chains
-	onDegraded  func(Degradation)
-	cacheWarned atomic.Int64 // when, in Unix nanoseconds
-
-	memory    budget
-	exhausted exhausted
+	memory   *memory.Budget
+	failures recentFailures
+	cache    *cache.Tier
 }
 
 // New returns a Transport whose calls share w's dependencies. It fails only if
-// o makes no sense.
+// o is invalid.
 func New(w *weir.Weir, o Options) (*Transport, error) {
 	if o.Patience < 0 || o.MaxQueuedBytes < 0 {
 		return nil, errors.New("weirhttp: Patience or MaxQueuedBytes is negative")
 	}
-	t := &Transport{weir: w, engine: engine.Of(w), base: o.Base, patience: o.Patience, unknown: Upstream{}.WithDefaults()}
-	t.unknownPolicy = engine.PolicyFor(w, t.unknown.Policy)
-	t.memory.limit = cmp.Or(o.MaxQueuedBytes, defaultQueuedBytes)
+	t := &Transport{
+		engine: engine.Of(w), base: o.Base, clientTimeout: o.Patience, onDegraded: o.OnDegraded,
+		memory: memory.NewBudget(cmp.Or(o.MaxQueuedBytes, defaultMaxQueuedBytes)),
+	}
+	t.cache = cache.NewTier(t.engine.Cache(), t.engine.Logger())
 	if t.base == nil {
 		t.base = newBase()
 	}
@@ -65,19 +113,18 @@ func New(w *weir.Weir, o Options) (*Transport, error) {
 		if t.Route(u.Name) != nil {
 			return nil, fmt.Errorf("weirhttp: two upstreams are named %q", u.Name)
 		}
-		t.routes = append(t.routes, newRoute(t, u))
+		t.routes = append(t.routes, newRoute(t, w, u))
 	}
 	for _, b := range Builtins() {
 		if t.Route(b.Name) == nil {
-			t.routes = append(t.routes, newRoute(t, Upstream{Name: b.Name}))
+			t.routes = append(t.routes, newRoute(t, w, Upstream{Name: b.Name}))
 		}
 	}
 	slices.SortStableFunc(t.routes, func(a, b *Route) int { return len(b.address.root) - len(a.address.root) })
-	chains, err := o.Fallbacks.chains(t)
-	if err != nil {
+	t.otherHosts = *newRoute(t, w, Upstream{})
+	if err := t.setFallbacks(o.Fallbacks); err != nil {
 		return nil, err
 	}
-	t.chains, t.onDegraded = chains, o.OnDegraded
 	return t, nil
 }
 
@@ -92,15 +139,39 @@ func newBase() *http.Transport {
 		MaxIdleConnsPerHost: 512,
 		IdleConnTimeout:     90 * time.Second,
 		ForceAttemptHTTP2:   true,
-		// Events that have piled up are passed on a bufferful at a time.
+		// A large buffer lets events that have piled up be read in one system call.
 		ReadBufferSize: 32 << 10,
-		// Without pings, a connection that died while a laptop slept would take
-		// every call, and hold each until its timeout.
+		// Without pings, every call would be sent on a connection that died while
+		// the laptop slept, and would hang there until its timeout.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 	}
 }
 
-// Route returns the way to the named upstream, or nil if there is none.
+// RoundTrip implements http.RoundTripper. A URL that belongs to no upstream is
+// treated as a plain HTTP API named by its host.
+//
+// It returns an error only if req's context ends or req cannot be read. Every
+// other failure is a response with a Weir-Error header.
+func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error) {
+	route, out := t.routeFor(req.URL), *req
+	out.Header = shallowClone(req.Header) // A RoundTripper must not modify its argument.
+
+	c, err := route.newCall(&out, nil)
+	switch {
+	case err != nil:
+		resp, err = route.reject(&out, err)
+	case c.wantsStream():
+		resp, err = c.streamThroughPipe()
+	default:
+		resp, err = c.respond(c.run())
+	}
+	if resp != nil {
+		resp.Request = req
+	}
+	return resp, err
+}
+
+// Route returns the route to the named upstream, or nil if there is none.
 func (t *Transport) Route(name string) *Route {
 	for _, r := range t.routes {
 		if r.name == name {
@@ -110,34 +181,18 @@ func (t *Transport) Route(name string) *Route {
 	return nil
 }
 
-// RoundTrip implements http.RoundTripper. A URL that belongs to no upstream is
-// treated as a plain HTTP API named by its host.
-//
-// It returns an error only if req's context ends or req cannot be read. Every
-// other failure is a response with a Weir-Error header.
-func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	// A RoundTripper must leave its argument alone.
-	out := *req
-	out.Header = make(http.Header, len(req.Header)+1)
-	for name, values := range req.Header {
-		out.Header[name] = slices.Clip(values)
-	}
-	resp, err := t.routeTo(req.URL).send(&out, nil)
-	if resp != nil {
-		resp.Request = req
-	}
-	return resp, err
-}
-
-func (t *Transport) routeTo(u *url.URL) *Route {
-	origin := originOf(u)
+// routeFor returns the route that u belongs to, and makes one up if there is none.
+func (t *Transport) routeFor(u *url.URL) *Route {
+	at := origin.Of(u)
 	for _, r := range t.routes {
-		if r.address.covers(origin, u.Path) {
+		if r.address.covers(at, u.Path) {
 			return r
 		}
 	}
-	_, host, _ := strings.Cut(origin, "://")
-	return &Route{transport: t, upstream: &t.unknown, policy: t.unknownPolicy, name: host, address: address{shared: origin}, dialect: plain.For("", u)}
+	r := t.otherHosts
+	_, r.name, _ = strings.Cut(at, "://")
+	r.address, r.dialect = address{canonical: at}, plain.For("", u)
+	return &r
 }
 
 // CloseIdleConnections closes the connections that no call is using.

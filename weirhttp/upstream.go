@@ -11,6 +11,8 @@ import (
 	"unicode"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/dialect/providers"
+	"github.com/weir/weir/internal/origin"
 )
 
 // API is the wire format that an upstream speaks.
@@ -25,7 +27,7 @@ const (
 )
 
 // IsModel reports whether a is a model API.
-func (a API) IsModel() bool { return a == OpenAI || a == Anthropic || a == Gemini }
+func (a API) IsModel() bool { return providers.Named(string(a)) != nil }
 
 // Stream says when a streamed answer is passed on.
 type Stream string
@@ -51,7 +53,7 @@ type Timeouts struct {
 
 // Upstream is a service that calls are sent to.
 type Upstream struct {
-	// Name stands for the upstream in status, headers and the gateway's paths.
+	// Name identifies the upstream in status, headers and the gateway's paths.
 	// It is required.
 	Name string
 	// URL is the upstream's base. Empty means that of the built-in upstream
@@ -79,7 +81,7 @@ type Upstream struct {
 	// Stream says when streamed answers are passed on. Empty means Live.
 	Stream Stream
 
-	// StaleFor is how old a stored answer of this upstream's may be. Zero means
+	// StaleFor is how old a cached answer from this upstream may be. Zero means
 	// a day.
 	StaleFor time.Duration
 	// FallbackLimit caps what this upstream is sent as a fallback, over all its
@@ -89,10 +91,28 @@ type Upstream struct {
 	Capacities map[string]Capacity
 }
 
+// Capacity is what a model can take. A tier that a request does not fit is
+// skipped. The zero Capacity takes anything.
+type Capacity struct {
+	// Context is the most tokens of prompt and answer together. Zero means unknown.
+	Context int
+	// MaxOutput is the most tokens of an answer. A request's higher cap is lowered
+	// to it. Zero means unknown.
+	MaxOutput int
+	// NoTools says that the model cannot use tools.
+	NoTools bool
+	// NoImages says that the model cannot read images.
+	NoImages bool
+}
+
 // Builtin is an upstream that needs no configuration.
 type Builtin struct {
-	Name, URL string
-	API       API
+	// Name is the upstream's name, such as "openai".
+	Name string
+	// URL is its base.
+	URL string
+	// API is the wire format that it speaks.
+	API API
 	// KeyEnv is the variable that usually holds its key, if it needs one. This
 	// package never reads it.
 	KeyEnv string
@@ -111,7 +131,7 @@ func Builtins() []Builtin {
 	}
 }
 
-// WithDefaults returns u with every zero field replaced by what it stands for.
+// WithDefaults returns u with every zero field replaced by its default.
 func (u Upstream) WithDefaults() Upstream {
 	for _, b := range Builtins() {
 		if b.Name == u.Name {
@@ -135,7 +155,13 @@ func (u Upstream) WithDefaults() Upstream {
 	return u
 }
 
-// Validate reports the first field of u that makes no sense.
+// SharesOrigin reports whether u and other have the same scheme, host and port.
+// Only then may the credential of a call to one be sent to the other.
+func (u Upstream) SharesOrigin(other Upstream) bool {
+	return origin.Same(u.WithDefaults().URL, other.WithDefaults().URL)
+}
+
+// Validate reports the first field of u that is invalid.
 func (u Upstream) Validate() error {
 	u = u.WithDefaults()
 	// The URL is never quoted, since it may hold a credential.
@@ -146,7 +172,7 @@ func (u Upstream) Validate() error {
 	case err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https":
 		return errors.New("its URL must look like https://host/path")
 	case !u.API.IsModel() && u.API != HTTP:
-		return fmt.Errorf("%q is not an API; write openai, anthropic, gemini or http", u.API)
+		return fmt.Errorf("%q is not an API; write %s or http", u.API, strings.Join(providers.APIs(), ", "))
 	case u.Stream != Live && u.Stream != Whole:
 		return fmt.Errorf("%q is not a way to stream; write live or whole", u.Stream)
 	case u.Timeouts.FirstByte < 0 || u.Timeouts.Idle < 0:

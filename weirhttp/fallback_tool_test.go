@@ -23,7 +23,7 @@ func newRates(t *testing.T, tiers string, primary, mirror http.Handler) *rig {
 	})
 }
 
-func TestReadGoesToAMirrorWithNoneOfTheCallersCredentials(t *testing.T) {
+func TestReadGoesToAToolTierWithNoneOfTheCallersCredentials(t *testing.T) {
 	simulate(t, "", func(t *testing.T) {
 		mirror := play(respond(200, `link: <http://mirror.test/v2/a?own=MIRRORS&page=2>; rel="next"`+"\nset-cookie: a=b", "1.08"))
 		r := newRates(t, "mirror", respond(503, ""), mirror)
@@ -41,7 +41,7 @@ func TestReadGoesToAMirrorWithNoneOfTheCallersCredentials(t *testing.T) {
 	})
 }
 
-func TestMirrorIsNotUsedWhereACredentialCouldFollow(t *testing.T) {
+func TestToolTierIsNotUsedWhereACredentialCouldFollow(t *testing.T) {
 	simulate(t, "a redirect", func(t *testing.T) {
 		r := newRates(t, "mirror", respond(500, ""), respond(302, "location: http://mirror.test/other"))
 		r.expect(r.get(ratesURL, ""), 500, "weir-source: rates")
@@ -138,7 +138,7 @@ func TestFailureNeverReplacesAGoodEntry(t *testing.T) {
 	})
 }
 
-func TestMirrorsReplyPointsOnlyAtThePrimary(t *testing.T) {
+func TestToolTiersReplyPointsOnlyAtThePrimary(t *testing.T) {
 	simulate(t, "", func(t *testing.T) {
 		r := newRates(t, "mirror", respond(503, ""), respond(200, `link: <http://mirror.test/docs?own=MIRRORS>; rel="help"; title="a, <b>; next",`+
 			`<?page=2>; rel=next, <//cdn.test/x>; rel=preload`+"\ncontent-location: /v2/a?own=MIRRORS\nlocation: http://cdn.test/\nrefresh: 0; url=/x"))
@@ -150,7 +150,7 @@ func TestMirrorsReplyPointsOnlyAtThePrimary(t *testing.T) {
 	})
 }
 
-func TestMirrorWhoseNextPageIsElsewhereIsPassedOver(t *testing.T) {
+func TestToolTierWhoseNextPageIsElsewhereIsPassedOver(t *testing.T) {
 	for _, relation := range []string{`rel=next`, `rel="next"`, `REL = "last next"`} {
 		simulate(t, "", func(t *testing.T) {
 			r := newRates(t, "mirror", respond(500, ""), respond(200, "link: <http://mirror.test/v3/a?page=2>; "+relation))

@@ -95,7 +95,7 @@ func TestCutDownloadEndsInAnErrorAndIsCounted(t *testing.T) {
 func TestSlowCallerIsNotAnIdleUpstream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, play(respond(200, "", "a", "b")), weirhttp.Options{})
-		resp, err := r.door.RoundTrip(r.request(t.Context(), "GET", toolURL, "", ""))
+		resp, err := r.entry.RoundTrip(r.request(t.Context(), "GET", toolURL, "", ""))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -117,7 +117,7 @@ func TestToolsUpgradePassesThrough(t *testing.T) {
 			_, _ = io.WriteString(conn, line)
 		}
 		r := newRig(t, play(echo), with(weirhttp.Upstream{Name: "tool", URL: toolURL})).throughGateway("tool")
-		resp, err := r.door.RoundTrip(r.request(t.Context(), "GET", "http://gateway/", "connection: Upgrade | upgrade: websocket", ""))
+		resp, err := r.entry.RoundTrip(r.request(t.Context(), "GET", "http://gateway/", "connection: Upgrade | upgrade: websocket", ""))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -174,3 +174,12 @@ func TestErrorInATiersStreamNeverQuotesItsKey(t *testing.T) {
 		}
 	}
 }
+
+func TestToolThatAFallbackWasNotOfferedIsNamed(t *testing.T) {
+	simulate(t, "", func(t *testing.T) {
+		r := newTiered(t, "backup/spare", func(_, _ *weirhttp.Upstream, _ hosts) {})
+		r.down()
+		const body = `{"model":"m","input":"hi","tools":[{"type":"function","name":"f"},{"type":"web_search"}]}`
+		r.expect(r.post(responsesURL, "", body), 200, "weir-omitted: web_search")
+	})
+}

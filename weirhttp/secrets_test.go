@@ -8,8 +8,8 @@ import (
 	"github.com/weir/weir/weirhttp"
 )
 
-// An upstream's last words are repeated to later callers, who may be others.
-func TestUpstreamsWordsAreQuotedWithoutTheRequestsSecrets(t *testing.T) {
+// An upstream's last error is quoted to later callers, who may be other people.
+func TestUpstreamsErrorIsQuotedWithoutTheRequestsSecrets(t *testing.T) {
 	const secret = "0pen/sesame"
 	for name, c := range map[string]struct{ upstream, query, header, body string }{
 		"a usual header":          {header: "x-api-key: " + secret},
@@ -22,7 +22,7 @@ func TestUpstreamsWordsAreQuotedWithoutTheRequestsSecrets(t *testing.T) {
 		"one that holds another":  {header: "x-api-key: 0pen\nx-auth-token: " + secret},
 	} {
 		simulate(t, name, func(t *testing.T) {
-			refuse := respond(503, "", `{"message":"no seat for `+secret+` (0pen%2Fsesame) today"}`)
+			refuse := respond(503, "", `{"message":"no room for `+secret+` (0pen%2Fsesame) today"}`)
 			if c.upstream == "" {
 				c.upstream = "http://rates.test"
 			}
@@ -31,7 +31,7 @@ func TestUpstreamsWordsAreQuotedWithoutTheRequestsSecrets(t *testing.T) {
 				Fallbacks: weirhttp.Fallbacks{"rates": {"mirror"}},
 			}).throughGateway("rates")
 			got := reasons(r.send(r.request(t.Context(), http.MethodGet, "http://weir.test/latest"+c.query, c.header, c.body)))
-			if !strings.Contains(got, "no seat for [redacted] ([redacted]) today") {
+			if !strings.Contains(got, "no room for [redacted] ([redacted]) today") {
 				t.Errorf("weir says %q", got)
 			}
 		})

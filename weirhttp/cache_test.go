@@ -107,7 +107,7 @@ func TestCacheMatchesExactlyAndOnlyForSoLong(t *testing.T) {
 	}
 }
 
-func TestOnlyCompleteAnswersWithoutToolCallsAreKept(t *testing.T) {
+func TestOnlyCompleteAnswersWithoutToolCallsAreCached(t *testing.T) {
 	document := func(message, finish string) http.Handler {
 		return respond(200, "content-type: application/json", `{"choices":[{"message":`+message+`,"finish_reason":"`+finish+`"}]}`)
 	}

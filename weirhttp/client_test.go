@@ -41,7 +41,7 @@ type timed struct {
 
 func (r *rig) time(url, header, body string) (got timed) {
 	last := time.Now()
-	resp, err := r.door.RoundTrip(r.request(r.Context(), "POST", url, header, body))
+	resp, err := r.entry.RoundTrip(r.request(r.Context(), "POST", url, header, body))
 	if err != nil {
 		r.Fatal(err)
 	}
@@ -59,7 +59,7 @@ func (r *rig) time(url, header, body string) (got timed) {
 	return got
 }
 
-func TestStreamOutlastsItsCallersPatienceOnPings(t *testing.T) {
+func TestStreamOutlastsItsClientsTimeoutOnPings(t *testing.T) {
 	for _, f := range formats {
 		simulate(t, f.name, func(t *testing.T) {
 			r := newRig(t, outage(t, 14*time.Minute), waitingUpTo(30*time.Minute)).throughGateway("api")
@@ -74,8 +74,8 @@ func TestStreamOutlastsItsCallersPatienceOnPings(t *testing.T) {
 
 func TestHeadersAreHeldAsLongAsTheClientTolerates(t *testing.T) {
 	for _, c := range []struct {
-		header          string
-		patience, limit time.Duration
+		header            string
+		configured, limit time.Duration
 	}{
 		{"", 0, 5 * time.Minute},
 		{geminiCLI, 0, time.Minute},
@@ -86,10 +86,10 @@ func TestHeadersAreHeldAsLongAsTheClientTolerates(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			o := waitingUpTo(time.Hour)
-			o.Patience = c.patience
+			o.Patience = c.configured
 			got := newRig(t, outage(t, 25*time.Minute), o).time(chatURL, c.header, askStreamed)
 			if got.headers >= c.limit || got.headers < c.limit*8/10 {
-				t.Errorf("%q with patience %v: headers after %v", c.header, c.patience, got.headers)
+				t.Errorf("%q with a timeout of %v: headers after %v", c.header, c.configured, got.headers)
 			}
 		})
 	}
@@ -147,7 +147,7 @@ func TestUnstreamedCallIsRefusedInTimeToBeRetried(t *testing.T) {
 	})
 }
 
-func TestAttemptInFlightOutlivesPatience(t *testing.T) {
+func TestAttemptInFlightOutlivesTheClientsTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		slow := func(http.ResponseWriter, *http.Request) { time.Sleep(2 * time.Minute) }
 		r := newRig(t, play(respond(429, "retry-after: 200"), then(slow, ok)), weirhttp.Options{})

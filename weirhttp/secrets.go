@@ -3,6 +3,7 @@ package weirhttp
 import (
 	"bytes"
 	"cmp"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -11,19 +12,69 @@ import (
 	"unicode"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/dialect"
 )
 
+// credentials calls yield with each credential in a request, until it returns
+// false. A key is the same whichever header carries it.
+func credentials(r *http.Request, yield func(string) bool) {
+	for _, name := range dialect.KeyHeaders {
+		for _, value := range r.Header[name] {
+			if scheme, rest, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "token") {
+				value = strings.TrimSpace(rest)
+			}
+			if value != "" && !yield(value) {
+				return
+			}
+		}
+	}
+	if query := r.URL.RawQuery; strings.Contains(query, "key=") || strings.Contains(query, "token=") {
+		values, _ := url.ParseQuery(query) // The parameters that do parse are enough.
+		for _, name := range dialect.KeyParameters {
+			if value := values.Get(name); value != "" && !yield(value) {
+				return
+			}
+		}
+	}
+}
+
+// credential returns a request's first credential, or "".
+func credential(r *http.Request) (first string) {
+	credentials(r, func(value string) bool {
+		first = value
+		return false
+	})
+	return first
+}
+
+// authorize adds key, or the user info of the upstream's URL, to a request that
+// has no credential.
+func (r *Route) authorize(req *http.Request, key string) {
+	switch {
+	case credential(req) != "":
+	case key != "":
+		req.Header.Del("Authorization") // An SDK that has no key may send "Bearer" alone.
+		r.dialect.Authorize(req, key)
+	case r.address.url != nil && r.address.url.User != nil:
+		password, _ := r.address.url.User.Password()
+		req.SetBasicAuth(r.address.url.User.Username(), password)
+	}
+}
+
 const (
-	// shortestSecret is the length under which hiding a value would garble a message.
+	// shortestSecret is the shortest value that is redacted. Hiding a shorter one would
+	// garble the message.
 	shortestSecret = 4
-	// shortestToken is the length under which a value may be a word, or match by chance.
+	// shortestToken is the shortest value that is searched for in other text. A shorter
+	// one may be an ordinary word, or match by chance.
 	shortestToken = 8
 )
 
-// namesSecret reports whether APIs commonly take their credential by this name.
-func namesSecret(name string) bool {
+// isSecretName reports whether APIs commonly take their credential by this name.
+func isSecretName(name string) bool {
 	name = strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), "-", ""))
-	// Not every name that ends in key or token does: sort_key, page_token.
+	// Ending in key or token is not enough, as sort_key and page_token show.
 	return strings.HasPrefix(name, "xamz") || slices.Contains([]string{"key", "token", "auth", "appid", "sig"}, name) ||
 		slices.ContainsFunc([]string{
 			"apikey", "accesskey", "appkey", "authkey", "consumerkey", "privatekey", "secretkey", "subscriptionkey", "userkey",
@@ -33,7 +84,7 @@ func namesSecret(name string) bool {
 }
 
 // secrets returns all that may be a credential in t's request, both as it is and
-// as a query spells it. The longest comes first, since it may hold another.
+// URL-escaped. The longest comes first, since it may contain a shorter one.
 func (t *target) secrets() (all []string) {
 	add := func(value string) bool {
 		if len(value) >= shortestSecret {
@@ -48,22 +99,23 @@ func (t *target) secrets() (all []string) {
 	for _, fields := range [...]map[string][]string{t.req.Header, t.req.URL.Query()} {
 		for name, values := range fields {
 			for _, value := range values {
-				if namesSecret(name) {
+				if isSecretName(name) {
 					add(value)
 				}
 			}
 		}
 	}
-	if base := t.route.address.url; base != nil { // where a secret with any other name belongs
+	// Users are told to put a secret with an unusual name in the upstream's URL.
+	if base := t.route.address.url; base != nil {
 		for _, values := range base.Query() {
 			if len(values[0]) >= shortestToken {
 				add(values[0])
 			}
 		}
 	}
-	if !t.route.upstream.API.IsModel() {
+	if !t.route.isModel() {
 		for name, value := range gjson.ParseBytes(t.body).ForEach {
-			if namesSecret(name.Str) {
+			if isSecretName(name.Str) {
 				add(value.Str)
 			}
 		}

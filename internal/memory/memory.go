@@ -1,0 +1,104 @@
+// Package memory bounds the bytes of request and reply bodies that a process
+// holds at once, and lends the buffers that bodies are copied through.
+package memory
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// The reasons for which [Reservation.ReadAll] stops before the end of a body.
+var (
+	ErrTooLarge = errors.New("body too large")
+	ErrFull     = errors.New("too many bytes queued")
+)
+
+// Budget is a number of bytes that many reservations share. It is safe for
+// concurrent use.
+type Budget struct {
+	limit int64
+	used  atomic.Int64
+}
+
+// NewBudget returns a Budget of limit bytes.
+func NewBudget(limit int64) *Budget { return &Budget{limit: limit} }
+
+// Reserve returns an empty reservation, which grows as it is used.
+func (b *Budget) Reserve() Reservation { return Reservation{budget: b} }
+
+// Reservation is the part of a Budget that one body takes up. It is not safe for
+// concurrent use, and must not be copied unless it is empty.
+type Reservation struct {
+	budget *Budget
+	size   int64
+}
+
+// Resize sets the reservation to size bytes, and reports whether the budget had
+// room. Shrinking always succeeds.
+func (r *Reservation) Resize(size int) bool {
+	more := int64(size) - r.size
+	if more == 0 {
+		return true
+	}
+	if r.budget.used.Add(more) > r.budget.limit && more > 0 {
+		r.budget.used.Add(-more)
+		return false
+	}
+	r.size += more
+	return true
+}
+
+// Grow adds n bytes to the reservation, and reports whether the budget had room.
+func (r *Reservation) Grow(n int) bool { return r.Resize(int(r.size) + n) }
+
+// Release gives all of the reservation back. It can be used again afterwards.
+func (r *Reservation) Release() { r.Resize(0) }
+
+// ReadAll reads body to its end, and resizes the reservation to cover it. length
+// is the size that the body declares, or -1, and limit is the largest allowed.
+//
+// With any error, ReadAll also returns what it has read so far, so that a body
+// which does not fit can still be passed on.
+func (r *Reservation) ReadAll(body io.Reader, length int64, limit int) ([]byte, error) {
+	if length > int64(limit) {
+		return nil, ErrTooLarge
+	}
+	var data []byte
+	room := int(length) + 1 // The spare byte lets a read find the end without growing data.
+	if length <= 0 {
+		room = 2 << 10
+	}
+	for {
+		if len(data) == cap(data) {
+			if !r.Resize(len(data) + room) {
+				return data, ErrFull
+			}
+			data = slices.Grow(data, room)
+			room = max(min(cap(data), limit+1-cap(data)), 1) // Double next time, but only to just past the limit.
+		}
+		n, err := body.Read(data[len(data):cap(data)])
+		data = data[:len(data)+n]
+		switch {
+		case len(data) > limit:
+			return data, ErrTooLarge
+		case err == io.EOF:
+			return data, nil
+		case err != nil:
+			return data, err
+		}
+	}
+}
+
+// BufferSize is the length of a pooled buffer.
+const BufferSize = 64 << 10
+
+var buffers = sync.Pool{New: func() any { return new([BufferSize]byte) }}
+
+// GetBuffer takes a buffer from the pool. It counts against no Budget.
+func GetBuffer() []byte { return buffers.Get().(*[BufferSize]byte)[:] }
+
+// PutBuffer returns a buffer from GetBuffer to the pool. It may have been shortened.
+func PutBuffer(b []byte) { buffers.Put((*[BufferSize]byte)(b[:BufferSize])) }

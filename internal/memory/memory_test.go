@@ -1,0 +1,43 @@
+package memory_test
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/internal/memory"
+)
+
+func TestReservationsShareOneBudget(t *testing.T) {
+	budget := memory.NewBudget(100)
+	a, b := budget.Reserve(), budget.Reserve()
+	if !a.Resize(60) || b.Resize(41) || !b.Resize(40) || a.Grow(1) {
+		t.Fatal("the budget does not end at exactly 100 bytes")
+	}
+	a.Release()
+	if !b.Grow(60) || b.Grow(1) {
+		t.Error("releasing did not give back exactly 60 bytes")
+	}
+}
+
+func TestReadAllLosesNothingOfABodyThatDoesNotFit(t *testing.T) {
+	text := strings.Repeat("0123456789", 1000)
+	for name, c := range map[string]struct {
+		budget, length int64
+		limit          int
+		want           error
+	}{
+		"exactly at the limit":    {1 << 20, -1, len(text), nil},
+		"over the limit":          {1 << 20, -1, len(text) - 1, memory.ErrTooLarge},
+		"declared over the limit": {1 << 20, int64(len(text)), 100, memory.ErrTooLarge},
+		"over the budget":         {5000, -1, 1 << 20, memory.ErrFull},
+	} {
+		body, r := strings.NewReader(text), memory.NewBudget(c.budget).Reserve()
+		read, err := r.ReadAll(body, c.length, c.limit)
+		rest, _ := io.ReadAll(body)
+		if !errors.Is(err, c.want) || string(read)+string(rest) != text {
+			t.Errorf("%s: read %d bytes and left %d, with error %v, want %v", name, len(read), len(rest), err, c.want)
+		}
+	}
+}

@@ -1,0 +1,233 @@
+package weirhttp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/fallback"
+	"github.com/weir/weir/internal/policy"
+)
+
+// Fallbacks lists, in order, the tiers that a call goes to when its own upstream
+// cannot answer. Only generations and reads ever do.
+//
+// A key is "upstream" or "upstream/model", and may end in a star. The exact key
+// wins, and then the longest. A tier is "upstream/model", "upstream" for the same
+// model or path there, "cache" for the last good answer to the same request, or
+// "similar" for the answer to the same question in other words.
+type Fallbacks map[string][]string
+
+// setFallbacks checks f, and gives each route the chains that cover it.
+func (t *Transport) setFallbacks(f Fallbacks) error {
+	var upstreams fallback.Upstreams
+	for _, r := range t.routes {
+		upstreams = append(upstreams, r.describe())
+	}
+	for _, key := range slices.Sorted(maps.Keys(f)) {
+		chain := fallback.Chain{Key: fallback.Key(key)}
+		for _, name := range f[key] {
+			chain.Tiers = append(chain.Tiers, fallback.ParseTier(name))
+		}
+		if err := t.checkChain(chain, upstreams); err != nil {
+			return fmt.Errorf("weirhttp: fallbacks for %q: %w", key, err)
+		}
+		for _, r := range append(slices.Clip(t.routes), &t.otherHosts) {
+			r.chains = append(r.chains, fallback.Chain{Key: chain.Key, Tiers: upstreams.Usable(chain.Tiers, r.describe())})
+			r.hasChain = r.hasChain || chain.Key.Covers(r.name) && len(chain.Tiers) > 0
+		}
+	}
+	return nil
+}
+
+// describe returns r as package fallback sees it.
+func (r *Route) describe() fallback.Upstream {
+	u := fallback.Upstream{Name: r.name, Kind: fallback.HTTPTool, API: string(r.upstream.API)}
+	if r.isModel() {
+		u.Kind = fallback.ModelAPI
+	}
+	return u
+}
+
+// checkChain applies the rules of package fallback, and also makes sure that each tier
+// will have a key if it is known to need one.
+func (t *Transport) checkChain(chain fallback.Chain, upstreams fallback.Upstreams) error {
+	if err := upstreams.CheckKey(chain.Key); err != nil {
+		return err
+	}
+	for _, tier := range chain.Tiers {
+		if err := upstreams.CheckTier(chain.Key, tier); errors.Is(err, fallback.ErrUnknownUpstream) {
+			return fmt.Errorf("%q is not an upstream, cache or similar", tier.Upstream)
+		} else if err != nil {
+			return fmt.Errorf("%q cannot answer its calls: %w", tier, err)
+		}
+		to := t.Route(tier.Upstream)
+		if to != nil && to.lacksKey() && slices.ContainsFunc(t.routes, func(from *Route) bool {
+			return chain.Key.Covers(from.name) && upstreams.CanAnswer(tier, from.describe()) && from.address.origin != to.address.origin
+		}) {
+			return fmt.Errorf("%q is at another origin, so it needs a FallbackKey", tier)
+		}
+	}
+	return nil
+}
+
+// lacksKey reports whether r is known to need a key, and has none.
+func (r *Route) lacksKey() bool {
+	return r.upstream.Key == "" && r.upstream.FallbackKey == "" && slices.ContainsFunc(Builtins(), func(b Builtin) bool {
+		return b.URL == r.address.canonical && b.KeyEnv != ""
+	})
+}
+
+// tier is one of a call's fallbacks. It is prepared only when its turn comes, and
+// then has either a sender or a cached answer.
+type tier struct {
+	fallback.Tier
+	sender *sender
+	cached *cachedAnswer
+}
+
+// tiers returns the tiers that t's request may go to, in order.
+func (t *target) tiers() []tier {
+	r := t.route
+	if len(r.chains) == 0 || !t.mayFallBack() {
+		return nil
+	}
+	configured := r.chains.For(r.name, t.Model)
+	tiers := make([]tier, 0, len(configured))
+	for _, c := range configured {
+		if !c.IsStored() {
+			c.Name = cmp.Or(c.Name, t.Model)
+		}
+		// A key with a star may cover one of its own tiers.
+		if c.Upstream != r.name || c.Name != t.Model {
+			tiers = append(tiers, tier{Tier: c})
+		}
+	}
+	return tiers
+}
+
+// mayFallBack reports whether something else can answer in t's place: whether it is a
+// generation that changes nothing, or a read of a tool.
+func (t *target) mayFallBack() bool {
+	if t.route.isModel() {
+		return t.kind == dialect.Generation && !t.Stateful
+	}
+	isRead := t.Read || slices.Contains([]string{"", http.MethodGet, http.MethodHead}, t.req.Method)
+	return isRead && t.upload == nil && t.req.Header.Get("Upgrade") == ""
+}
+
+// runChain has the engine try the primary and then each tier. It returns the reply
+// that is the call's answer, and closes all others.
+func (c *call) runChain(primary engine.Target, tiers []tier) result {
+	chain := make([]engine.Tier, 1+len(tiers))
+	chain[0] = engine.Tier{Name: c.target.name(), Prepare: func() (engine.Target, error) { return primary, nil }}
+	for i := range tiers {
+		t := &tiers[i]
+		chain[i+1] = engine.Tier{Name: t.String(), Prepare: func() (engine.Target, error) { return c.prepareTier(t) }}
+	}
+	outcome, err := engine.Chain(c.ctx, chain)
+
+	res := result{err: err, report: outcome.Report}
+	if outcome.Tier > 0 || len(outcome.Setbacks) > 1 {
+		res.reasons = c.target.reasons(outcome.Setbacks)
+	}
+	for i, t := range tiers {
+		if t.sender != nil && i+1 != outcome.Tier {
+			t.sender.last.close()
+		}
+	}
+	if outcome.Tier == 0 {
+		res.reply = c.primary.last
+		return res
+	}
+
+	c.primary.last.close()
+	var d Degradation
+	res.reply, d = tiers[outcome.Tier-1].answer()
+	d.Reasons = slices.Clone(res.reasons)
+	res.degraded = &d
+	if notify := c.target.route.transport.onDegraded; notify != nil {
+		notify(d)
+	}
+	return res
+}
+
+// prepareTier makes t ready to take the call, or says why it cannot.
+func (c *call) prepareTier(t *tier) (_ engine.Target, err error) {
+	if t.IsStored() {
+		// The look-up is all the work, so a cache that gets this far has succeeded.
+		t.cached, err = c.findCached(t.Upstream)
+		return engine.Target{Send: func(context.Context, *engine.Attempt) engine.Reply {
+			return engine.Reply{Result: policy.Result{Outcome: policy.OK}}
+		}}, err
+	}
+	var to *target
+	route := c.target.route.transport.Route(t.Upstream)
+	if route.isModel() {
+		to, err = c.modelTarget(route, t.Name)
+	} else {
+		to, err = c.target.toolTarget(route)
+	}
+	if err != nil {
+		return engine.Target{}, err
+	}
+	t.sender = &sender{target: to, progress: &c.progress}
+	return engine.Target{
+		Dep:  to.dependency(),
+		Call: engine.Call{Size: to.Size, Repeatable: true, OnWait: c.onWait, Cap: route.fallbackCap()},
+		Send: t.sender.send,
+	}, nil
+}
+
+// answer returns the reply of a tier that has succeeded, and describes it.
+func (t *tier) answer() (reply, Degradation) {
+	if t.cached != nil {
+		return reply{resp: t.cached.resp}, t.cached.Degradation
+	}
+	return t.sender.last, t.sender.target.degradation(Fallback)
+}
+
+// fallbackCap returns the dependency that holds r to its FallbackLimit, over all its
+// models and accounts, or nil if it has no such limit.
+func (r *Route) fallbackCap() *engine.Dependency {
+	if r.fallbackLimit == nil {
+		return nil
+	}
+	return r.transport.engine.Dependency(engine.ID{Upstream: r.name, Model: fallback.Cap, URL: r.address.canonical}, r.fallbackLimit)
+}
+
+// authorizeTier adds a credential to a request for the tier at r. That is r's own key
+// if it has one. The caller's is used only if r is at the origin that it was sent to.
+func (r *Route) authorizeTier(req *http.Request, primary *target) {
+	key := cmp.Or(r.upstream.Key, r.upstream.FallbackKey)
+	if key == "" && r.address.origin == primary.route.address.origin {
+		key = credential(primary.req)
+		if r.upstream.API == primary.route.upstream.API {
+			copyHeaders(req.Header, primary.req.Header, dialect.KeyHeaders[:]...)
+		}
+	}
+	r.authorize(req, key)
+}
+
+// adaptTierReply makes the successful reply of a tier fit for the caller. If it cannot,
+// the attempt fails, but without counting against the tier: a caller that had addressed
+// the tier itself could have used the reply.
+func (t *target) adaptTierReply(r reply) reply {
+	var err error
+	if t.translation != nil {
+		r.resp, err = t.translateReply(&r)
+	} else {
+		err = t.pointAtPrimary(r.resp)
+	}
+	if err != nil {
+		r.close()
+		return r.attempt.failed(policy.Result{Outcome: policy.CallersFault}, err)
+	}
+	return r
+}
