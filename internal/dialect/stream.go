@@ -80,7 +80,8 @@ const (
 // ErrCut means that an answer stopped before its provider had said how it ends.
 var ErrCut = errors.New("its answer stopped short of the end")
 
-var errEventTooLarge = fmt.Errorf("it sent an event over weir's limit of %d MiB", MaxEvent>>20)
+// ErrEventTooLarge means that a stream held an event larger than MaxEvent.
+var ErrEventTooLarge = fmt.Errorf("it sent an event over weir's limit of %d MiB", MaxEvent>>20)
 
 // Stream reads a streamed answer, and decides when and how it has ended. Call
 // Read until Done, and Take to pass on what has arrived. Then either Failure is
@@ -116,7 +117,7 @@ func (s *Stream) Read() {
 	if s.Err != nil {
 		s.readRest()
 	} else if len(s.buffer.Rest()) > MaxEvent {
-		s.Err = errEventTooLarge
+		s.Err = ErrEventTooLarge
 	}
 }
 
