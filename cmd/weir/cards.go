@@ -20,7 +20,7 @@ import (
 
 // gateways returns where weir serve leaves word for weir env. That concerns one
 // machine and holds tokens, so it is never in Redis.
-func (g *globals) gateways() (gateway.Directory, error) {
+func (g *globals) gateways() (gateway.Registry, error) {
 	store, err := g.redis()
 	if err != nil {
 		return "", err
@@ -32,14 +32,14 @@ func (g *globals) gateways() (gateway.Directory, error) {
 	if store != nil {
 		dir = filepath.Join(dir, fmt.Sprintf("redis-%.8x", sha256.Sum256([]byte(store.String()))))
 	}
-	return gateway.Directory(filepath.Join(dir, "gateways")), err
+	return gateway.Registry(filepath.Join(dir, "gateways")), err
 }
 
 // publish settles the gateway's token and leaves the card that weir env reads.
 // A generated token outlives the process, so that shells survive a restart.
 func publish(g *globals, addr net.Addr, o *gateway.Options) (withdraw func(), err error) {
 	dir, err := g.gateways()
-	card := gateway.Card{URL: o.URL(addr), Started: time.Now()}
+	card := gateway.Registration{URL: o.URL(addr), Started: time.Now()}
 	var saved string
 	if err == nil {
 		saved = dir.Get(card.URL).Token
@@ -71,7 +71,7 @@ func publish(g *globals, addr net.Addr, o *gateway.Options) (withdraw func(), er
 // findGateway returns the gateway at listen, or else the one that is running,
 // or else the one that a plain weir serve would start.
 func findGateway(ctx context.Context, g *globals, listen string, log *slog.Logger) (gateway.Address, error) {
-	card, running := gateway.Card{URL: strings.TrimSuffix(listen, "/")}, false
+	card, running := gateway.Registration{URL: strings.TrimSuffix(listen, "/")}, false
 	if !strings.Contains(listen, "://") {
 		card.URL = gateway.LocalURL(hostPort(cmp.Or(listen, defaultListen)))
 	}
@@ -81,7 +81,7 @@ func findGateway(ctx context.Context, g *globals, listen string, log *slog.Logge
 	if dir, err := g.gateways(); err == nil {
 		card = dir.Get(card.URL)
 		if listen == "" {
-			var found gateway.Card
+			var found gateway.Registration
 			if found, running = dir.Running(ctx); running {
 				card = found
 			}

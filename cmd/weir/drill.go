@@ -118,7 +118,7 @@ func (f *drillFlags) chooseState(g *globals) (err error) {
 	if !isURL(g.state) {
 		return nil
 	}
-	if f.state, err = drill.ScratchIn(g.state); err != nil {
+	if f.state, err = drill.ScratchRedisURL(g.state); err != nil {
 		return err
 	}
 	// Without Redis the drill would run all the same, and mislead.

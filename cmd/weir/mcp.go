@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/mcp"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/ui"
@@ -73,6 +74,9 @@ func (s *standIn) run(cmd *cobra.Command, args []string) error {
 		cfg.ClearFallbacks()
 	}
 	o := mcp.Options{Logger: ui.Logger(os.Stderr), Stderr: os.Stderr}
+	for _, v := range launch.Variables("") {
+		o.GatewayVariables = append(o.GatewayVariables, v.Name)
+	}
 	if o.Server, o.Fallbacks, err = cfg.MCP(name); err != nil {
 		return err
 	}

@@ -3,15 +3,15 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/launch/notices"
+	"github.com/weir/weir/internal/launch"
 )
 
 // newNotices is the hook that weir run gives Claude Code.
 func newNotices(*globals) *cobra.Command {
 	return &cobra.Command{
-		Use:    notices.Command + " FOLDER",
+		Use:    launch.NoticesCommand + " FOLDER",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
-		RunE:   func(cmd *cobra.Command, args []string) error { return notices.Box(args[0]).Show(cmd.OutOrStdout()) },
+		RunE:   func(cmd *cobra.Command, args []string) error { return launch.Notices(args[0]).Show(cmd.OutOrStdout()) },
 	}
 }

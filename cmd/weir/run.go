@@ -58,15 +58,15 @@ are the command's.`,
 			return nil
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
-			ending, err := r.run(args)
-			if ending.Status == 0 {
+			exit, err := r.run(args)
+			if exit.Status == 0 {
 				return err
 			}
 			if err != nil {
 				ui.PrintError(os.Stderr, err)
 			}
-			ending.Repeat()
-			return exitStatus(ending.Status)
+			exit.Reraise()
+			return exitStatus(exit.Status)
 		},
 	}
 	r.flags = cmd.Flags()
@@ -85,59 +85,59 @@ are the command's.`,
 	return cmd
 }
 
-func (r *runner) run(args []string) (child.Ending, error) {
+func (r *runner) run(args []string) (child.Exit, error) {
 	dir, err := os.Getwd()
 	if err != nil {
-		return child.Ending{}, err
+		return child.Exit{}, err
 	}
 	cfg, err := r.loadConfig()
 	if err != nil {
-		return child.Ending{}, err
+		return child.Exit{}, err
 	}
 	piped := !term.IsTerminal(int(os.Stdin.Fd()))
 	plan := launch.NewPlan(launch.Command{Args: args, Env: os.Environ(), Dir: dir, Piped: piped}, cfg.AllUpstreams())
 	defer plan.Close()
 	options, err := r.gatewayOptions(cfg, plan, dir)
 	if err != nil {
-		return child.Ending{}, err
+		return child.Exit{}, err
 	}
 
 	out := console.New(os.Stderr, func() bool { return mayInterject(plan) })
 	log := ui.QuietLogger(out)
 	w, err := r.open(log)
 	if err != nil {
-		return child.Ending{}, err
+		return child.Exit{}, err
 	}
 	defer w.Close()
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return child.Ending{}, err
+		return child.Exit{}, err
 	}
 	options.Logger = log
-	var degraded console.Ledger
+	var degraded console.DegradedCounts
 	if len(options.Fallbacks) > 0 {
 		options.OnDegraded = discloser(plan, &degraded, log)
 	}
 	gw, err := gateway.Start(ln, w, options)
 	if err != nil {
-		return child.Ending{}, err
+		return child.Exit{}, err
 	}
 	defer gw.Close()
 
 	r.passOn(plan, dir)
 	args, env, err := plan.Apply(gw.Address())
 	if err != nil {
-		return child.Ending{}, err
+		return child.Exit{}, err
 	}
 	r.warnOfUnrouted(plan, log)
 	if outer := plan.Outer(); outer != "" {
-		gateway.Answers(context.Background(), outer) // so that it does not warn of never being called
+		gateway.IsRunning(context.Background(), outer) // so that it does not warn of never being called
 	}
 
 	e := engine.Of(w)
-	out.Lend(e.Waits)
-	ending, err := child.Run(args, env)
-	out.Reclaim()
+	out.AgentStarted(e.Waits)
+	exit, err := child.Run(args, env)
+	out.AgentEnded()
 
 	if summary := console.Summary(e.Activity()); summary != "" {
 		log.Info(summary)
@@ -148,7 +148,7 @@ func (r *runner) run(args []string) (child.Ending, error) {
 	if err == nil && gw.Calls() == 0 && plan.ExpectsCalls() {
 		log.Warn(plan.Name + " never called weir, so any model calls that it made were not paced or retried")
 	}
-	return ending, err
+	return exit, err
 }
 
 // gatewayOptions lays the agent's base URLs, and then the flags, over cfg.
@@ -176,7 +176,7 @@ func (r *runner) gatewayOptions(cfg *config.Config, plan *launch.Plan, dir strin
 	if err != nil {
 		return o, err
 	}
-	o = gateway.Options{Upstreams: cfg.Upstreams(), Fallbacks: fallbacks, Patience: plan.Patience, Reroute: plan.Reroute, Token: userToken()}
+	o = gateway.Options{Upstreams: cfg.Upstreams(), Fallbacks: fallbacks, ClientTimeout: plan.ClientTimeout, Reroute: plan.Reroute, Token: userToken()}
 	o.Caller.Agent = cmp.Or(r.name, fmt.Sprintf("%s@%s:%d", plan.Name, filepath.Base(dir), os.Getpid()))
 	if err := o.Caller.Priority.UnmarshalText([]byte(r.priority)); err != nil {
 		return o, fmt.Errorf("--priority: %w", err)

@@ -42,7 +42,7 @@ func (r *runner) fallbacks(cfg *config.Config, plan *launch.Plan) (weirhttp.Fall
 // discloser returns what tells the user of each degraded answer: under it if the
 // agent can show that, and on standard error if that is being read. The ledger has
 // them all for the end of the run.
-func discloser(plan *launch.Plan, ledger *console.Ledger, log *slog.Logger) func(weirhttp.Degradation) {
+func discloser(plan *launch.Plan, ledger *console.DegradedCounts, log *slog.Logger) func(weirhttp.Degradation) {
 	box, err := plan.ShowNotices()
 	if err != nil {
 		log.Warn("answers from a fallback will be listed only when the agent ends: " + err.Error())

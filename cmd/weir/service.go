@@ -33,7 +33,7 @@ type service struct {
 	globals  *globals
 	flags    serveFlags
 	log      *slog.Logger
-	degraded console.Ledger
+	degraded console.DegradedCounts
 	gateway  *gateway.Gateway
 }
 
