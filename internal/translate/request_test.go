@@ -191,7 +191,7 @@ func TestSameFormatChangesOnlyModelCapAndSignatures(t *testing.T) {
 	to := speaking(messages)
 	to.MaxOutput = 100
 	got := must(call(messages, fill("m", "5000", `{"type":"redacted_thinking","data":"x"},`)).For(to))
-	if expected := fill("backup", "100", ""); string(got.Body) != expected || !got.Same {
+	if expected := fill("backup", "100", ""); string(got.Body) != expected || !got.SameFormat {
 		t.Errorf("got  %s\nwant %s", got.Body, expected)
 	}
 }

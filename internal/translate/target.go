@@ -24,7 +24,6 @@ type Target struct {
 	MaxOutput int
 	// SameUpstream says that its upstream is the primary's.
 	SameUpstream bool
-	Home         bool // the old name of SameUpstream
 	// Format names the format to speak, such as "chat". If it is empty, the best
 	// one for the target is picked.
 	Format string
@@ -41,8 +40,7 @@ type Translation struct {
 	Header http.Header
 	Body   []byte
 	// SameFormat says that the target speaks the caller's format.
-	SameFormat  bool
-	Same, Whole bool // the old names of SameFormat and AbsoluteURL
+	SameFormat bool
 	// Omitted names the provider's own tools that the model is not offered.
 	Omitted []string
 
@@ -54,7 +52,6 @@ type Translation struct {
 
 // For returns the request for t. Its error is a *neutral.UnsupportedError.
 func (c *Call) For(t Target) (*Translation, error) {
-	t.SameUpstream = t.SameUpstream || t.Home
 	source := c.parsed()
 	r := source.request
 	p := neutral.ProfileOf(t.URL, t.Model)
@@ -84,7 +81,6 @@ func (c *Call) For(t Target) (*Translation, error) {
 		return nil, err
 	}
 	tr.address()
-	tr.Same, tr.Whole = tr.SameFormat, tr.AbsoluteURL
 	return tr, nil
 }
 
