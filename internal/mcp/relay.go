@@ -68,7 +68,6 @@ var errClientLeft = errors.New("the client has left")
 // Serve relays between o.Server and the client on in and out, until in or ctx ends.
 // It writes nothing but messages to out, closes it, and leaves no server running.
 func Serve(ctx context.Context, in io.Reader, out io.WriteCloser, o Options) error {
-	o.GatewayVariables = gatewayVariables(o)
 	r := &relay{Options: o, lastSent: make(chan struct{}), requests: map[jsonrpc.ID]*request{}, fallbacks: map[string]*backend{}}
 	close(r.lastSent)
 	r.ctx, r.stop = context.WithCancelCause(ctx)
