@@ -111,7 +111,7 @@ func toChat(body []byte) (*translate.Translation, error) {
 	if err != nil {
 		return nil, err
 	}
-	return call.For(translate.Target{API: "openai", URL: &url.URL{Host: "127.0.0.1"}, Model: "gpt-4o", Format: translate.Chat})
+	return call.For(translate.Target{API: "openai", URL: &url.URL{Host: "127.0.0.1"}, Model: "gpt-4o"})
 }
 
 func (b *bench) translateRequest(size int) contender {

@@ -21,7 +21,7 @@ func FuzzValuesAreWrittenAsTheyWereRead(f *testing.F) {
 	})
 }
 
-func survives[T comparable](t *testing.T, f form[T], text string) {
+func survives[T comparable](t *testing.T, f syntax[T], text string) {
 	t.Helper()
 	value, err := f.parse(text)
 	if err != nil {

@@ -102,7 +102,7 @@ func (c *Config) MCP(name string) (*mcp.Server, func(tool string) []mcp.Tier, er
 	wanted, hasTiers := []string{name}, false
 	for _, ch := range c.chains {
 		for _, t := range ch.Tiers {
-			if ch.Key.Covers(name) && c.find(name).checkTier(t, c.find(t.Upstream)) == nil {
+			if ch.Key.Covers(name) && c.chainUpstreams().CanAnswer(t, c.find(name).describe()) {
 				if hasTiers = true; !t.IsStored() {
 					wanted = append(wanted, t.Upstream)
 				}

@@ -38,8 +38,6 @@ type Options struct {
 	// ClientTimeout is how long callers wait for a reply's headers before they give
 	// up. Zero means that it is estimated from each request.
 	ClientTimeout time.Duration
-	// Patience is the former name of ClientTimeout.
-	Patience time.Duration
 	// Reroute, if set, is given each request's path, in the form /UPSTREAM/rest, and
 	// returns the path to serve instead.
 	Reroute func(path string, h http.Header) string
@@ -198,7 +196,7 @@ func (g *Gateway) Reload(o Options) error {
 		return errors.New("the gateway would hold a key, and has no token to guard it; restart it instead")
 	}
 	transport, err := weirhttp.New(g.weir, weirhttp.Options{
-		Upstreams: o.Upstreams, Fallbacks: o.Fallbacks, OnDegraded: o.OnDegraded, Patience: cmp.Or(o.ClientTimeout, o.Patience),
+		Upstreams: o.Upstreams, Fallbacks: o.Fallbacks, OnDegraded: o.OnDegraded, Patience: o.ClientTimeout,
 	})
 	if err != nil {
 		return err

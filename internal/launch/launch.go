@@ -58,8 +58,6 @@ type Plan struct {
 	// ClientTimeout is how long the program will wait for a reply's headers. Zero
 	// means that it is not known.
 	ClientTimeout time.Duration
-	// Patience is the former name of ClientTimeout.
-	Patience time.Duration
 	// Shared says that some of the program's base URLs already point at another weir
 	// gateway, and are left as they are.
 	Shared bool
@@ -99,7 +97,6 @@ func NewPlan(c Command, configured []weirhttp.Upstream) *Plan {
 		p.raiseTimeouts(client)
 		p.env.exemptLoopbackFromProxy()
 	}
-	p.Patience = p.ClientTimeout
 	return p
 }
 
