@@ -93,7 +93,7 @@ func (m *member) sendLedgers(batch []*ledger) []*ledger {
 // have arrived, and otherwise all that has been added since.
 func (l *ledger) nextBatch() []any {
 	if l.unsure == nil {
-		l.unsure = new([state.Counters]uint64)
+		l.unsure = new([state.NumCounters]uint64)
 		l.batches++
 		for c := range l.added {
 			l.unsure[c] = l.added[c].Load() - l.sent[c]

@@ -30,9 +30,9 @@ type shelf struct {
 
 var cells = shelf{"cells", state.MaxCells}
 
-func shelfOf(b state.Book) shelf { return shelf{"book" + strconv.Itoa(int(b)), b.Size()} }
+func shelfOf(b state.Table) shelf { return shelf{"book" + strconv.Itoa(int(b)), b.Size()} }
 
-// ledger is one process's handle on a [state.Ledger].
+// ledger is one process's handle on a [state.CounterSet].
 type ledger struct {
 	member *member
 	shelf  shelf
@@ -43,19 +43,19 @@ type ledger struct {
 	listed bool  // it came from a listing, which read it whole
 
 	// A counter is what this handle has added, and what all others are known to have.
-	added, others [state.Counters]atomic.Uint64
+	added, others [state.NumCounters]atomic.Uint64
 	used          atomic.Int64
 	queued        atomic.Bool // it is among the member's pending
 
 	// The member's flushing guards these.
 	handle  uint64
 	batches uint64
-	sent    [state.Counters]uint64 // of added, as Redis has acknowledged
-	unsure  *[state.Counters]uint64
+	sent    [state.NumCounters]uint64 // of added, as Redis has acknowledged
+	unsure  *[state.NumCounters]uint64
 	indexed time.Time
 
 	mu    sync.Mutex
-	words [state.Words]uint64
+	words [state.NumWords]uint64
 	read  time.Time // when Redis last gave its fields
 	marks []mark
 	steps map[state.Log]int64 // in which each log was last marked
@@ -107,7 +107,7 @@ func number(s string) uint64 {
 }
 
 // learn takes in the fields of the hash, whose counters hold own from this handle.
-func (l *ledger) learn(fields map[string]string, own [state.Counters]uint64) {
+func (l *ledger) learn(fields map[string]string, own [state.NumCounters]uint64) {
 	for c := range l.others {
 		l.others[c].Store(number(fields[field('c', c)]) - own[c])
 	}
@@ -131,7 +131,7 @@ func (l *ledger) fetch() {
 	})
 	if err == nil {
 		// Nothing has been added yet, and a flush may be using sent.
-		l.learn(fields, [state.Counters]uint64{})
+		l.learn(fields, [state.NumCounters]uint64{})
 	}
 	l.used.Store(int64(m.now()))
 }
@@ -180,7 +180,7 @@ func (l *ledger) sumOfOthers() (sum uint64) {
 	return sum
 }
 
-func (l *ledger) Mark(log state.Log, step time.Duration, entry []byte) {
+func (l *ledger) AppendOnce(log state.Log, step time.Duration, entry []byte) {
 	defer l.touch()
 	index := int64(l.member.now()) / int64(step)
 	l.mu.Lock()

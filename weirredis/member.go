@@ -145,14 +145,14 @@ func (m *member) Cells() (all []state.Cell) {
 	return all
 }
 
-func (m *member) Ledger(b state.Book, name string) state.Ledger {
+func (m *member) CounterSet(b state.Table, name string) state.CounterSet {
 	key, label := b.Identify([]byte(m.prefix), name)
 	l, _ := m.ledger(shelfOf(b), key, label)
 	l.touch()
 	return l
 }
 
-func (m *member) Ledgers(b state.Book) (all []state.Ledger) {
+func (m *member) CounterSets(b state.Table) (all []state.CounterSet) {
 	for _, l := range m.list(shelfOf(b)) {
 		all = append(all, l)
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/weir/weir/internal/state"
 )
 
-func (m *member) Post(note []byte) {
+func (m *member) SetReport(note []byte) {
 	key, field := m.key("notes"), strconv.FormatUint(m.process, 16)
-	stored := m.dated(note[:min(len(note), state.MaxNote)])
+	stored := m.dated(note[:min(len(note), state.MaxReport)])
 	m.mu.Lock()
 	m.note = stored
 	m.mu.Unlock()
@@ -20,12 +20,12 @@ func (m *member) Post(note []byte) {
 			p.HDel(ctx, key, field)
 		} else {
 			p.HSet(ctx, key, field, stored)
-			p.PExpire(ctx, key, state.NoteLife)
+			p.PExpire(ctx, key, state.ReportTTL)
 		}
 	})
 }
 
-func (m *member) Notes() (notes [][]byte) {
+func (m *member) Reports() (notes [][]byte) {
 	key := m.key("notes")
 	all, err := ask(m.link, key, m.bulk(), func(ctx context.Context) (map[string]string, error) {
 		return m.client.HGetAll(ctx, key).Result()
@@ -37,7 +37,7 @@ func (m *member) Notes() (notes [][]byte) {
 	}
 	var lapsed []string
 	for process, stored := range all {
-		if note, age, ok := m.undated([]byte(stored)); ok && len(note) > 0 && age <= state.NoteLife {
+		if note, age, ok := m.undated([]byte(stored)); ok && len(note) > 0 && age <= state.ReportTTL {
 			notes = append(notes, note)
 		} else {
 			lapsed = append(lapsed, process)

@@ -67,9 +67,9 @@ func TestEveryKeyExpiresAndNoneHoldsACredential(t *testing.T) {
 	c := s.Cell(state.ID{Upstream: "up", URL: "https://user:hunter2@up.example", Account: "sk-hunter2"})
 	state.NewReplica(s, c).Update(storetest.Bump)
 	c.Add(state.Retries, 1)
-	c.Mark(state.MinuteLog, 60e9, []byte("row"))
-	s.Ledger(state.Duties, "duty").SwapWord(0, 0, 1)
-	s.Post([]byte("note"))
+	c.AppendOnce(state.MinuteLog, 60e9, []byte("row"))
+	s.CounterSet(state.Leases, "duty").SwapWord(0, 0, 1)
+	s.SetReport([]byte("note"))
 	if err := answers.Put(cache.NewKey("hunter2"), []byte("answer"), 60e9); err != nil {
 		t.Fatal(err)
 	}

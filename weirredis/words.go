@@ -39,7 +39,7 @@ return reply`)
 func (l *ledger) askWords(name string, from, to uint64) (won bool, _ error) {
 	m := l.member
 	reply, err := ask(m.link, l.name, m.bulk(), func(ctx context.Context) ([]string, error) {
-		return wordScript.Run(ctx, m.client, []string{l.name}, name, from, to, idleLife.Seconds(), state.Words).StringSlice()
+		return wordScript.Run(ctx, m.client, []string{l.name}, name, from, to, idleLife.Seconds(), state.NumWords).StringSlice()
 	})
 	if err != nil {
 		return false, err

@@ -47,7 +47,7 @@ func (f *File) Harms() (all []func(spoil func([]byte))) {
 			sealed(&b.seal, b.data[:])
 		}
 	}
-	for l := range Log(logs) {
+	for l := range Log(len(logSizes)) {
 		entries := f.Entries(l, 0)
 		if len(entries) == 0 {
 			continue

@@ -182,13 +182,13 @@ func (f *File) list(s shelf) (cells []*fileCell) {
 	return cells
 }
 
-// Post implements [Store].
-func (f *File) Post(note []byte) {
+// SetReport implements [Store].
+func (f *File) SetReport(note []byte) {
 	f.use(func(t *table) error { t.post(note); return nil })
 }
 
-// Notes implements [Store].
-func (f *File) Notes() (notes [][]byte) {
+// Reports implements [Store].
+func (f *File) Reports() (notes [][]byte) {
 	f.use(func(t *table) error { notes = t.posted(); return nil })
 	return notes
 }

@@ -238,9 +238,9 @@ func TestFullFileEvictsTheLeastRecentlyUsed(t *testing.T) {
 func TestNoteOfAStoppedProcessLapses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, _ := open(t, t.TempDir())
-		f.Post([]byte("here"))
-		time.Sleep(state.NoteLife + time.Millisecond)
-		if notes := f.Notes(); len(notes) != 0 {
+		f.SetReport([]byte("here"))
+		time.Sleep(state.ReportTTL + time.Millisecond)
+		if notes := f.Reports(); len(notes) != 0 {
 			t.Errorf("notes = %q", notes)
 		}
 	})

@@ -12,7 +12,7 @@ type shelf struct{ first, size int }
 
 var dependencies = shelf{0, MaxCells}
 
-func (b Book) shelf() shelf {
+func (b Table) shelf() shelf {
 	s := shelf{MaxCells, b.Size()}
 	for earlier := range b {
 		s.first += earlier.Size()
@@ -20,13 +20,13 @@ func (b Book) shelf() shelf {
 	return s
 }
 
-// Ledger implements [Store].
-func (f *File) Ledger(b Book, name string) Ledger {
+// CounterSet implements [Store].
+func (f *File) CounterSet(b Table, name string) CounterSet {
 	return f.open(b.shelf(), func(salt []byte) (uint64, Label) { return b.Identify(salt, name) })
 }
 
-// Ledgers implements [Store].
-func (f *File) Ledgers(b Book) (ledgers []Ledger) {
+// CounterSets implements [Store].
+func (f *File) CounterSets(b Table) (ledgers []CounterSet) {
 	for _, c := range f.list(b.shelf()) {
 		ledgers = append(ledgers, c)
 	}
@@ -62,7 +62,7 @@ func (c *fileCell) SwapWord(w Word, from, to uint64) (ok bool) {
 	return ok
 }
 
-func (c *fileCell) Mark(l Log, step time.Duration, entry []byte) {
+func (c *fileCell) AppendOnce(l Log, step time.Duration, entry []byte) {
 	c.visit(func(p *place) {
 		now, mark := c.file.Now(), &p.cell.marks[l]
 		p.cell.used.Store(int64(now) / int64(time.Second))

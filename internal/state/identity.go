@@ -24,7 +24,7 @@ func (id ID) Identify(salt []byte) (key uint64, _ Label) {
 }
 
 // Identify is [ID.Identify] for the ledger of that name in b.
-func (b Book) Identify(salt []byte, name string) (key uint64, _ Label) {
+func (b Table) Identify(salt []byte, name string) (key uint64, _ Label) {
 	l := Label{Upstream: shorten(name)}
 	return hash(salt, "ledger", strconv.Itoa(int(b)), l.Upstream), l
 }

@@ -14,10 +14,10 @@ const (
 	MaxCells = 1024
 	// MaxProcesses is how many processes can use it at once.
 	MaxProcesses = 1024
-	// MaxNote is the size of a process's note.
-	MaxNote = 2000
-	// NoteLife is how long a note lasts.
-	NoteLife = 2 * time.Second
+	// MaxReport is the size of a process's note.
+	MaxReport = 2000
+	// ReportTTL is how long a note lasts.
+	ReportTTL = 2 * time.Second
 	// MaxName is how many bytes of an upstream's or a model's name are kept.
 	MaxName = 200
 )
@@ -35,11 +35,11 @@ type layout struct {
 	salt  [48]byte // keys the hashes of URLs and credentials
 
 	slots     [MaxProcesses]slot
-	cells     [MaxCells + maxAgents + maxTiers + maxDuties]cell
-	ringHeads [logs]ringHead
+	cells     [MaxCells + 1600]cell
+	ringHeads [5]ringHead
 	notes     [MaxProcesses]note
 	buffers   [buffers]buffer
-	rings     [allLogsSize]byte
+	rings     [14 << 20]byte
 }
 
 // There is a buffer for each cell's record, and a spare for each process.
@@ -58,7 +58,7 @@ type cell struct {
 	_    [40]byte      // Every call reads head and writes a counter.
 
 	counters [64]atomic.Uint64
-	words    [Words]atomic.Uint64
+	words    [NumWords]atomic.Uint64
 	marks    [8]atomic.Int64 // for each log, the step in which it was last marked
 
 	label struct {
@@ -69,8 +69,8 @@ type cell struct {
 
 // There is room for them all.
 var (
-	_ [len(cell{}.counters) - int(Counters)]struct{}
-	_ [len(cell{}.marks) - logs]struct{}
+	_ [len(cell{}.counters) - int(NumCounters)]struct{}
+	_ [len(cell{}.marks) - len(logSizes)]struct{}
 )
 
 // wipe clears what an evicted ledger left.
@@ -89,7 +89,7 @@ func (c *cell) wipe() {
 type note struct {
 	at atomic.Int64
 	seal
-	data [MaxNote]byte
+	data [MaxReport]byte
 }
 
 type buffer struct {

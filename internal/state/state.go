@@ -2,7 +2,7 @@
 //
 // A [Store] holds a [Cell] for each dependency. It runs no policy: callers load
 // a record, change it, and swap it back if nobody else has. Figures are kept in
-// a [Ledger], and whatever has a history in a [Log].
+// a [CounterSet], and whatever has a history in a [Log].
 package state
 
 import (
@@ -14,16 +14,18 @@ import (
 // concurrent use. No method fails or waits for another process: a store that
 // cannot reach the shared state carries on with its own, and says so in Problem.
 type Store interface {
+	oldStore
+
 	// Cell returns the cell for id, and makes it if need be. Past the store's
 	// limit, that evicts the cell least recently used.
 	Cell(id ID) Cell
 	// Cells returns every cell.
 	Cells() []Cell
 
-	// Ledger returns the ledger of that name in b, and makes it if need be.
-	Ledger(b Book, name string) Ledger
-	// Ledgers returns every ledger in b.
-	Ledgers(b Book) []Ledger
+	// CounterSet returns the ledger of that name in b, and makes it if need be.
+	CounterSet(b Table, name string) CounterSet
+	// CounterSets returns every ledger in b.
+	CounterSets(b Table) []CounterSet
 
 	// Append adds an entry to l, which other processes may see a moment later.
 	Append(l Log, entry []byte)
@@ -33,11 +35,11 @@ type Store interface {
 	// the last entry's Next repeats nothing, and misses only what has given way.
 	Entries(l Log, from Cursor) []Entry
 
-	// Post publishes this process's note, of at most MaxNote bytes, in place of
-	// its last. A note lapses after NoteLife.
-	Post(note []byte)
-	// Notes returns the notes of all processes.
-	Notes() [][]byte
+	// SetReport publishes this process's note, of at most MaxReport bytes, in place of
+	// its last. A note lapses after ReportTTL.
+	SetReport(note []byte)
+	// Reports returns the notes of all processes.
+	Reports() [][]byte
 
 	// Now reads the clock that the store's processes share.
 	Now() policy.Instant
@@ -49,7 +51,7 @@ type Store interface {
 // Cell is the record and the counters of one dependency. It is safe for
 // concurrent use.
 type Cell interface {
-	Ledger
+	CounterSet
 	Label() Label
 
 	// Version is the record's present version. It is cheap.

@@ -139,7 +139,7 @@ func (t *table) posted() (notes [][]byte) {
 	now := time.Now()
 	for i := range t.notes {
 		n := &t.notes[i]
-		if now.Sub(time.Unix(0, n.at.Load())).Abs() > NoteLife {
+		if now.Sub(time.Unix(0, n.at.Load())).Abs() > ReportTTL {
 			continue
 		}
 		s := n.seal

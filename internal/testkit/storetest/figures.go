@@ -16,13 +16,13 @@ import (
 func ledgersGoByBookAndName(t *testing.T, open func() state.Store) {
 	a, b := open(), open()
 	long := strings.Repeat("x", 5000)
-	mine := a.Ledger(state.Agents, long)
+	mine := a.CounterSet(state.Agents, long)
 	mine.Add(state.Retries, 2)
-	b.Ledger(state.Agents, long).Add(state.Retries, 3)
-	others := []state.Ledger{b.Ledger(state.Tiers, long), b.Cell(state.ID{Upstream: long})}
+	b.CounterSet(state.Agents, long).Add(state.Retries, 3)
+	others := []state.CounterSet{b.CounterSet(state.Tiers, long), b.Cell(state.ID{Upstream: long})}
 
 	Eventually(t, "the book lists one ledger with both counts", func() bool {
-		all := b.Ledgers(state.Agents)
+		all := b.CounterSets(state.Agents)
 		return len(all) == 1 && all[0].Count(state.Retries) == 5 && all[0].Key() == mine.Key() &&
 			all[0].Name() == long[:state.MaxName] && b.Now().Sub(all[0].Used()).Abs() < time.Minute
 	})
@@ -39,22 +39,22 @@ func ledgersGoByBookAndName(t *testing.T, open func() state.Store) {
 func fullBookEvictsOnlyItsOwn(t *testing.T, open func() state.Store) {
 	s := open()
 	s.Cell(id).Add(state.Retries, 1)
-	s.Ledger(state.Agents, "agent").Add(state.Retries, 1)
-	for i := range 2 * state.Duties.Size() {
-		l := s.Ledger(state.Duties, fmt.Sprint(i))
+	s.CounterSet(state.Agents, "agent").Add(state.Retries, 1)
+	for i := range 2 * state.Leases.Size() {
+		l := s.CounterSet(state.Leases, fmt.Sprint(i))
 		if l.Count(state.Retries) != 0 || !l.SwapWord(0, 0, 1) {
 			t.Fatalf("ledger %d began with another's figures", i)
 		}
 		l.Add(state.Retries, 1)
 	}
 	Eventually(t, "the book is full and the rest is kept", func() bool {
-		return len(s.Ledgers(state.Duties)) == state.Duties.Size() &&
-			s.Cell(id).Count(state.Retries) == 1 && s.Ledger(state.Agents, "agent").Count(state.Retries) == 1
+		return len(s.CounterSets(state.Leases)) == state.Leases.Size() &&
+			s.Cell(id).Count(state.Retries) == 1 && s.CounterSet(state.Agents, "agent").Count(state.Retries) == 1
 	})
 }
 
 func oneSwapOfAWordWins(t *testing.T, open func() state.Store) {
-	const last, top = state.Words - 1, 1 << 63
+	const last, top = state.NumWords - 1, 1 << 63
 	var won atomic.Uint64
 	var wg sync.WaitGroup
 	open().Cell(id).SwapWord(last, 0, top)
@@ -85,12 +85,12 @@ func ledgerIsMarkedOnceAStep(t *testing.T, open func() state.Store) {
 	const century = 100 * 365 * 24 * time.Hour
 	a, b := open(), open()
 	for _, s := range []state.Store{a, b, a} {
-		s.Cell(id).Mark(state.MinuteLog, century, []byte("cell"))
-		s.Ledger(state.Agents, "agent").Mark(state.MinuteLog, century, []byte("agent"))
+		s.Cell(id).AppendOnce(state.MinuteLog, century, []byte("cell"))
+		s.CounterSet(state.Agents, "agent").AppendOnce(state.MinuteLog, century, []byte("agent"))
 	}
 	Eventually(t, "each step has its mark", func() bool {
-		a.Cell(id).Mark(state.MomentLog, 5*time.Millisecond, []byte("again"))
-		return len(b.Entries(state.MomentLog, 0)) >= 3
+		a.Cell(id).AppendOnce(state.RecentLog, 5*time.Millisecond, []byte("again"))
+		return len(b.Entries(state.RecentLog, 0)) >= 3
 	})
 	got := texts(b.Entries(state.MinuteLog, 0))
 	if slices.Sort(got); !slices.Equal(got, []string{"agent", "cell"}) {

@@ -194,16 +194,16 @@ func notesReachOthers(t *testing.T, open func() state.Store) {
 	a, b, reader := open(), open(), open()
 	sees := func(want ...string) func() bool {
 		return func() bool {
-			notes := reader.Notes()
+			notes := reader.Reports()
 			slices.SortFunc(notes, bytes.Compare)
 			return slices.EqualFunc(notes, want, func(n []byte, w string) bool { return string(n) == w })
 		}
 	}
-	a.Post([]byte("stale"))
-	a.Post([]byte("a"))
-	b.Post([]byte("b"))
+	a.SetReport([]byte("stale"))
+	a.SetReport([]byte("a"))
+	b.SetReport([]byte("b"))
 	Eventually(t, "both notes are posted", sees("a", "b"))
-	a.Post(nil)
-	b.Post([]byte("b"))
+	a.SetReport(nil)
+	b.SetReport([]byte("b"))
 	Eventually(t, "one note is withdrawn", sees("b"))
 }
