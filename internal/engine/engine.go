@@ -37,7 +37,7 @@ type ID = state.ID
 // Engine is one process's share of a swarm. It is safe for concurrent use.
 type Engine struct {
 	store         state.Store
-	cache         cache.Store
+	cache         *cache.Tier
 	log           *slog.Logger
 	agent         string
 	background    errgroup.Group
@@ -74,7 +74,7 @@ type Options struct {
 
 // New returns an Engine.
 func New(o Options) *Engine {
-	e := &Engine{store: o.Store, cache: o.Cache, log: o.Logger, agent: o.Agent, done: make(chan struct{}), dependencies: map[ID][]*Dependency{}}
+	e := &Engine{store: o.Store, cache: cache.NewTier(o.Cache, o.Logger), log: o.Logger, agent: o.Agent, done: make(chan struct{}), dependencies: map[ID][]*Dependency{}}
 	e.waits.store = o.Store
 	e.agents = book{store: o.Store, which: state.Agents}
 	e.tiers = book{store: o.Store, which: state.Tiers}
@@ -93,8 +93,8 @@ func (e *Engine) SetAlarms(a watch.Alarms) {
 	}
 }
 
-// Cache returns the swarm's last-known-good answers.
-func (e *Engine) Cache() cache.Store { return e.cache }
+// Cache returns the cache tier, which holds the swarm's last good answers.
+func (e *Engine) Cache() *cache.Tier { return e.cache }
 
 // Logger returns where warnings go.
 func (e *Engine) Logger() *slog.Logger { return e.log }

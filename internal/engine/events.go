@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/weir/weir/internal/policy"
@@ -79,37 +78,11 @@ func (s *tierState) whyNot() string {
 	case s.run == nil && s.Send != nil:
 		return "it has no answer"
 	case refused:
-		return refusal.brief(s.run.report.Attempts)
+		return refusal.explainInEvent(s.run.report.Attempts)
 	case s.err != nil:
 		return s.err.Error() // weir's own words
 	case s.run.last.Timeout:
 		return "it timed out"
 	}
 	return strings.ReplaceAll(s.run.last.Outcome.String(), "_", " ") + withStatus(s.run.last.Status)
-}
-
-// brief says why r turned away a call that had made some attempts.
-func (r *Refusal) brief(attempts int) string {
-	switch {
-	case r.Code == TooLarge:
-		return "the request is over a configured limit"
-	case r.Code == Unreachable:
-		return "it has never answered and cannot be reached"
-	case r.Reason == policy.Held:
-		return "it was tripped by hand"
-	case r.Reason == policy.Quota:
-		return "it has no credit or quota left"
-	case r.Reason == policy.Backoff:
-		return words.Count(attempts, "attempt") + " came to nothing" + withStatus(r.Status)
-	case r.Reason.Open():
-		return "its circuit is open" + withStatus(r.Status)
-	}
-	return "too long a wait for " + r.Reason.String()
-}
-
-func withStatus(status int) string {
-	if status == 0 {
-		return ""
-	}
-	return fmt.Sprintf(", status %d", status)
 }

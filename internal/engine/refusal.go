@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
@@ -64,40 +63,118 @@ func (d *Dependency) refusal(code Code, v *policy.Verdict) *Refusal {
 	return r
 }
 
-func (r *Refusal) Error() string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "weir: %s ", r.Dependency)
-	switch {
-	case r.Code == TooLarge:
-		return b.String() + "is limited to " + r.Message + ", and this request alone needs more"
-	case r.Code == Unreachable:
-		return b.String() + "has never answered and cannot be reached; check its URL: " + r.Message
-	case r.Reason == policy.Held && r.RetryAfter > policy.Forever/2:
-		return b.String() + "was tripped by hand, and stays so until it is reset"
-	case r.Reason == policy.Held:
-		b.WriteString("was tripped by hand")
-	case r.Reason == policy.Quota:
-		b.WriteString("has no credit or quota left")
-	case r.Code == CircuitOpen:
-		b.WriteString("is failing, so its circuit is open")
-	default:
-		fmt.Fprintf(&b, "would keep this call waiting too long, for %v", r.Reason)
-	}
-	fmt.Fprintf(&b, "; try again in %s", words.ExactDuration(roundUp(r.RetryAfter)))
-	switch {
-	case r.Message != "":
-		fmt.Fprintf(&b, " (it said: %s)", r.Message)
-	case r.Status != 0:
-		fmt.Fprintf(&b, " (it answered %d)", r.Status)
-	}
-	return b.String()
-}
-
 // Is reports whether target is one of this package's errors, and describes r.
 func (r *Refusal) Is(target error) bool {
 	return target == ErrOpen && r.Reason.Open() ||
 		target == ErrWaitExceeded && r.Code == WaitExceeded ||
 		target == ErrTooLarge && r.Code == TooLarge
+}
+
+// The rest of this file is all the wording of refusals. Each method has its own
+// reader: the caller, a user whose call fell back, a model, or the event log.
+
+// Error is the whole sentence, as in "weir: openai/gpt-4o is failing, so its
+// circuit is open; try again in 3s".
+func (r *Refusal) Error() string { return "weir: " + r.Dependency + " " + r.predicate() }
+
+// Explain says why a tier gave no answer, in a notice that has already named the
+// tier, as in "it is failing, so its circuit is open; try again in 3s".
+func (r *Refusal) Explain() string {
+	if r.Reason == policy.Backoff && r.Message != "" {
+		return r.Message // The last error says more than that weir stopped retrying.
+	}
+	return "it " + r.predicate()
+}
+
+// ExplainFallbackLimit is Explain for the dependency that enforces a tier's
+// fallback_limit.
+func (r *Refusal) ExplainFallbackLimit() string {
+	switch {
+	case r.Code == TooLarge:
+		return "the request is over its fallback_limit"
+	case r.Reason == policy.Turn:
+		return "it has reached its fallback_limit"
+	}
+	return r.Explain()
+}
+
+// ExplainToModel says in everyday words why a tool gave no answer. It leaves out
+// the tool's name and the wait, which the notice around it gives.
+func (r *Refusal) ExplainToModel() string {
+	switch {
+	case r.Reason == policy.Held:
+		return "it was switched off by hand"
+	case r.Message != "":
+		return r.Message
+	case r.Reason == policy.Quota:
+		return "its quota is used up"
+	case r.Code == CircuitOpen:
+		return "it has been failing"
+	}
+	return "it is at its limit"
+}
+
+// explainInEvent says why a call was turned away after so many attempts. Events
+// are stored, so it never quotes the dependency, whose words may quote the request.
+func (r *Refusal) explainInEvent(attempts int) string {
+	switch {
+	case r.Code == TooLarge:
+		return ErrTooLarge.Error()
+	case r.Code == Unreachable:
+		return "it " + neverAnswered
+	case r.Reason == policy.Held:
+		return "it " + trippedByHand
+	case r.Reason == policy.Quota:
+		return "it " + outOfQuota
+	case r.Reason == policy.Backoff:
+		return words.Count(attempts, "attempt") + " came to nothing" + withStatus(r.Status)
+	case r.Reason.Open():
+		return "its circuit is open" + withStatus(r.Status)
+	}
+	return "too long a wait for " + r.Reason.String()
+}
+
+// The phrases that errors and events share.
+const (
+	neverAnswered = "has never answered and cannot be reached"
+	trippedByHand = "was tripped by hand"
+	outOfQuota    = "has no credit or quota left"
+)
+
+// predicate is the part of the sentence that follows the dependency's name.
+func (r *Refusal) predicate() string {
+	var text string
+	switch {
+	case r.Code == TooLarge:
+		return "is limited to " + r.Message + ", and this request alone needs more"
+	case r.Code == Unreachable:
+		return neverAnswered + "; check its URL: " + r.Message
+	case r.Reason == policy.Held && r.RetryAfter > policy.Forever/2:
+		return trippedByHand + ", and stays so until it is reset"
+	case r.Reason == policy.Held:
+		text = trippedByHand
+	case r.Reason == policy.Quota:
+		text = outOfQuota
+	case r.Code == CircuitOpen:
+		text = "is failing, so its circuit is open"
+	default:
+		text = "would keep this call waiting too long, for " + r.Reason.String()
+	}
+	text += "; try again in " + words.ExactDuration(roundUp(r.RetryAfter))
+	switch {
+	case r.Message != "":
+		text += fmt.Sprintf(" (it said: %s)", r.Message)
+	case r.Status != 0:
+		text += fmt.Sprintf(" (it answered %d)", r.Status)
+	}
+	return text
+}
+
+func withStatus(status int) string {
+	if status == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", status %d", status)
 }
 
 func roundUp(d time.Duration) time.Duration { return (d + time.Second - 1).Truncate(time.Second) }
