@@ -116,7 +116,7 @@ func (a *attempt) Read(p []byte) (int, error) {
 func (a *attempt) classify(err error) (policy.Result, error) {
 	switch cause := context.Cause(a.ctx); {
 	case cause == nil, errors.Is(err, dialect.ErrCut):
-		return policy.Result{Outcome: policy.Failed}, err
+		return policy.Result{Outcome: policy.Failed, Final: errors.Is(err, dialect.ErrEventTooLarge)}, err
 	case errors.As(cause, new(timeoutError)):
 		return policy.Result{Outcome: policy.Failed, Timeout: true}, cause
 	default:

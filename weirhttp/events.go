@@ -92,7 +92,6 @@ func (s *eventStream) judge() {
 		v.Status = a.resp.StatusCode
 	default:
 		v.Result, v.err = a.classify(s.Broken())
-		v.Final = v.Outcome == policy.Failed && s.Len() > dialect.MaxEvent // A retry would bring the same oversized event.
 	}
 	v.Usage = s.Usage
 	s.verdict, s.judged = v, true
