@@ -14,15 +14,15 @@ import (
 // ErrNotCached is the error of a [Cached] source that has nothing recent enough.
 var ErrNotCached = errors.New("nothing recent enough is cached")
 
-// Cached is a source that gives the last value which a [From] source beside it
-// gave, in any process, if that is at most staleFor old.
+// Cached is a source that gives the last value that came from a [From] source in the
+// same call of [First], in any process, if that is at most staleFor old.
 //
-// The key must hold everything that the value depends on, and whose it is if it
-// is not for everyone. Only a hash of the key is stored. Values are stored as
-// JSON, so a T that JSON would not carry whole is an error.
+// The key must hold everything that the value depends on, including the user if it
+// is not for everyone. Only a hash of the key is stored. Values are stored as JSON,
+// so a T that JSON would not carry whole is an error.
 func Cached[T any](w *Weir, key string, staleFor time.Duration) Source[T] {
 	t := reflect.TypeFor[T]()
-	s := Source[T]{name: "cache", shelf: &shelf[T]{w, cache.NewKey("value", t.PkgPath(), t.String(), key), staleFor}}
+	s := Source[T]{name: "cache", slot: &cacheSlot[T]{w, cache.NewKey("value", t.PkgPath(), t.String(), key), staleFor}}
 	if staleFor <= 0 {
 		s.invalid = errors.New("weir: a cache needs a positive staleFor")
 	} else if err := survivesJSON(t, map[reflect.Type]bool{}); err != nil {
@@ -31,39 +31,39 @@ func Cached[T any](w *Weir, key string, staleFor time.Duration) Source[T] {
 	return s
 }
 
-// shelf is the place of one value in the cache.
-type shelf[T any] struct {
+// cacheSlot is where one value is kept in the cache.
+type cacheSlot[T any] struct {
 	weir     *Weir
 	key      cache.Key
 	staleFor time.Duration
 }
 
-type shelved[T any] struct {
+// cachedValue is the stored form of a value.
+type cachedValue[T any] struct {
 	Source string `json:"source"`
 	Value  T      `json:"value"`
 }
 
-func (s *shelf[T]) get() (value T, source string, age time.Duration, _ error) {
+func (s *cacheSlot[T]) get() (value T, source string, age time.Duration, _ error) {
 	entry, ok := s.weir.engine().Cache().Get(s.key, s.staleFor)
 	if !ok {
 		return value, "", 0, ErrNotCached
 	}
-	var stored shelved[T]
+	var stored cachedValue[T]
 	if err := json.Unmarshal(entry.Value, &stored); err != nil {
 		return value, "", 0, fmt.Errorf("%w: %w", ErrNotCached, err)
 	}
 	return stored.Value, stored.Source, entry.Age(), nil
 }
 
-// put costs a warning if it fails, and never the call.
-func (s *shelf[T]) put(source string, value T) {
-	e := s.weir.engine()
-	data, err := json.Marshal(&shelved[T]{source, value})
-	if err == nil {
-		err = e.Cache().Put(s.key, data, s.staleFor)
-	}
+// put stores a value. A failure is logged, and never fails the call.
+func (s *cacheSlot[T]) put(source string, value T) {
+	tier := s.weir.engine().Cache()
+	data, err := json.Marshal(&cachedValue[T]{source, value})
 	if err != nil {
-		e.Logger().Warn("a value was not cached", "source", source, "cause", err)
+		tier.Warn(err)
+	} else if err := tier.Put(s.key, data, s.staleFor); errors.Is(err, cache.ErrTooLarge) {
+		tier.Warn(err) // Put logs every other failure itself.
 	}
 }
 

@@ -54,35 +54,36 @@ func Do[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, 
 	}
 	token := d.dep.FastPath()
 	if token == nil {
-		return guard(ctx, d, fn, nil, value, nil)
+		return doSlow(ctx, d, fn, nil, value, nil)
 	}
 	value, err := fn(ctx)
 	if err != nil {
-		return guard(ctx, d, fn, token, value, err)
+		return doSlow(ctx, d, fn, token, value, err)
 	}
 	d.dep.Succeeded(ctx, token)
 	return value, nil
 }
 
-// guard is the rest of Do, for a call that cannot take the fast path, or that took
-// it on token and failed, with value and last.
-func guard[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, error), token *engine.FastToken, value T, last error) (T, error) {
+// doSlow is the rest of Do, for a call that cannot take the fast path, or whose
+// attempt on it failed. In that case token is not nil, and value and last are what
+// fn returned.
+func doSlow[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, error), token *engine.FastToken, value T, last error) (T, error) {
 	send := func(ctx context.Context, _ *engine.Attempt) engine.Reply {
 		value, last = fn(ctx)
-		return read(ctx, last)
+		return classify(ctx, last)
 	}
 	var ended error
 	if token == nil {
 		_, ended = d.dep.Run(ctx, engine.Call{}, send)
 	} else {
-		_, ended = d.dep.Resume(ctx, engine.Call{}, send, token, read(ctx, last))
+		_, ended = d.dep.Resume(ctx, engine.Call{}, send, token, classify(ctx, last))
 	}
-	return value, endedAfter(ended, last)
+	return value, callError(ended, last)
 }
 
-// endedAfter returns the error of a call that weir or its context ended with
-// ended, and whose function last returned last. Either may be nil.
-func endedAfter(ended, last error) error {
+// callError combines ended, which is why weir or the context ended a call, with
+// last, which is what its function last returned. Either may be nil.
+func callError(ended, last error) error {
 	switch {
 	case ended == nil || errors.Is(last, ended):
 		return last

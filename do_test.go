@@ -31,7 +31,7 @@ func returns[T any](v T, err error) func(context.Context) (T, error) {
 	return func(context.Context) (T, error) { return v, err }
 }
 
-// warm returns a dependency whose calls bypass its record.
+// warm returns a dependency whose calls take the fast path.
 func warm(t *testing.T, w *weir.Weir, p weir.Policy) *weir.Dependency {
 	t.Helper()
 	d := w.Dependency("d", p)

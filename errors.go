@@ -12,13 +12,16 @@ import (
 // Errors that weir itself ends a call with. Test for them with [errors.Is].
 var (
 	// ErrOpen means that the circuit is open. [RetryAfter] says when to come back.
-	ErrOpen = engine.ErrOpen
+	ErrOpen = errOpen
 	// ErrWaitExceeded means that the call has waited for as long as its policy
 	// or its context allows, or surely would.
-	ErrWaitExceeded = engine.ErrWaitExceeded
+	ErrWaitExceeded = errWaitExceeded
 	// ErrClosed means that the [Weir] has been closed.
-	ErrClosed = engine.ErrClosed
+	ErrClosed = errClosed
 )
+
+// The engine makes the errors above. These names keep it out of their documentation.
+var errOpen, errWaitExceeded, errClosed = engine.ErrOpen, engine.ErrWaitExceeded, engine.ErrClosed
 
 // RetryAfter returns how long to wait before making again a call that weir
 // refused with err, or that was throttled with a wait. It reports false for any
@@ -68,8 +71,8 @@ func mark(err error, o Outcome, wait time.Duration) error {
 	return &marked{err, o, min(max(wait, 0), Forever)}
 }
 
-// read returns what the error of a function run under ctx says about its dependency.
-func read(ctx context.Context, err error) engine.Reply {
+// classify returns what the error of a function run under ctx says about its dependency.
+func classify(ctx context.Context, err error) engine.Reply {
 	if err == nil {
 		return engine.Reply{}
 	}

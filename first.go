@@ -18,7 +18,7 @@ type Source[T any] struct {
 	name    string
 	dep     *Dependency
 	get     func(context.Context) (T, error)
-	shelf   *shelf[T]
+	slot    *cacheSlot[T]
 	invalid error
 }
 
@@ -35,10 +35,12 @@ func Local[T any](name string, fn func(context.Context) (T, error)) Source[T] {
 
 // Answer is a value, and where it came from.
 type Answer[T any] struct {
+	// Value is what the source gave.
 	Value T
 	// Source is the name of the source that gave Value, or "cache".
 	Source string
-	// Degraded says that it was not the first source, caches in front aside.
+	// Degraded says that Value came from a fallback. Caches that are listed before
+	// the first other source are not fallbacks.
 	Degraded bool
 	// Age is how old a cached Value is.
 	Age time.Duration
@@ -51,10 +53,13 @@ type Answer[T any] struct {
 
 // SourceError is why a source gave nothing.
 type SourceError struct {
+	// Source is the name of the source, or of the [Part].
 	Source string
-	Err    error
+	// Err is why it gave nothing.
+	Err error
 }
 
+// Error returns the source's name and its error.
 func (e *SourceError) Error() string { return e.Source + ": " + e.Err.Error() }
 
 // Unwrap returns e.Err.
@@ -73,20 +78,21 @@ func First[T any](ctx context.Context, sources ...Source[T]) (Answer[T], error) 
 	if len(sources) == 0 {
 		return Answer[T]{}, errors.New("weir: there is no source")
 	}
-	tries := make([]try[T], len(sources))
+	results := make([]sourceResult[T], len(sources))
 	for i, s := range sources {
 		if s.invalid != nil {
 			return Answer[T]{}, s.invalid
 		}
-		tries[i].Source = s
+		results[i].Source = s
 	}
 
-	// A cache in front is no choice of source, so its miss degrades nothing.
-	preferred := max(slices.IndexFunc(sources, func(s Source[T]) bool { return s.shelf == nil }), 0)
-	winner, err := tryInTurn(ctx, tries)
+	// The preferred source is the first that is not a cache. A miss in a cache before
+	// it does not make the answer degraded.
+	preferred := max(slices.IndexFunc(sources, func(s Source[T]) bool { return s.slot == nil }), 0)
+	winner, err := tryInTurn(ctx, results)
 	var a Answer[T]
-	for i := range tries {
-		if t := &tries[i]; t.err != nil && i != winner {
+	for i := range results {
+		if t := &results[i]; t.err != nil && i != winner {
 			a.Errors = append(a.Errors, &SourceError{t.name, t.err})
 		}
 	}
@@ -95,26 +101,26 @@ func First[T any](ctx context.Context, sources ...Source[T]) (Answer[T], error) 
 		return a, err
 	}
 
-	t := &tries[winner]
+	t := &results[winner]
 	a.Value, a.Source, a.Age, a.Degraded = t.value, t.name, t.age, winner > preferred
 	switch {
-	case t.shelf != nil && !a.Degraded:
+	case t.slot != nil && !a.Degraded:
 		a.Notice = fmt.Sprintf("This answer was saved %s.", cache.Ago(t.age))
-	case t.shelf != nil:
+	case t.slot != nil:
 		a.Notice = fmt.Sprintf("%s is unavailable, so this is an answer that %s gave %s.", sources[preferred].name, t.origin, cache.Ago(t.age))
 	case a.Degraded:
 		a.Notice = fmt.Sprintf("%s is unavailable, so this answer comes from %s.", sources[preferred].name, t.name)
 	}
 	for _, s := range sources {
-		if t.dep != nil && s.shelf != nil {
-			s.shelf.put(t.name, t.value)
+		if t.dep != nil && s.slot != nil {
+			s.slot.put(t.name, t.value)
 		}
 	}
 	return a, nil
 }
 
-// try is a source, and what it last gave.
-type try[T any] struct {
+// sourceResult is a source, and what it last gave.
+type sourceResult[T any] struct {
 	Source[T]
 	value  T
 	err    error
@@ -122,33 +128,34 @@ type try[T any] struct {
 	origin string // the source of a cached value
 }
 
-func (t *try[T]) send(ctx context.Context, _ *engine.Attempt) engine.Reply {
-	if t.shelf != nil {
-		t.value, t.origin, t.age, t.err = t.shelf.get()
+func (t *sourceResult[T]) send(ctx context.Context, _ *engine.Attempt) engine.Reply {
+	if t.slot != nil {
+		t.value, t.origin, t.age, t.err = t.slot.get()
 	} else {
 		t.value, t.err = t.get(ctx)
 	}
-	return read(ctx, t.err)
+	return classify(ctx, t.err)
 }
 
-// tryInTurn returns the index of the first of tries to give a value, or else -1 and
+// tryInTurn returns the index of the first of results to give a value, or else -1 and
 // an error. It leaves in each of the others why it gave none.
-func tryInTurn[T any](ctx context.Context, tries []try[T]) (int, error) {
-	// The engine's chain begins at a dependency.
+func tryInTurn[T any](ctx context.Context, results []sourceResult[T]) (int, error) {
+	// The engine's chain must begin with a dependency, so the caches and local
+	// sources before the first one are tried here.
 	lead := 0
-	for ; lead < len(tries) && tries[lead].dep == nil; lead++ {
+	for ; lead < len(results) && results[lead].dep == nil; lead++ {
 		if err := ctx.Err(); err != nil {
 			return -1, err
 		}
-		if tries[lead].send(ctx, nil); tries[lead].err == nil {
+		if results[lead].send(ctx, nil); results[lead].err == nil {
 			return lead, nil
 		}
 	}
-	if lead == len(tries) {
-		return -1, tries[0].err
+	if lead == len(results) {
+		return -1, results[0].err
 	}
 
-	chained := tries[lead:]
+	chained := results[lead:]
 	tiers := make([]engine.Tier, len(chained))
 	for i := range chained {
 		t := &chained[i]
@@ -159,11 +166,11 @@ func tryInTurn[T any](ctx context.Context, tries []try[T]) (int, error) {
 		tiers[i] = engine.Tier{Name: t.name, Prepare: func() (engine.Target, error) { return target, nil }}
 	}
 	passage, ended := engine.Chain(ctx, tiers)
-	err := endedAfter(ended, chained[passage.Tier].err)
+	err := callError(ended, chained[passage.Tier].err)
 	for _, s := range passage.Setbacks {
-		t := &chained[slices.IndexFunc(chained, func(t try[T]) bool { return t.name == s.Tier })]
+		t := &chained[slices.IndexFunc(chained, func(t sourceResult[T]) bool { return t.name == s.Tier })]
 		if refusal, ok := errors.AsType[*engine.Refusal](s.Err); ok {
-			t.err = endedAfter(refusal, t.err)
+			t.err = callError(refusal, t.err)
 		}
 		t.err = cmp.Or(t.err, s.Err)
 	}

@@ -11,7 +11,8 @@ import (
 // Part is one piece of a larger answer. [Into] makes one.
 type Part struct {
 	name string
-	// fetch returns the function that hands over what it got.
+	// fetch gets the part. It returns a function that stores the result, so that a
+	// part which comes too late does not touch the caller's Answer.
 	fetch func(context.Context) (deliver func() (notice string, err error))
 }
 
@@ -27,7 +28,7 @@ func Into[T any](dst *Answer[T], name string, sources ...Source[T]) Part {
 	}}
 }
 
-// Gathered says how whole an answer is.
+// Gathered says what an answer made of parts lacks.
 type Gathered struct {
 	// Missing has an error for each part that gave nothing, under the part's name.
 	Missing []*SourceError

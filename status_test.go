@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"maps"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -53,4 +55,36 @@ func TestSenselessAlarmsAreRefusedWithoutQuotingTheWebhook(t *testing.T) {
 			t.Errorf("%s: %v", cause, err)
 		}
 	}
+}
+
+func TestStatusListsHoldsWaitingCallsAndTheTiersThatAnswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := open(t, t.TempDir())
+		held := w.Dependency("held", weir.Policy{WhenOpen: weir.Wait})
+		if _, err := w.Trip("held", 20*time.Second); err != nil {
+			t.Fatal(err)
+		}
+		ends := time.Now().Add(20 * time.Second)
+		if _, err := weir.First(t.Context(), weir.From(held, returns(1, nil)), weir.Local("table", returns(2, nil))); err != nil {
+			t.Fatal(err)
+		}
+		var call sync.WaitGroup
+		defer call.Wait()
+		call.Go(func() { _, _ = weir.Do(as("patient"), held, returns(1, nil)) })
+		time.Sleep(5 * time.Second)
+
+		st := w.Status()
+		if h := st.Holds; len(h) != 1 || h[0].Pattern != "held" || !h[0].Until.Equal(ends) {
+			t.Errorf("holds: %+v", h)
+		}
+		if got := st.Waiting; len(got) != 1 || got[0].Agent != "patient" || got[0].Dependency != "held" {
+			t.Errorf("waiting: %+v", got)
+		}
+		if d := st.Dependencies[0]; d.Circuit != "open" || d.Reason != "a hold to be lifted" || !maps.Equal(d.FallbackTiers, map[string]uint64{"table": 1}) {
+			t.Errorf("%+v", d)
+		}
+		if w.Reset("held"); len(w.Status().Holds) != 0 {
+			t.Errorf("after a reset, holds: %+v", w.Status().Holds)
+		}
+	})
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watch"
 )
 
 // Options configures [Open]. The zero Options joins the user's default state.
@@ -59,7 +60,7 @@ type Options struct {
 type Weir struct{ handle }
 
 // handle holds the engine. The alias keeps the embedded field unexported.
-type handle = engine.Handle[Policy]
+type handle = engine.Handle[Policy, Status]
 
 func (w *Weir) engine() *engine.Engine { return engine.Of(w) }
 
@@ -91,9 +92,9 @@ func Open(o Options) (*Weir, error) {
 	shared, answers := o.Store.Join(log)
 	e := engine.New(engine.Options{
 		Store: shared, Cache: answers, Agent: o.Agent, Logger: log,
-		Alarms: o.Alarms, OnEvent: o.OnEvent, State: o.Store.String(),
+		Alarms: watch.Alarms(o.Alarms), OnEvent: internalHook(o.OnEvent), State: o.Store.String(),
 	})
-	return &Weir{engine.NewHandle(e, Policy.internal)}, nil
+	return &Weir{engine.NewHandle(e, Policy.internal, readStatus)}, nil
 }
 
 // Store is a place where a swarm keeps what its processes share. Package

@@ -18,7 +18,6 @@ import (
 	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/cache/similar"
 	"github.com/weir/weir/internal/dashboard"
-	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/metrics"
 	"github.com/weir/weir/internal/translate"
 	"github.com/weir/weir/internal/ui"
@@ -184,9 +183,9 @@ func (b *bench) similarRead(entries int) contender {
 	})
 }
 
-// used returns an engine whose dependencies have each had a call, and the name of
+// used returns a Weir whose dependencies have each had a call, and the name of
 // the last.
-func (b *bench) used(dependencies int) (_ *engine.Engine, name string) {
+func (b *bench) used(dependencies int) (_ *weir.Weir, name string) {
 	w := b.open()
 	for i := range dependencies {
 		name = fmt.Sprint("tool-", i)
@@ -194,13 +193,13 @@ func (b *bench) used(dependencies int) (_ *engine.Engine, name string) {
 		_, err := weir.Do(b.ctx, d, func(context.Context) (int, error) { return 1, nil })
 		b.Check(err)
 	}
-	return engine.Of(w), name
+	return w, name
 }
 
 func (b *bench) status(dependencies int) contender {
-	e, last := b.used(dependencies)
+	w, last := b.used(dependencies)
 	return local("status", func() error {
-		if s := e.Status(); !strings.Contains(ui.ScreenOf(io.Discard).Status(s, s.Time), last) {
+		if s := w.Status(); !strings.Contains(ui.ScreenOf(io.Discard).Status(s, s.Time), last) {
 			return fmt.Errorf("%s is missing", last)
 		}
 		return nil
@@ -208,15 +207,15 @@ func (b *bench) status(dependencies int) contender {
 }
 
 func (b *bench) metrics(dependencies int) contender {
-	e, last := b.used(dependencies)
-	h := metrics.New(e, "bench")
+	w, last := b.used(dependencies)
+	h := metrics.New(w, "bench")
 	b.Cleanup(h.Close)
 	return local("metrics", get(h, "/metrics", last))
 }
 
 func (b *bench) dashboard(dependencies int) contender {
-	e, _ := b.used(dependencies)
-	return local("dashboard", get(dashboard.Handler{Engine: e}, "/?data", fmt.Sprintf(`"all_dependencies":%d,`, dependencies)))
+	w, _ := b.used(dependencies)
+	return local("dashboard", get(dashboard.Handler{Weir: w}, "/?data", fmt.Sprintf(`"all_dependencies":%d,`, dependencies)))
 }
 
 // get returns the job of fetching a page that must mention want.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/internal/drill"
+	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/internal/ui"
 )
 
@@ -173,7 +176,8 @@ func drillProgress(w io.Writer) func([]drill.Progress) {
 	return drill.PlainProgress(w)
 }
 
-// solo leaves standard output to the agent, unless JSON was asked for.
+// solo runs the drill with the user's own command. It leaves standard output to that
+// command, unless JSON was asked for.
 func (f *drillFlags) solo(cmd *cobra.Command, program string, s drill.Scenario, command []string) error {
 	fmt.Fprintf(cmd.ErrOrStderr(), "The provider %s.\n\n", s.About)
 	result, err := drill.RunSolo(program, s, f.load.Seed, f.state, command)
@@ -191,4 +195,39 @@ func (f *drillFlags) solo(cmd *cobra.Command, program string, s drill.Scenario, 
 		return exitStatus(result.Status)
 	}
 	return err
+}
+
+// show runs a drill on a scratch state, and serves a dashboard of that state until
+// it is interrupted.
+func (f *drillFlags) show(cmd *cobra.Command, play func() error) (err error) {
+	if f.state == "" {
+		if f.state, err = os.MkdirTemp("", "weir-drill-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(f.state)
+	}
+	w, err := (&globals{state: f.state}).open(slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	gw, err := gateway.Start(ln, w, gateway.Options{ViewOnly: true})
+	if err != nil {
+		return err
+	}
+	defer gw.Close()
+
+	fmt.Fprintf(cmd.ErrOrStderr(), "Watch it at %s/\n\n", gw.Address().URL)
+	if err := play(); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	fmt.Fprintf(cmd.ErrOrStderr(), "\nThe dashboard stays at %s/ until Ctrl-C.\n", gw.Address().URL)
+	<-ctx.Done()
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/ui"
@@ -69,7 +70,11 @@ from them, the last thousand or so fallbacks.`,
 
 func writeEvents(out io.Writer, events []watch.Event, asJSON bool) error {
 	if !asJSON {
-		_, err := io.WriteString(out, ui.ScreenOf(out).Events(events, time.Now()))
+		shown := make([]weir.Event, len(events))
+		for i, e := range events {
+			shown[i] = weir.Event{Time: e.Time, Kind: weir.EventKind(e.Kind), Text: e.Text}
+		}
+		_, err := io.WriteString(out, ui.ScreenOf(out).Events(shown, time.Now()))
 		return err
 	}
 	for _, e := range events {

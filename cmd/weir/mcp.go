@@ -21,8 +21,8 @@ import (
 	"github.com/weir/weir/internal/ui"
 )
 
-// standIn holds the flags of weir mcp.
-type standIn struct {
+// mcpFlags holds the flags of weir mcp.
+type mcpFlags struct {
 	*globals
 	name          string
 	limit         config.Rate
@@ -31,7 +31,7 @@ type standIn struct {
 }
 
 func newMCP(g *globals) *cobra.Command {
-	s := &standIn{globals: g}
+	f := &mcpFlags{globals: g}
 	cmd := &cobra.Command{
 		Use:   "mcp [flags] (NAME | URL | -- COMMAND [ARG...])",
 		Short: "Stand in for an MCP server",
@@ -45,32 +45,32 @@ speaks Streamable HTTP.`,
 		Example: `  weir mcp -- npx -y @modelcontextprotocol/server-filesystem .
   weir mcp --limit 1/s -- npx -y @brave/brave-search-mcp-server
   weir mcp search`,
-		ValidArgsFunction: s.completeServer,
-		RunE:              s.run,
+		ValidArgsFunction: f.completeServer,
+		RunE:              f.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&s.name, "name", "", "the server's `name` in weir status and in the configuration (default: from its command)")
-	flags.Var(&s.limit, "limit", "a cap on calls of all its tools by all agents, like 2/s (default: learned)")
-	flags.Var(&s.wait, "wait", "how long one call may wait (default: max_wait, else 30s)")
-	flags.Var(&s.timeout, "timeout", "how long a tool may be silent, or off (default: timeouts, else 30s)")
-	addNoFallback(flags, &s.noFallback)
+	flags.StringVar(&f.name, "name", "", "the server's `name` in weir status and in the configuration (default: from its command)")
+	flags.Var(&f.limit, "limit", "a cap on calls of all its tools by all agents, like 2/s (default: learned)")
+	flags.Var(&f.wait, "wait", "how long one call may wait (default: max_wait, else 30s)")
+	flags.Var(&f.timeout, "timeout", "how long a tool may be silent, or off (default: timeouts, else 30s)")
+	addNoFallback(flags, &f.noFallback)
 	hideDefaults(flags, "wait", "timeout")
 	return cmd
 }
 
-func (s *standIn) run(cmd *cobra.Command, args []string) error {
-	cfg, err := config.LoadWithoutKeys(s.configFile())
+func (f *mcpFlags) run(cmd *cobra.Command, args []string) error {
+	cfg, err := config.LoadWithoutKeys(f.configFile())
 	if err != nil {
 		return err
 	}
-	name, err := s.choose(cfg, args, cmd.ArgsLenAtDash())
+	name, err := f.choose(cfg, args, cmd.ArgsLenAtDash())
 	if err != nil {
 		return err
 	}
 	if err := inheritNoFallback(cmd.Flags()); err != nil {
 		return err
 	}
-	if s.noFallback {
+	if f.noFallback {
 		cfg.ClearFallbacks()
 	}
 	o := mcp.Options{Logger: ui.Logger(os.Stderr), Stderr: os.Stderr}
@@ -80,11 +80,11 @@ func (s *standIn) run(cmd *cobra.Command, args []string) error {
 	if o.Server, o.Fallbacks, err = cfg.MCP(name); err != nil {
 		return err
 	}
-	if err := s.override(o.Server, cmd.Flags().Changed); err != nil {
+	if err := f.override(o.Server, cmd.Flags().Changed); err != nil {
 		return err
 	}
-	s.alarms = cfg.Alarms
-	w, err := s.open(o.Logger)
+	f.alarms = cfg.Alarms
+	w, err := f.open(o.Logger)
 	if err != nil {
 		return err
 	}
@@ -98,31 +98,32 @@ func (s *standIn) run(cmd *cobra.Command, args []string) error {
 	return mcp.Serve(ctx, os.Stdin, os.Stdout, o)
 }
 
-// choose returns the name of the server that args stand for, of which dash come
-// before a "--", or -1 if there is none.
-func (s *standIn) choose(cfg *config.Config, args []string, dash int) (string, error) {
+// choose returns the name of the server that args stand for, and adds it to cfg if
+// they are a command or a URL. dash is how many of args come before a "--", or -1 if
+// there is none.
+func (f *mcpFlags) choose(cfg *config.Config, args []string, dash int) (string, error) {
 	switch {
 	case dash == 0 && len(args) > 0:
-		return cfg.AddMCPCommand(s.name, args)
+		return cfg.AddMCPCommand(f.name, args)
 	case dash >= 0 || len(args) != 1:
 		return "", errors.New("mcp takes one name or URL, or else -- and a command, as in: weir mcp -- npx some-server")
 	case strings.Contains(args[0], "://"):
-		return cfg.AddMCPURL(s.name, args[0])
-	case s.name != "":
+		return cfg.AddMCPURL(f.name, args[0])
+	case f.name != "":
 		return "", errors.New("--name is for a command or a URL; a configured server has its name")
 	}
 	return args[0], nil
 }
 
-// override lays the flags that were given over the server's settings.
-func (s *standIn) override(server *mcp.Server, given func(flag string) bool) error {
+// override replaces the server's settings with the flags that were given.
+func (f *mcpFlags) override(server *mcp.Server, given func(flag string) bool) error {
 	if given("limit") {
-		server.Policy.Limits.Requests = weir.Rate(s.limit)
+		server.Policy.Limits.Requests = weir.Rate(f.limit)
 	}
 	if given("wait") {
-		server.Policy.MaxWait = max(time.Duration(s.wait), policy.NoWait)
+		server.Policy.MaxWait = max(time.Duration(f.wait), policy.NoWait)
 	}
-	if timeout := time.Duration(s.timeout); given("timeout") {
+	if timeout := time.Duration(f.timeout); given("timeout") {
 		if timeout <= policy.NoWait {
 			return errors.New("--timeout: no call could finish in that time; write off for none")
 		}
@@ -131,8 +132,8 @@ func (s *standIn) override(server *mcp.Server, given func(flag string) bool) err
 	return nil
 }
 
-func (s *standIn) completeServer(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-	cfg, err := config.LoadWithoutKeys(s.configFile())
+func (f *mcpFlags) completeServer(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	cfg, err := config.LoadWithoutKeys(f.configFile())
 	if err != nil || len(args) > 0 || cmd.ArgsLenAtDash() > 0 {
 		return nil, cobra.ShellCompDirectiveDefault
 	}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,10 +23,11 @@ import (
 	"github.com/weir/weir/internal/launch/child"
 	"github.com/weir/weir/internal/launch/console"
 	"github.com/weir/weir/internal/ui"
+	"github.com/weir/weir/weirhttp"
 )
 
-// runner holds the flags of weir run.
-type runner struct {
+// runFlags holds the flags of weir run.
+type runFlags struct {
 	*globals
 	flags *pflag.FlagSet
 
@@ -36,7 +38,7 @@ type runner struct {
 }
 
 func newRun(g *globals) *cobra.Command {
-	r := &runner{globals: g}
+	r := &runFlags{globals: g}
 	cmd := &cobra.Command{
 		Use:   "run [flags] [--] COMMAND [ARG...]",
 		Short: "Run an agent behind a private gateway",
@@ -85,7 +87,7 @@ are the command's.`,
 	return cmd
 }
 
-func (r *runner) run(args []string) (child.Exit, error) {
+func (r *runFlags) run(args []string) (child.Exit, error) {
 	dir, err := os.Getwd()
 	if err != nil {
 		return child.Exit{}, err
@@ -102,7 +104,7 @@ func (r *runner) run(args []string) (child.Exit, error) {
 		return child.Exit{}, err
 	}
 
-	out := console.New(os.Stderr, func() bool { return mayInterject(plan) })
+	out := console.New(os.Stderr, func() bool { return mayPrint(plan) })
 	log := ui.QuietLogger(out)
 	w, err := r.open(log)
 	if err != nil {
@@ -116,7 +118,7 @@ func (r *runner) run(args []string) (child.Exit, error) {
 	options.Logger = log
 	var degraded console.DegradedCounts
 	if len(options.Fallbacks) > 0 {
-		options.OnDegraded = discloser(plan, &degraded, log)
+		options.OnDegraded = degradedNotifier(plan, &degraded, log)
 	}
 	gw, err := gateway.Start(ln, w, options)
 	if err != nil {
@@ -151,8 +153,9 @@ func (r *runner) run(args []string) (child.Exit, error) {
 	return exit, err
 }
 
-// gatewayOptions lays the agent's base URLs, and then the flags, over cfg.
-func (r *runner) gatewayOptions(cfg *config.Config, plan *launch.Plan, dir string) (o gateway.Options, err error) {
+// gatewayOptions returns cfg's settings, overridden by the agent's base URLs and
+// then by the flags.
+func (r *runFlags) gatewayOptions(cfg *config.Config, plan *launch.Plan, dir string) (o gateway.Options, err error) {
 	for _, u := range plan.Upstreams {
 		if u.URL == "" {
 			continue
@@ -184,9 +187,9 @@ func (r *runner) gatewayOptions(cfg *config.Config, plan *launch.Plan, dir strin
 	return o, nil
 }
 
-// passOn gives any weir that the agent starts the same configuration and state,
-// in whichever folder it runs, and holds it to --no-fallback.
-func (r *runner) passOn(plan *launch.Plan, dir string) {
+// passOn sets variables that give any weir which the agent starts the same
+// configuration, state and --no-fallback, in whichever folder it runs.
+func (r *runFlags) passOn(plan *launch.Plan, dir string) {
 	for _, v := range []launch.Variable{{Name: configVariable, Value: r.configFile()}, {Name: stateVariable, Value: r.stateName()}} {
 		if v.Value == "" {
 			continue
@@ -201,7 +204,7 @@ func (r *runner) passOn(plan *launch.Plan, dir string) {
 	}
 }
 
-func (r *runner) warnOfUnrouted(plan *launch.Plan, log *slog.Logger) {
+func (r *runFlags) warnOfUnrouted(plan *launch.Plan, log *slog.Logger) {
 	for _, note := range plan.Notes {
 		log.Warn(note)
 	}
@@ -212,11 +215,65 @@ func (r *runner) warnOfUnrouted(plan *launch.Plan, log *slog.Logger) {
 	}
 }
 
-// mayInterject reports whether a line on standard error would now be read, and
-// not land in the middle of an agent's screen.
-func mayInterject(plan *launch.Plan) bool {
+// mayPrint reports whether weir may write a line on standard error now. It may not
+// while the agent is drawing a full-screen interface there.
+func mayPrint(plan *launch.Plan) bool {
 	if plan.Headless || !term.IsTerminal(int(os.Stderr.Fd())) {
 		return true
 	}
 	return !plan.Known && child.LineMode(os.Stderr)
+}
+
+// fallbacks returns cfg's chains as the flags change them, with each tier's key.
+func (r *runFlags) fallbacks(cfg *config.Config, plan *launch.Plan) (weirhttp.Fallbacks, error) {
+	base := launch.BaseURLs(os.Environ())
+	cfg.FollowBaseURLs(base)
+	if len(r.fallback) == 0 {
+		if err := inheritNoFallback(r.flags); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case r.noFallback && len(r.fallback) > 0:
+		return nil, errors.New("--fallback and --no-fallback contradict each other; give one")
+	case r.noFallback:
+		cfg.ClearFallbacks()
+	case len(r.fallback) > 0:
+		var used []string
+		for _, u := range plan.Upstreams {
+			used = append(used, u.Name)
+		}
+		if err := cfg.SetFallbacks(used, strings.Join(r.fallback, ","), base); err != nil {
+			return nil, fmt.Errorf("--fallback: %w", err)
+		}
+	}
+	return cfg.Fallbacks(base)
+}
+
+// degradedNotifier returns a function that tells the user of each degraded answer:
+// in the agent's own interface if it can show notices, and on standard error if weir
+// may print there. It also adds each to counts, for the summary at the end.
+func degradedNotifier(plan *launch.Plan, counts *console.DegradedCounts, log *slog.Logger) func(weirhttp.Degradation) {
+	notices, err := plan.ShowNotices()
+	if err != nil {
+		log.Warn("answers from a fallback will be listed only when the agent ends: " + err.Error())
+	}
+	return func(d weirhttp.Degradation) {
+		if notice := counts.Add(d); notice != "" && mayPrint(plan) {
+			log.Info(notice)
+		}
+		if notices != "" {
+			_ = notices.Post(console.Subject(d), d.Notice()) // the summary will still say so
+		}
+	}
+}
+
+// newNotices is the hook that weir run gives Claude Code.
+func newNotices(*globals) *cobra.Command {
+	return &cobra.Command{
+		Use:    launch.NoticesCommand + " FOLDER",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE:   func(cmd *cobra.Command, args []string) error { return launch.Notices(args[0]).Show(cmd.OutOrStdout()) },
+	}
 }

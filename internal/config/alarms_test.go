@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/watch"
 )
 
 func TestAlarmsAreReadAndShownWithoutSecrets(t *testing.T) {
@@ -17,12 +16,12 @@ func TestAlarmsAreReadAndShownWithoutSecrets(t *testing.T) {
   webhook: https://me:hush@hooks.example/services/hush/?t=hush
   command: [page-me, --token=hush, 7]
 `)
-	equal(t, "alarms", c.Alarms, watch.Alarms{
+	equal(t, "alarms", c.Alarms, weir.Alarms{
 		OpenFor: 90 * time.Second, Trips: weir.Off, ErrorRate: 0.1,
 		Webhook: "https://me:hush@hooks.example/services/hush/?t=hush", Command: []string{"page-me", "--token=hush", "7"},
 	})
 	shown := parse(t, written(t, c)).Alarms
-	equal(t, "as shown", shown, watch.Alarms{
+	equal(t, "as shown", shown, weir.Alarms{
 		OpenFor: 90 * time.Second, Trips: weir.Off, ErrorRate: 0.1, FallbackRate: 0.25,
 		Webhook: "https://hooks.example/REDACTED", Command: []string{"page-me", "REDACTED"},
 	})

@@ -23,8 +23,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/mcp"
-	"github.com/weir/weir/internal/watch"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -33,7 +33,7 @@ type Config struct {
 	// File is where the settings were read. Empty means that there was no file.
 	File string
 	// Alarms holds only what the file sets.
-	Alarms watch.Alarms
+	Alarms weir.Alarms
 
 	upstreams []*upstream // the file's, in its order, and then the other built-ins
 	chains    []chain

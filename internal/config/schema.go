@@ -14,7 +14,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/fallback"
-	"github.com/weir/weir/internal/watch"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -195,7 +194,7 @@ func checkCooldowns(b *weir.Breaker) error {
 		formatDuration(b.Cooldown), formatDuration(b.MaxCooldown))
 }
 
-func alarmKeys(a *watch.Alarms) section {
+func alarmKeys(a *weir.Alarms) section {
 	return section{
 		{"open_for", bind(&a.OpenFor, durations("a duration above 0", "it like 3m, or off for no alarm",
 			func(d time.Duration) bool { return d > weir.NoWait }))},

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/ui"
 )
 
@@ -30,8 +30,9 @@ var (
 	app string
 )
 
-// page returns the page with its style and script inside it, since every other
-// path is an upstream's, and the policy that lets nothing else run or load.
+// page returns the HTML, and a content security policy that lets nothing else run or
+// load. The style and the script are inline, because every other path of a gateway
+// belongs to an upstream.
 var page = sync.OnceValues(func() (html, policy string) {
 	// A browser hashes the text after turning Windows's line ends into these.
 	unix := strings.NewReplacer("\r\n", "\n").Replace
@@ -45,13 +46,13 @@ var page = sync.OnceValues(func() (html, policy string) {
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'", source(style), source(script))
 })
 
-// How many of each are sent, unless more dependencies are asked for.
+// The most of each that a response holds. The query can ask for more dependencies.
 const dependenciesShown, agentsShown, waitingShown = 12, 100, 100
 
-// Handler serves the page, and its figures to a request whose query holds "data".
-// It leaves to its caller who may see them.
+// Handler serves the page, or its figures as JSON if the query holds "data". It does
+// no access control: the gateway does that.
 type Handler struct {
-	Engine *engine.Engine
+	Weir *weir.Weir
 }
 
 func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -87,10 +88,10 @@ func (h Handler) view(r *http.Request) view {
 		}
 		return otherwise
 	}
-	v := view{Overview: ui.Look(h.Engine, number("span", -1))}
+	v := view{Overview: ui.ReadOverview(h.Weir, number("span", -1))}
 	v.StepSeconds, v.AllDependencies, v.AllAgents = ui.Spans[v.Span].Step.Seconds(), len(v.Dependencies), len(v.Agents)
 	filter := strings.ToLower(r.FormValue("filter"))
-	v.Dependencies = slices.DeleteFunc(v.Dependencies, func(d engine.DependencyStatus) bool {
+	v.Dependencies = slices.DeleteFunc(v.Dependencies, func(d weir.DependencyStatus) bool {
 		return !strings.Contains(strings.ToLower(d.Name), filter)
 	})
 	v.Matching = len(v.Dependencies)

@@ -27,7 +27,7 @@ func (e *Engine) updateAll(selected func(state.Label) bool, why string, change f
 		if r, now := e.replica(c).Read(); c.Label().Hold && r.CircuitVerdict(now).Reason != policy.Held {
 			continue // It has run out.
 		}
-		e.alter(c, why, change)
+		e.updateCircuit(c, why, change)
 		names = append(names, c.Label().Name())
 	}
 	slices.Sort(names)
@@ -48,10 +48,10 @@ func (d *Dependency) inherit() {
 			// No call uses a hold's cell, so it would be the first to give way to new ones.
 			d.engine.store.Cell(ID{Upstream: l.Upstream, Hold: true})
 			if matches(l.Upstream, me) {
-				d.engine.alter(d.cell, byHand, func(r *record.Record, now policy.Instant) { r.Hold(v.Wait, now) })
+				d.engine.updateCircuit(d.cell, byHand, func(r *record.Record, now policy.Instant) { r.Hold(v.Wait, now) })
 			}
 		} else if !l.Hold && from.Circuit.Billing {
-			d.engine.alter(d.cell, byAccount, func(r *record.Record, now policy.Instant) { r.ShareBilling(from, now) })
+			d.engine.updateCircuit(d.cell, byAccount, func(r *record.Record, now policy.Instant) { r.ShareBilling(from, now) })
 		}
 	}
 }

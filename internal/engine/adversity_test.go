@@ -102,11 +102,11 @@ func TestTimeAsleepIsNoPartOfAWait(t *testing.T) {
 	var c awakeClock
 	now := time.Now()
 	began := c.at(now)
-	for _, lapse := range []time.Duration{postEvery, 8 * time.Hour, postEvery} {
+	for _, lapse := range []time.Duration{reportEvery, 8 * time.Hour, reportEvery} {
 		now = now.Add(lapse)
 		c.at(now)
 	}
-	if got := c.at(now) - began; got != 2*postEvery {
+	if got := c.at(now) - began; got != 2*reportEvery {
 		t.Errorf("waited %v", got)
 	}
 }

@@ -72,7 +72,7 @@ func (a *Attempt) firstContent(reply *Reply) {
 // call has any effect.
 func (a *Attempt) Finish(res policy.Result) {
 	if reply := (Reply{Result: res}); a.settle(&reply) {
-		a.run.over(state.Calls(reply.Outcome))
+		a.run.countEnding(state.Calls(reply.Outcome))
 		if reply.Outcome.IsError() {
 			a.run.dep.engine.activity.errors.Add(1)
 		}
@@ -124,7 +124,7 @@ func (a *Attempt) settle(reply *Reply) bool {
 // settleOwn is settle for the attempt's own dependency alone.
 func (a *Attempt) settleOwn(reply *Reply) bool {
 	d, res := a.run.dep, reply.Result
-	d.mark()
+	d.sample()
 	d.mu.Lock()
 	if a.settled {
 		d.mu.Unlock()
@@ -155,7 +155,7 @@ type progress func(*record.Record, *policy.Ticket, *policy.Call, *queue.Entry, p
 // tell applies p, unless the attempt has ended.
 func (a *Attempt) tell(p progress) {
 	d := a.run.dep
-	d.mark()
+	d.sample()
 	var effects sideEffects
 	if d.mu.Lock(); !a.settled {
 		effects = a.apply(p)
@@ -183,7 +183,7 @@ func (a *Attempt) apply(p progress) (effects sideEffects) {
 	d.update(func(r *record.Record, me *queue.Entry, now policy.Instant) {
 		ticket, call = a.ticket, a.run.call
 		billing := r.Circuit.Billing
-		effects.kind, effects.event = explain(p(r, &ticket, &call, me, now), d.policy, r, now)
+		effects.kind, effects.event = describeChange(p(r, &ticket, &call, me, now), d.policy, r, now)
 		effects.billing = billing != r.Circuit.Billing
 	})
 	a.ticket, a.run.call = ticket, call
@@ -197,9 +197,9 @@ func (a *Attempt) announce(effects sideEffects) {
 		d.engine.activity.trips.Add(1)
 	}
 	if effects.event != "" {
-		event := watch.About(d.cell.Label(), effects.kind, effects.event)
+		event := watch.NewEvent(d.cell.Label(), effects.kind, effects.event)
 		event.Agent = a.run.caller.Agent
-		d.engine.sentry.Load().Record(event)
+		d.engine.monitor.Load().Record(event)
 	}
 	if effects.billing {
 		d.shareBilling()

@@ -125,7 +125,7 @@ func (c *chain) run() (int, error) {
 		default:
 			first.run.budget = c.waitLeft()
 			pause := min(max(soonest.RetryAfter, shortestRound), longestRound, c.waitLeft())
-			if err := first.run.sleep(pause, soonest.Reason, after(soonest.RetryAfter)); err != nil {
+			if err := first.run.sleep(pause, soonest.Reason, EndOf(soonest.RetryAfter)); err != nil {
 				return 0, first.run.fail(err)
 			}
 		}
@@ -227,7 +227,7 @@ func (c *chain) end(answered int) Passage {
 	for i := range c.tiers {
 		s := &c.tiers[i]
 		if s.run != nil && (i == 0 || s.run.report.Attempts > 0) {
-			s.run.end()
+			s.run.countEnd()
 		}
 		if i == answered && s.err == nil && (s.run == nil || s.run.last.Outcome == policy.OK) || !s.prepared {
 			continue

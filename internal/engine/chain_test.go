@@ -48,7 +48,7 @@ func TestWhenACallMovesToItsNextTier(t *testing.T) {
 					s.Errorf("%+v, %v, with sends %v", p, err, sends)
 				}
 				s.within("took", s.now(), 0, test.by)
-				if got := s.status("up/a"); got.Calls != 1 || got.Fallbacks != uint64(test.tier) {
+				if got := s.observe("up/a"); got.totals.Calls != 1 || got.totals.Fallbacks != uint64(test.tier) {
 					s.Errorf("status: %+v", got)
 				}
 			})
@@ -139,7 +139,7 @@ func TestCapBoundsWhatATierIsSent(t *testing.T) {
 				s.Errorf("call %d: %+v, %v", i, p, err)
 			}
 		}
-		if got := s.status("up/b"); got.InFlight != 0 || got.Attempts != 2 || s.now() != 0 {
+		if got := s.observe("up/b"); got.InFlight != 0 || got.totals.Attempts != 2 || s.now() != 0 {
 			s.Errorf("after %v: %+v", s.now(), got)
 		}
 	})
@@ -151,7 +151,7 @@ func TestPoolSharesThrottlesButNotFailures(t *testing.T) {
 		for range 6 {
 			_, _ = dead.Run(bg, Call{Pool: pool}, s.server(0, always(failed)).send)
 		}
-		if report, err := live.Run(bg, Call{Pool: pool}, s.server(0, always(ok)).send); err != nil || report.Waited != 0 || s.status("up/dead").Circuit != "open" {
+		if report, err := live.Run(bg, Call{Pool: pool}, s.server(0, always(ok)).send); err != nil || report.Waited != 0 || s.observe("up/dead").State != policy.Open {
 			s.Errorf("beside a dead sibling: %+v, %v", report, err)
 		}
 		_, _ = live.Run(bg, Call{Pool: pool}, s.server(0, always(reply(policy.Throttled, 429, 5*time.Second))).send)

@@ -46,7 +46,7 @@ func TestSwarmSparesADeadProviderAndReturnsSoon(t *testing.T) {
 		if back := v.between(up, up+5*time.Second); back < 3 {
 			s.Errorf("%d attempts in the 5 s after its recovery", back)
 		}
-		if d := s.status("up/m"); d.Trips != 1 || d.Circuit != "closed" || d.FailedCalls != 0 || d.Attempts != uint64(v.sent()) || d.OpenSeconds < 9 {
+		if d := s.observe("up/m"); d.Trips != 1 || d.State != policy.Closed || d.totals.FailedCalls != 0 || d.totals.Attempts != uint64(v.sent()) || d.totals.OpenSeconds < 9 {
 			s.Errorf("status: %+v", d)
 		}
 	})
@@ -107,7 +107,7 @@ func TestQuickFailuresAmongSlowSuccessesDoNotOpenTheCircuit(t *testing.T) {
 			s.calls.Go(func() { _, _, _ = v.call(bg, d) })
 			time.Sleep(10 * ms)
 		}
-		if trips := s.status("up/m").Trips; trips != 0 {
+		if trips := s.observe("up/m").Trips; trips != 0 {
 			s.Errorf("tripped %d times", trips)
 		}
 	})
@@ -142,7 +142,7 @@ func TestLateSuccessDoesNotCloseCircuit(t *testing.T) {
 		time.Sleep(ms)
 		s.trip(d)
 		s.calls.Wait()
-		if got := s.status("up/m").Circuit; got != "half-open" {
+		if got := s.observe("up/m").State; got != policy.HalfOpen {
 			s.Errorf("the circuit is %s", got)
 		}
 	})
@@ -202,12 +202,12 @@ func TestCanaryPassesAtItsFirstContent(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		var stream *Attempt
 		_, err := d.Run(bg, Call{}, func(_ context.Context, a *Attempt) Reply { stream = a; return Reply{Open: true} })
-		if got := s.status("up/m"); err != nil || got.Circuit != "closed" || got.InFlight != 1 {
+		if got := s.observe("up/m"); err != nil || got.State != policy.Closed || got.InFlight != 1 {
 			s.Errorf("%v; %+v", err, got)
 		}
 		stream.Finish(failed.Result)
 		stream.Finish(failed.Result)
-		if got := s.status("up/m"); got.InFlight != 0 || got.Calls != 6 || got.Errors != 6 {
+		if got := s.observe("up/m"); got.InFlight != 0 || got.totals.Calls != 6 || got.totals.Errors != 6 {
 			s.Errorf("%+v", got)
 		}
 	})
@@ -220,7 +220,7 @@ func TestCanaryIsACallThatHasNotFailed(t *testing.T) {
 		s.calls.Go(func() { _, _, _ = poison.call(bg, d) })
 		time.Sleep(ms / 2)
 		tripper := s.model("m", once)
-		for s.status("up/m").Trips == 0 {
+		for s.observe("up/m").Trips == 0 {
 			_, _, _ = s.server(0, always(unavailable)).call(bg, tripper)
 		}
 		time.Sleep(500 * ms)
@@ -246,7 +246,7 @@ func TestSilentStreamsOpenTheCircuitUnlessOthersHearSomething(t *testing.T) {
 			for _, a := range streams[1:] {
 				a.Stalled()
 			}
-			if got := s.status("up/m"); (got.Circuit == "closed") != othersHear || got.InFlight != 6 {
+			if got := s.observe("up/m"); (got.State == policy.Closed) != othersHear || got.InFlight != 6 {
 				s.Errorf("with others hearing = %v: %+v", othersHear, got)
 			}
 		})
@@ -275,7 +275,7 @@ func TestSpentCreditStopsTheAccountAndIsProbedEachMinute(t *testing.T) {
 		}
 		time.Sleep(2 * time.Second)
 		v.must(bg, old)
-		if got := s.status("up/m").Circuit; got != "closed" {
+		if got := s.observe("up/m").State; got != policy.Closed {
 			s.Errorf("after credit returned, a sibling is %s", got)
 		}
 	})
@@ -313,12 +313,12 @@ func TestTripByHandHoldsUntilResetEvenWhatIsNotSeenYet(t *testing.T) {
 				s.Errorf("refused for %v", r.Reason)
 			}
 		}
-		if names := e.Reset("up/*"); !slices.Equal(names, []string{"up/seen", "up/unseen"}) || len(e.Status().Holds) != 1 {
-			s.Errorf("reset %v, leaving holds %v", names, e.Status().Holds)
+		if names := e.Reset("up/*"); !slices.Equal(names, []string{"up/seen", "up/unseen"}) || len(s.holds()) != 1 {
+			s.Errorf("reset %v, leaving holds %v", names, s.holds())
 		}
 		v.must(bg, s.model("unseen", once))
-		if e.Reset("up"); len(e.Status().Holds) != 0 {
-			s.Errorf("holds: %v", e.Status().Holds)
+		if e.Reset("up"); len(s.holds()) != 0 {
+			s.Errorf("holds: %v", s.holds())
 		}
 		v.must(bg, s.model("later", once))
 	})
@@ -336,15 +336,6 @@ func TestTripByHandOutlastsAnyNumberOfOtherDependencies(t *testing.T) {
 		}
 		_, _, err := v.call(bg, e.Dependency(modelID("held-too"), &once))
 		_ = s.refusedWith(err, CircuitOpen)
-	})
-}
-
-func TestStatusSaysWhenASpentQuotaReturns(t *testing.T) {
-	inSwarm(t, func(s *swarm) {
-		_, _, _ = s.server(0, always(reply(policy.Spent, 429, 240*time.Hour))).call(bg, s.model("m", once))
-		d := s.status("up/m")
-		s.within("the reset", time.Until(d.ResetAt), 240*time.Hour, 240*time.Hour)
-		s.within("the next canary", time.Until(d.RetryAt), time.Minute, time.Minute)
 	})
 }
 

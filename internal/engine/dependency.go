@@ -26,8 +26,8 @@ type Dependency struct {
 	name   string
 	cell   state.Cell
 
-	marker watch.Marker
-	pauses pauses
+	sampler  watch.Sampler
+	thinking thinkTimer
 
 	fastPath    atomic.Pointer[FastToken] // the last one issued
 	reservation reservation
@@ -87,7 +87,7 @@ func (d *Dependency) update(change func(*record.Record, *queue.Entry, policy.Ins
 	received := d.received.Load() && d.received.Swap(false)
 	d.replica.Update(func(r *record.Record, now policy.Instant) {
 		me := d.entry()
-		r.CountFastSuccesses(d.policy, d.cell.Count(state.Bypassed), now)
+		r.CountFastSuccesses(d.policy, d.cell.Count(state.FastSuccesses), now)
 		if received {
 			r.Received(now)
 		}

@@ -36,16 +36,16 @@ type ID = state.ID
 
 // Engine is one process's share of a swarm. It is safe for concurrent use.
 type Engine struct {
-	store         state.Store
-	cache         *cache.Tier
-	log           *slog.Logger
-	agent         string
-	background    errgroup.Group
-	waits         waits
-	sentry        atomic.Pointer[watch.Sentry]
-	watching      watch.Options // the sentry's
-	agents, tiers book
-	done          chan struct{} // closed by StopAdmitting
+	store          state.Store
+	cache          *cache.Tier
+	log            *slog.Logger
+	agent          string
+	background     errgroup.Group
+	waits          waits
+	monitor        atomic.Pointer[watch.Monitor]
+	monitorOptions watch.Options // the monitor's
+	agents, tiers  table
+	done           chan struct{} // closed by StopAdmitting
 
 	activity activity
 
@@ -76,10 +76,10 @@ type Options struct {
 func New(o Options) *Engine {
 	e := &Engine{store: o.Store, cache: cache.NewTier(o.Cache, o.Logger), log: o.Logger, agent: o.Agent, done: make(chan struct{}), dependencies: map[ID][]*Dependency{}}
 	e.waits.store = o.Store
-	e.agents = book{store: o.Store, which: state.Agents}
-	e.tiers = book{store: o.Store, which: state.Tiers}
-	e.watching = watch.Options{Alarms: o.Alarms, OnEvent: o.OnEvent, Logger: o.Logger, State: o.State}
-	e.sentry.Store(watch.Start(o.Store, e.watching))
+	e.agents = table{store: o.Store, id: state.Agents}
+	e.tiers = table{store: o.Store, id: state.Tiers}
+	e.monitorOptions = watch.Options{Alarms: o.Alarms, OnEvent: o.OnEvent, Logger: o.Logger, State: o.State}
+	e.monitor.Store(watch.Start(o.Store, e.monitorOptions))
 	e.background.SetLimit(maxBackground)
 	return e
 }
@@ -87,14 +87,17 @@ func New(o Options) *Engine {
 // SetAlarms replaces the thresholds and destinations of alarms with valid ones.
 // It must not run at the same time as itself or Close.
 func (e *Engine) SetAlarms(a watch.Alarms) {
-	if !reflect.DeepEqual(a, e.watching.Alarms) {
-		e.watching.Alarms = a
-		e.sentry.Swap(watch.Start(e.store, e.watching)).Close(false)
+	if !reflect.DeepEqual(a, e.monitorOptions.Alarms) {
+		e.monitorOptions.Alarms = a
+		e.monitor.Swap(watch.Start(e.store, e.monitorOptions)).Close(false)
 	}
 }
 
 // Cache returns the cache tier, which holds the swarm's last good answers.
 func (e *Engine) Cache() *cache.Tier { return e.cache }
+
+// Store returns the shared state.
+func (e *Engine) Store() state.Store { return e.store }
 
 // Logger returns where warnings go.
 func (e *Engine) Logger() *slog.Logger { return e.log }
@@ -190,6 +193,6 @@ func (e *Engine) Close() error {
 	madeCalls := len(e.dependencies) > 0
 	e.mu.Unlock()
 	e.waits.close()
-	e.sentry.Load().Close(madeCalls)
+	e.monitor.Load().Close(madeCalls)
 	return errors.Join(e.background.Wait(), e.store.Close())
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/weir/weir/internal/words"
 )
 
-// explain says what a result did to r's circuit, or nothing if it did nothing.
-func explain(change record.Change, p *policy.Policy, r *record.Record, now policy.Instant) (watch.Kind, string) {
+// describeChange returns the kind and text of the event for a change to r's circuit.
+// Both are empty if it neither tripped nor recovered.
+func describeChange(change record.Change, p *policy.Policy, r *record.Record, now policy.Instant) (watch.Kind, string) {
 	switch change {
 	case record.Tripped:
 		return watch.Trip, "tripped: " + r.Circuit.TripReason(&p.Breaker, r.Time(now))
@@ -22,9 +23,9 @@ func explain(change record.Change, p *policy.Policy, r *record.Record, now polic
 	return "", ""
 }
 
-// alter applies change to the record of c from outside any call. If that opens or
-// closes the circuit, it records an event that gives why as the reason.
-func (e *Engine) alter(c state.Cell, why string, change func(*record.Record, policy.Instant)) {
+// updateCircuit applies change to the record of c from outside any call. If that
+// opens or closes the circuit, it records an event that gives why as the reason.
+func (e *Engine) updateCircuit(c state.Cell, why string, change func(*record.Record, policy.Instant)) {
 	replica := e.replica(c)
 	if c.Label().Hold {
 		replica.Update(change)
@@ -32,30 +33,30 @@ func (e *Engine) alter(c state.Cell, why string, change func(*record.Record, pol
 	}
 	r, now := replica.Read()
 	view := r.View(now)
-	watch.MarkCell(c, &view)
+	watch.SampleCell(c, &view)
 
-	var was, is bool
+	var wasOpen, isOpen bool
 	replica.Update(func(r *record.Record, now policy.Instant) {
-		was = r.CircuitVerdict(now).Reason.Open()
+		wasOpen = r.CircuitVerdict(now).Reason.Open()
 		change(r, now)
-		is = r.CircuitVerdict(now).Reason.Open()
+		isOpen = r.CircuitVerdict(now).Reason.Open()
 	})
-	if is && !was {
-		e.sentry.Load().Record(watch.About(c.Label(), watch.Trip, "tripped: "+why))
-	} else if was && !is {
-		e.sentry.Load().Record(watch.About(c.Label(), watch.Recovery, "recovered: "+why))
+	if isOpen && !wasOpen {
+		e.monitor.Load().Record(watch.NewEvent(c.Label(), watch.Trip, "tripped: "+why))
+	} else if wasOpen && !isOpen {
+		e.monitor.Load().Record(watch.NewEvent(c.Label(), watch.Recovery, "recovered: "+why))
 	}
 }
 
-// recordFallback tells of a call that left its first tier. answered is the tier
-// that served it, or nil if none did.
+// recordFallback records the event for a call that left its first tier. answered is
+// the tier that served it, or nil if none did.
 func (c *chain) recordFallback(answered *tierState) {
 	first := c.tiers[0].run
 	e, text := first.dep.engine, "had no tier that could answer"
 	var tier string
 	if answered != nil {
 		tier, text = answered.Name, "fell back to "+answered.Name
-		e.tiers.touch(tierLedger(first.dep.cell, tier)).Add(watch.Calls, 1)
+		e.tiers.sampled(watch.TierRow(first.dep.cell, tier)).Add(watch.TableCalls, 1)
 	}
 	var skipped []watch.Skip
 	var reasons []string
@@ -65,9 +66,9 @@ func (c *chain) recordFallback(answered *tierState) {
 			reasons = append(reasons, s.Name+": "+s.whyNot())
 		}
 	}
-	event := watch.About(first.dep.cell.Label(), watch.Fallback, text+" ("+strings.Join(reasons, "; ")+")")
+	event := watch.NewEvent(first.dep.cell.Label(), watch.Fallback, text+" ("+strings.Join(reasons, "; ")+")")
 	event.Agent, event.Tier, event.Skipped = first.caller.Agent, tier, skipped
-	e.sentry.Load().Record(event)
+	e.monitor.Load().Record(event)
 }
 
 // whyNot says why s did not answer. It is for the shared log, so unlike a Setback

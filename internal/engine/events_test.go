@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/watch"
 )
 
@@ -75,7 +76,11 @@ func TestFallbackSaysWhyEachTierWasSkippedAndQuotesNone(t *testing.T) {
 		if stored, _ := json.Marshal(s.events(watch.Fallback, watch.Trip)); strings.Contains(string(stored), "secret") {
 			s.Errorf("the log quotes a provider: %s", stored)
 		}
-		if got := s.status("up/a").FallbackTiers; !maps.Equal(got, map[string]uint64{"up/c": 3}) {
+		store, got := s.engine().store, map[string]uint64{}
+		for _, row := range store.CounterSets(state.Tiers) {
+			got[row.Name()] = row.Count(watch.TableCalls)
+		}
+		if !maps.Equal(got, map[string]uint64{watch.TierRow(store.Cell(modelID("a")), "up/c"): 3}) {
 			s.Errorf("by tier: %v", got)
 		}
 	})
@@ -136,8 +141,8 @@ func TestEachTroubleIsOneAlarmAndOneAllClearAcrossFourProcesses(t *testing.T) {
 				}
 				time.Sleep(ends - time.Second)
 				// This process has the default thresholds, and must not overrule the others'.
-				if standing := s.engine().Status().Alarms; len(standing) != strings.Count(test.want, "+") {
-					s.Errorf("standing: %+v", standing)
+				if raised := watch.AlarmsOf(s.engine().store.Cell(modelID("m"))); len(raised) != strings.Count(test.want, "+") {
+					s.Errorf("raised: %+v", raised)
 				}
 				time.Sleep(16 * time.Minute)
 				if got := s.alarms(); got != test.want {
@@ -187,7 +192,9 @@ func TestSlowHookHearsOfOtherProcessesAndDelaysNoCall(t *testing.T) {
 			defer mu.Unlock()
 			kinds = append(kinds, e.Kind)
 		}})
-		s.visit(bg, s.server(0, s.during(0, 15*time.Second, unavailable)), 1)
+		d := s.model("m", policy.Policy{})
+		s.server(0, s.during(0, 15*time.Second, unavailable)).must(bg, d)
+		d.engine.Close()
 		s.within("the call", s.now(), 15*time.Second, 30*time.Second)
 		listener.Close()
 		if !slices.Equal(kinds, []watch.Kind{watch.Trip, watch.Recovery}) {

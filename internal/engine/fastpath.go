@@ -27,7 +27,7 @@ type FastToken struct {
 	ticket  policy.Ticket
 	at      policy.Instant // issued, by the store's clock
 	// agent is the process's own, which most calls are counted against.
-	agent *watch.TrackedLedger
+	agent *watch.SampledSet
 	// timed marks the copy that is given to the first call. Timing the others
 	// would cost more than all else that they do.
 	timed bool
@@ -62,7 +62,7 @@ func (d *Dependency) renewFastToken() *FastToken {
 	if d.policy.Limits != (policy.Limits{}) && !d.reservation.needed {
 		return nil
 	}
-	d.mark()
+	d.sample()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	r, now := d.replica.Read()
@@ -96,7 +96,7 @@ func (d *Dependency) reserve(lapsed bool) (ticket policy.Ticket, ok bool) {
 		want = 1
 	}
 	d.replica.Update(func(r *record.Record, now policy.Instant) {
-		r.CountFastSuccesses(d.policy, d.cell.Count(state.Bypassed), now)
+		r.CountFastSuccesses(d.policy, d.cell.Count(state.FastSuccesses), now)
 		r.Received(now)
 		if _, ok = r.Healthy(d.policy, now); ok && res.needed {
 			res.size = r.Reserve(d.policy, unused, want, now)
@@ -113,7 +113,7 @@ func (d *Dependency) reserve(lapsed bool) (ticket policy.Ticket, ok bool) {
 
 // Succeeded counts the success of a call that left on t.
 func (d *Dependency) Succeeded(ctx context.Context, t *FastToken) {
-	d.cell.Add(state.Bypassed, 1)
+	d.cell.Add(state.FastSuccesses, 1)
 	if t.timed {
 		watch.Observe(d.cell, state.Latencies, state.LatencyMicroseconds, time.Since(t.issued))
 	}
@@ -121,8 +121,8 @@ func (d *Dependency) Succeeded(ctx context.Context, t *FastToken) {
 	if name := CallerFrom(ctx).Agent; name != "" {
 		agent = d.engine.agents.get(name)
 	}
-	agent.Touch(t.at)
-	agent.Add(watch.Calls, 1)
+	agent.Sample(t.at)
+	agent.Add(watch.TableCalls, 1)
 }
 
 // Resume is [Dependency.Run] for a call whose first attempt left on t and got the
@@ -134,7 +134,7 @@ func (d *Dependency) Resume(ctx context.Context, c Call, send Sender, t *FastTok
 	if !done {
 		err = r.loop(send)
 	}
-	r.end()
+	r.countEnd()
 	r.countCaller(r.report)
 	return r.report, err
 }

@@ -23,7 +23,7 @@ func (e *Engine) Trip(pattern string, d time.Duration) ([]string, error) {
 		return nil, errors.New("a circuit must be held for some time")
 	}
 	hold := func(r *record.Record, now policy.Instant) { r.Hold(d, now) }
-	e.alter(e.store.Cell(ID{Upstream: pattern, Hold: true}), byHand, hold)
+	e.updateCircuit(e.store.Cell(ID{Upstream: pattern, Hold: true}), byHand, hold)
 	return e.updateAll(func(l state.Label) bool { return !l.Hold && matches(pattern, l) }, byHand, hold), nil
 }
 

@@ -61,7 +61,7 @@ type Report struct {
 func (d *Dependency) Run(ctx context.Context, c Call, send Sender) (Report, error) {
 	r := d.newRun(ctx, &c)
 	err := r.loop(send)
-	r.end()
+	r.countEnd()
 	r.countCaller(r.report)
 	return r.report, err
 }
@@ -116,7 +116,7 @@ func (d *Dependency) newRun(ctx context.Context, c *Call) *run {
 
 // loop sends the call until it is answered or refused, or moves on to another tier.
 func (r *run) loop(send Sender) error {
-	r.begin()
+	r.countStart()
 	for {
 		err := context.Cause(r.ctx)
 		if err == nil {

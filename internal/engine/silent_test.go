@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/allowance"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/watch"
 )
 
 // work has eight agents, in four processes, call v until a time.
@@ -44,7 +45,7 @@ func TestProcessesKeepTogetherToASilentMinute(t *testing.T) {
 				if refused := v.between(from, to) - served; served < 660 || refused > 10 {
 					s.Errorf("in ten minutes, %d calls were served and %d refused", served, refused)
 				}
-				if l := s.status("up/m").Limits; len(l) != 1 || l[0].Text != "70 requests/min" {
+				if l := s.observe("up/m").Limits; len(l) != 1 || watch.DescribeLimit(l[0]) != "70 requests/min" {
 					s.Errorf("limits: %+v", l)
 				}
 			})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watch"
 )
 
 // swarm is engines on one state and a simulated clock. Each stands for a process.
@@ -51,14 +52,33 @@ func (s *swarm) model(name string, p policy.Policy) *Dependency {
 	return s.engine().Dependency(modelID(name), &p)
 }
 
-func (s *swarm) status(name string) DependencyStatus {
-	for _, d := range s.engine().Status().Dependencies {
-		if d.Name == name {
-			return d
+// observed is a dependency as another process sees it.
+type observed struct {
+	policy.View
+	totals watch.Counts
+}
+
+func (s *swarm) observe(name string) observed {
+	store := s.engine().store
+	for c, r := range watch.Records(store.Cells()) {
+		if l := c.Label(); !l.Hold && l.Name() == name {
+			view := r.View(store.Now())
+			return observed{view, watch.TotalsOf(c, &view).Counts()}
 		}
 	}
-	s.Fatalf("no dependency %s", name)
-	return DependencyStatus{}
+	s.Fatalf("there is no dependency %s", name)
+	return observed{}
+}
+
+// holds lists the patterns of the holds that are in force.
+func (s *swarm) holds() (patterns []string) {
+	store := s.engine().store
+	for c, r := range watch.Records(store.Cells()) {
+		if c.Label().Hold && r.CircuitVerdict(store.Now()).Reason == policy.Held {
+			patterns = append(patterns, c.Label().Upstream)
+		}
+	}
+	return patterns
 }
 
 // server answers attempts, and notes when each came.

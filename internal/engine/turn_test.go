@@ -201,7 +201,7 @@ func TestCallFarOverAnAnnouncedLimitNeitherQueuesNorCoolsAnyone(t *testing.T) {
 
 		v := s.server(0, always(reply(policy.Throttled, 429, time.Minute)))
 		report, err := d.Run(bg, Call{Size: policy.Size{Text: 400_000}}, v.send)
-		if got := s.status("up/m"); err != nil || report != (Report{Attempts: 1}) || got.Reason != "" || got.Throttles != 0 {
+		if got := s.observe("up/m"); err != nil || report != (Report{Attempts: 1}) || got.Verdict.Reason != policy.Admitted || got.totals.Throttles != 0 {
 			s.Errorf("%+v, %v; status %+v", report, err, got)
 		}
 	})
@@ -224,8 +224,8 @@ func TestWhatIsLearnedOutlivesTheProcessAndFadesWhenIdle(t *testing.T) {
 		s.calls.Wait()
 		d.engine.Close()
 
-		limits := s.status("up/m").Limits
-		if len(limits) != 1 || limits[0].Source != "inferred" || limits[0].Limit < 240 || limits[0].Limit > 330 {
+		limits := s.observe("up/m").Limits
+		if len(limits) != 1 || limits[0].Source != policy.Inferred || limits[0].Limit < 240 || limits[0].Limit > 330 {
 			s.Errorf("limits: %+v, want about 300 a minute", limits)
 		}
 		time.Sleep(time.Hour)
@@ -244,7 +244,7 @@ func TestStatusNamesWhoWaitsForWhatAndUntilWhen(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		watcher := s.engine()
-		got := watcher.Status().Waiting
+		got := watcher.AllWaiting()
 		if len(got) != 2 || got[0].Agent != "first" || got[1].Calls != 2 {
 			s.Fatalf("waiting: %+v", got)
 		}
@@ -254,8 +254,8 @@ func TestStatusNamesWhoWaitsForWhatAndUntilWhen(t *testing.T) {
 			}
 		}
 		s.calls.Wait()
-		time.Sleep(postEvery + ms)
-		if got := watcher.Status().Waiting; len(got) != 0 {
+		time.Sleep(reportEvery + ms)
+		if got := watcher.AllWaiting(); len(got) != 0 {
 			s.Errorf("afterwards, waiting: %+v", got)
 		}
 	})

@@ -102,13 +102,13 @@ func (r *run) sleep(d time.Duration, reason policy.Reason, until time.Time) erro
 // wait marks the beginning of a wait, and returns the function that ends it. A
 // wait for no given reason is for whatever holds the queue up at the time.
 func (r *run) wait(reason policy.Reason, until time.Time) (end func()) {
-	w := &pending{r.dep, Wait{r.caller.Agent, r.dep.name, reason, time.Now().Add(-r.report.Waited), until}}
+	w := &waitingCall{r.dep, Wait{r.caller.Agent, r.dep.name, reason, time.Now().Add(-r.report.Waited), until}}
 	r.mu.Lock()
 	r.waiting, r.waitBegan = true, r.dep.engine.waits.awake()
 	r.mu.Unlock()
 	r.dep.engine.waits.add(w)
 	if r.onWait != nil {
-		r.onWait(w.now())
+		r.onWait(w.describe())
 	}
 	return func() {
 		r.dep.engine.waits.remove(w)
@@ -149,4 +149,12 @@ func (ws *waits) awake() time.Duration {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	return ws.clock.at(time.Now())
+}
+
+// EndOf returns the time when wait is over, or zero if there is no wait or no end.
+func EndOf(wait time.Duration) time.Time {
+	if wait <= 0 || wait > policy.Forever/2 {
+		return time.Time{}
+	}
+	return time.Now().Add(wait).Round(time.Millisecond)
 }

@@ -13,20 +13,22 @@ import (
 	"github.com/weir/weir/internal/state"
 )
 
-// postEvery is how often a process with calls waiting tells the others who they are.
-const postEvery = state.NoteLife / 4
+// reportEvery is how often a process with calls waiting tells the others who they are.
+const reportEvery = state.ReportTTL / 4
 
 // Wait is a call that is waiting.
 type Wait struct {
 	Agent, Dependency string
 	Reason            policy.Reason
-	// Since is when the call would have begun to wait, had its waits been one.
+	// Since is now, minus all the time that the call has waited so far.
 	Since time.Time
 	// Until is the earliest that the wait can end. Zero means unknown.
 	Until time.Time
 }
 
-// Waiting is the calls of one agent that wait for one thing.
+// Waiting is the calls of one agent that wait for one thing. Processes report it to
+// each other as JSON. Its fields are documented on weir.Waiting, to which it
+// converts.
 type Waiting struct {
 	Agent      string    `json:"agent"`
 	Dependency string    `json:"dependency"`
@@ -36,13 +38,15 @@ type Waiting struct {
 	Until      time.Time `json:"until,omitzero"`
 }
 
-type pending struct {
+// waitingCall is a call that is waiting in this process.
+type waitingCall struct {
 	dep *Dependency
 	Wait
 }
 
-// now describes the wait as it stands.
-func (p *pending) now() Wait {
+// describe returns the wait as it stands. A call in the queue has no reason of its
+// own, so it takes that of the queue.
+func (p *waitingCall) describe() Wait {
 	w := p.Wait
 	if w.Reason == policy.Admitted {
 		p.dep.mu.Lock()
@@ -52,30 +56,31 @@ func (p *pending) now() Wait {
 	return w
 }
 
-// waits keeps track of a process's waiting calls, and posts them to the store.
+// waits keeps track of a process's waiting calls, and reports them to the store, so that
+// every process can show them.
 type waits struct {
 	store state.Store
 
 	mu     sync.Mutex
-	all    map[*pending]struct{}
-	timer  *time.Timer // runs post; nil while there is nothing to post
+	all    map[*waitingCall]struct{}
+	timer  *time.Timer // runs report; nil while there is nothing to report
 	clock  awakeClock
 	closed bool
 }
 
-func (ws *waits) add(p *pending) {
+func (ws *waits) add(p *waitingCall) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if ws.all == nil {
-		ws.all = map[*pending]struct{}{}
+		ws.all = map[*waitingCall]struct{}{}
 	}
 	ws.all[p] = struct{}{}
 	if ws.timer == nil && !ws.closed {
-		ws.timer = time.AfterFunc(postEvery/4, ws.post)
+		ws.timer = time.AfterFunc(reportEvery/4, ws.report)
 	}
 }
 
-func (ws *waits) remove(p *pending) {
+func (ws *waits) remove(p *waitingCall) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	delete(ws.all, p)
@@ -90,16 +95,18 @@ func (ws *waits) list() []Wait {
 	ws.mu.Unlock()
 	list := make([]Wait, len(all))
 	for i, p := range all {
-		list[i] = p.now()
+		list[i] = p.describe()
 	}
 	slices.SortFunc(list, func(a, b Wait) int { return a.Since.Compare(b.Since) })
 	return list
 }
 
-func (ws *waits) post() {
+// report tells the store who is waiting. It runs again and again until it has
+// reported that nobody is.
+func (ws *waits) report() {
 	ws.awake()
 	groups := group(ws.list())
-	ws.store.Post(encodeNote(groups))
+	ws.store.SetReport(encodeReport(groups))
 
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
@@ -107,7 +114,7 @@ func (ws *waits) post() {
 	if ws.closed || len(groups) == 0 && len(ws.all) == 0 {
 		ws.timer = nil
 	} else {
-		ws.timer.Reset(postEvery)
+		ws.timer.Reset(reportEvery)
 	}
 }
 
@@ -117,10 +124,11 @@ func (ws *waits) close() {
 	ws.closed = true
 	if ws.timer != nil {
 		ws.timer.Stop()
-		ws.store.Post(nil)
+		ws.store.SetReport(nil)
 	}
 }
 
+// group merges the waits that have the same agent, dependency and reason.
 func group(list []Wait) (groups []Waiting) {
 	index := map[Wait]int{}
 	for _, w := range list {
@@ -135,23 +143,23 @@ func group(list []Wait) (groups []Waiting) {
 	return groups
 }
 
-// encodeNote returns as many of groups as fit in a note, a line each.
-func encodeNote(groups []Waiting) (note []byte) {
+// encodeReport returns as many of groups as fit in a report, as a line of JSON each.
+func encodeReport(groups []Waiting) (report []byte) {
 	for _, g := range groups {
 		line, err := json.Marshal(g)
-		if err != nil || len(note)+len(line)+1 > state.MaxNote {
+		if err != nil || len(report)+len(line)+1 > state.MaxReport {
 			break
 		}
-		note = append(append(note, line...), '\n')
+		report = append(append(report, line...), '\n')
 	}
-	return note
+	return report
 }
 
-// waiting returns who waits in all processes, longest first.
-func (e *Engine) waiting() []Waiting {
+// AllWaiting returns who waits in all processes, longest first.
+func (e *Engine) AllWaiting() []Waiting {
 	all := []Waiting{}
-	for _, note := range e.store.Notes() {
-		for line := range strings.Lines(string(note)) {
+	for _, report := range e.store.Reports() {
+		for line := range strings.Lines(string(report)) {
 			var w Waiting
 			if json.Unmarshal([]byte(line), &w) == nil {
 				all = append(all, w)

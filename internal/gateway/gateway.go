@@ -122,7 +122,7 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 		maxCalls:     math.MaxInt64,
 	}
 	host, _ := os.Hostname() // Without one, the address has to tell gateways apart.
-	g.metrics = metrics.New(g.engine(), host+" "+ln.Addr().String())
+	g.metrics = metrics.New(w, host+" "+ln.Addr().String())
 	if err := g.Reload(o); err != nil {
 		ln.Close()
 		return nil, err

@@ -49,7 +49,7 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 		refuse(w, r, http.StatusUnauthorized, "unauthorized",
 			"weir needs its token, as the Weir-Token header, as the API key or as the URL prefix /~TOKEN; weir env prints it")
 	case t.name == "":
-		dashboard.Handler{Engine: g.engine()}.ServeHTTP(w, r)
+		dashboard.Handler{Weir: g.weir}.ServeHTTP(w, r)
 	case t.name == fallback.MetricsPath:
 		g.metrics.ServeHTTP(w, r)
 	case g.viewOnly:

@@ -1,99 +1,177 @@
 package metrics
 
 import (
-	"cmp"
-	"math"
+	"io"
+	"maps"
 	"slices"
-	"strconv"
+	"strings"
 
-	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/policy"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/watch"
 )
 
-// status adds the series of every dependency.
-func (s *sheet) status(status engine.Status) {
-	alarms := map[[2]string][]string{}
-	for _, a := range status.Alarms {
-		of := [2]string{a.Dependency, a.Account}
-		alarms[of] = append(alarms[of], a.Name)
+// labels alternates names and values.
+type labels []string
+
+// collector gathers the series of one scrape. Consecutive dependencies with the same
+// common labels, which differ only in their account, form a group whose series are
+// merged.
+type collector struct {
+	common   labels
+	group    int // the number of the present group
+	families map[string]*family
+}
+
+// family is the series that have one name.
+type family struct {
+	name, help string
+	kind       dto.MetricType
+	series     []series
+	// group is the last group that added to this family, and first the index of its
+	// first series. Only those series need searching for one to merge with.
+	first, group int
+}
+
+type series struct {
+	common, own labels
+	value       float64
+	histogram   *weir.Histogram
+}
+
+// setCommonLabels sets the labels that all the following series have, and starts a
+// new group if they have changed.
+func (c *collector) setCommonLabels(l ...string) {
+	if !slices.Equal(l, c.common) {
+		c.common, c.group = slices.Clone(l), c.group+1
 	}
-	dependencies := make([]*engine.DependencyStatus, len(status.Dependencies))
-	for i := range dependencies {
-		dependencies[i] = &status.Dependencies[i]
+}
+
+// series returns the present group's series with this name and these labels of its
+// own, and adds it if need be. The pointer is valid until the next call.
+func (c *collector) series(name, help string, kind dto.MetricType, own labels) *series {
+	f := c.families[name]
+	if f == nil {
+		f = &family{name: name, help: help, kind: kind}
+		c.families[name] = f
 	}
-	slices.SortFunc(dependencies, func(a, b *engine.DependencyStatus) int {
-		return cmp.Or(cmp.Compare(a.Upstream, b.Upstream), cmp.Compare(a.Model, b.Model))
-	})
-	for _, d := range dependencies {
-		s.about("upstream", d.Upstream, "model", d.Model)
-		s.counters(d)
-		s.gauges(d)
-		for _, name := range alarms[[2]string{d.Name, d.Account}] {
-			s.worst("weir_alarm", "1 for each alarm that stands.", 1, "alarm", name)
+	if f.group != c.group {
+		f.first, f.group = len(f.series), c.group
+	}
+	for i := f.first; i < len(f.series); i++ {
+		if slices.Equal(f.series[i].own, own) {
+			return &f.series[i]
 		}
 	}
+	if len(f.series) == cap(f.series) {
+		f.series = slices.Grow(f.series, len(f.series)) // append would add only a quarter
+	}
+	f.series = append(f.series, series{common: c.common, own: slices.Clone(own)})
+	return &f.series[len(f.series)-1]
 }
 
-func (s *sheet) counters(d *engine.DependencyStatus) {
-	// Zeros are given too, since rate() misses a series' first rise from nothing.
-	const calls = "Calls that have ended: by their last attempt's outcome, or refused by weir, or answered by a fallback."
-	for o := range policy.Outcome(policy.Outcomes) {
-		s.counter("weir_calls_total", calls, float64(d.CallOutcomes[o.String()]), "outcome", o.String())
-		s.counter("weir_attempts_total", "Attempts that have ended.", float64(d.AttemptOutcomes[o.String()]), "outcome", o.String())
-	}
-	for _, o := range []string{watch.Refused, watch.FellBack} {
-		s.counter("weir_calls_total", calls, float64(d.CallOutcomes[o]), "outcome", o)
-	}
-	s.counter("weir_retries_total", "Attempts after a call's first.", float64(d.Retries))
-	s.counter("weir_circuit_trips_total", "Times that the circuit has opened.", float64(d.Trips))
-	s.counter("weir_circuit_open_seconds_total", "Time for which the circuit has been open or half-open.", d.OpenSeconds)
-	s.counter("weir_circuit_half_open_seconds_total", "Time for which the circuit has been half-open.", d.HalfOpenSeconds)
-	s.counter("weir_fallbacks_total", "Calls that another tier answered.", float64(d.Fallbacks))
-	for tier, n := range d.FallbackTiers {
-		s.counter("weir_tier_answers_total", "Calls that another tier answered, by that tier.", float64(n), "tier", tier)
-	}
-	const tokens = "Tokens that replies reported."
-	s.counter("weir_tokens_total", tokens, float64(d.InputTokens), "direction", "input")
-	s.counter("weir_tokens_total", tokens, float64(d.OutputTokens), "direction", "output")
-
-	wait := d.Wait
-	wait.Buckets[0] += d.Calls - min(d.Calls, wait.Count) // those that did not wait
-	s.histogram("weir_wait_seconds", "Time that each call spent queueing and backing off.", &wait)
-	s.histogram("weir_latency_seconds", "Time that successful attempts took, to their last byte.", &d.Latency)
+func (c *collector) counter(name, help string, value float64, own ...string) {
+	c.series(name, help, dto.MetricType_COUNTER, own).value += value
 }
 
-func (s *sheet) gauges(d *engine.DependencyStatus) {
-	severity := slices.Index([]string{policy.Closed.String(), policy.HalfOpen.String(), policy.Open.String()}, d.Circuit)
-	s.worst("weir_circuit_state", "0 if the circuit is closed, 1 if half-open, 2 if open.", float64(severity))
-	s.gauge("weir_waiting_calls", "Calls that are queueing for a turn.", float64(d.Waiting))
-	s.gauge("weir_in_flight_attempts", "Attempts that have left and not ended.", float64(d.InFlight))
-	for _, l := range d.Limits {
-		which := labels{"unit", l.Unit, "source", l.Source, "per_seconds", period(l)}
-		s.gauge("weir_limit", "The allowance in each period, or at once if that is 0.", l.Limit, which...)
-		s.worst("weir_limit_used_ratio", "The share of the allowance in use.", l.Used, which...)
+func (c *collector) gauge(name, help string, value float64, own ...string) {
+	c.series(name, help, dto.MetricType_GAUGE, own).value += value
+}
+
+// maxGauge is a gauge that is merged by taking the highest.
+func (c *collector) maxGauge(name, help string, value float64, own ...string) {
+	highest := c.series(name, help, dto.MetricType_GAUGE, own)
+	highest.value = max(highest.value, value)
+}
+
+func (c *collector) histogram(name, help string, h *weir.Histogram) {
+	sum := c.series(name, help, dto.MetricType_HISTOGRAM, nil)
+	if sum.histogram == nil {
+		sum.histogram = new(weir.Histogram)
 	}
-	if a := d.Advice; a != nil {
-		s.worst("weir_waiting_ratio", "The share of their time that agents spent waiting, over five minutes.", a.WaitingShare)
-		if a.Sustains > 0 {
-			s.gauge("weir_sustainable_agents", "About how many agents the allowance keeps at work.", float64(a.Sustains))
+	for i, n := range h.Buckets {
+		sum.histogram.Buckets[i] += n
+	}
+	sum.histogram.Seconds += h.Seconds
+}
+
+// write writes the families, in the order of their names.
+func (c *collector) write(w io.Writer) error {
+	var e encoder
+	for _, name := range slices.Sorted(maps.Keys(c.families)) {
+		if err := e.encode(w, c.families[name]); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
-// period writes l's period as a label. One that weir has worked out wavers, so it is
-// rounded to keep its series, though never to 0, which means at once.
-func period(l engine.LimitStatus) string {
-	seconds := l.PerSeconds
-	if l.Source != policy.Configured.String() && seconds >= 1 {
-		seconds = math.Round(seconds)
-	}
-	return strconv.FormatFloat(seconds, 'f', -1, 64)
+// encoder writes families in Prometheus's text format, through expfmt. That takes
+// protocol buffer messages, which are several times the size of a series. So the
+// encoder fills one set of messages again for each family, and does not allocate
+// them for a whole scrape.
+type encoder struct {
+	messages []*message
+	family   dto.MetricFamily
 }
 
-func flag(b bool) float64 {
-	if b {
-		return 1
+// message is a dto.Metric, together with what it points to.
+type message struct {
+	dto.Metric
+	pairs   []dto.LabelPair
+	counter dto.Counter
+	gauge   dto.Gauge
+}
+
+func (e *encoder) encode(w io.Writer, f *family) error {
+	out := &e.family
+	out.Name, out.Help, out.Type, out.Metric = &f.name, &f.help, &f.kind, out.Metric[:0]
+	for i := range f.series {
+		if i == len(e.messages) {
+			e.messages = append(e.messages, new(message))
+		}
+		m, s := e.messages[i], &f.series[i]
+		m.setLabels(s.common, s.own)
+		// The family's type says which of these is read.
+		m.counter.Value, m.gauge.Value = &s.value, &s.value
+		if m.Counter, m.Gauge = &m.counter, &m.gauge; s.histogram != nil {
+			m.setHistogram(s.histogram)
+		}
+		out.Metric = append(out.Metric, &m.Metric)
 	}
-	return 0
+	_, err := expfmt.MetricFamilyToText(w, out)
+	return err
+}
+
+func (m *message) setLabels(common, own labels) {
+	if n := (len(common) + len(own)) / 2; len(m.pairs) < n {
+		m.pairs, m.Label = make([]dto.LabelPair, n), make([]*dto.LabelPair, n)
+	}
+	m.Label = m.Label[:0]
+	for _, l := range [...]labels{common, own} {
+		for i := 0; i < len(l); i += 2 {
+			pair := &m.pairs[len(m.Label)]
+			pair.Name, pair.Value = &l[i], &l[i+1]
+			m.Label = append(m.Label, pair)
+		}
+	}
+	slices.SortFunc(m.Label, func(a, b *dto.LabelPair) int { return strings.Compare(*a.Name, *b.Name) })
+}
+
+// setHistogram makes h's buckets cumulative, and points m at them.
+func (m *message) setHistogram(h *weir.Histogram) {
+	if m.Histogram == nil {
+		buckets := make([]dto.Bucket, len(watch.Bounds))
+		m.Histogram = &dto.Histogram{Bucket: make([]*dto.Bucket, len(buckets))}
+		for i := range buckets {
+			buckets[i].UpperBound, m.Histogram.Bucket[i] = &watch.Bounds[i], &buckets[i]
+		}
+	}
+	for i, bucket := range m.Histogram.Bucket {
+		h.Buckets[i+1] += h.Buckets[i]
+		bucket.CumulativeCount = &h.Buckets[i]
+	}
+	m.Histogram.SampleCount, m.Histogram.SampleSum = &h.Buckets[len(watch.Bounds)], &h.Seconds
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -13,21 +12,24 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
-	"github.com/weir/weir/internal/state"
 )
 
-func open(t testing.TB, dir string) *engine.Engine {
-	e := engine.New(engine.Options{Store: state.OpenFile(dir, slog.Default())})
-	t.Cleanup(func() { e.Close() })
-	return e
+func open(t testing.TB, dir string) *weir.Weir {
+	w, err := weir.Open(weir.Options{State: dir})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { w.Close() })
+	return w
 }
 
 // call makes one whose attempts end in outcomes, and then in success.
-func call(e *engine.Engine, model, key string, outcomes ...policy.Outcome) {
+func call(w *weir.Weir, model, key string, outcomes ...policy.Outcome) {
 	p := policy.ForModels()
-	d := e.Dependency(engine.ID{Upstream: "up", Model: model, URL: "https://up.example", Account: key}, &p)
+	d := engine.Of(w).Dependency(engine.ID{Upstream: "up", Model: model, URL: "https://up.example", Account: key}, &p)
 	_, _ = d.Run(context.Background(), engine.Call{}, func(context.Context, *engine.Attempt) (r engine.Reply) {
 		if len(outcomes) > 0 {
 			r.Outcome, outcomes = outcomes[0], outcomes[1:]
@@ -47,14 +49,14 @@ func scrape(t testing.TB, h *Handler, target string) string {
 
 func TestAccountsAreSummedAndNamesStayLabels(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		e := open(t, t.TempDir())
-		call(e, "m", "sk-one", policy.Unavailable)
-		call(e, "m", "sk-two")
-		call(e, "m", "sk-two", policy.Spent)
-		call(e, "x\"} 1\nforged{a=\"\xff", "sk-one")
+		process := open(t, t.TempDir())
+		call(process, "m", "sk-one", policy.Unavailable)
+		call(process, "m", "sk-two")
+		call(process, "m", "sk-two", policy.Spent)
+		call(process, "x\"} 1\nforged{a=\"\xff", "sk-one")
 		time.Sleep(10 * time.Second)
 
-		got := scrape(t, New(e, "a"), "/metrics")
+		got := scrape(t, New(process, "a"), "/metrics")
 		for _, want := range []string{
 			`weir_calls_total{model="m",outcome="ok",upstream="up"} 2`,
 			`weir_calls_total{model="m",outcome="throttled",upstream="up"} 0`,
@@ -81,7 +83,7 @@ func TestOneGatewayAtATimeGivesTheFigures(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		a, b := New(open(t, dir), "a"), New(open(t, dir), "b")
-		call(a.engine, "m", "key")
+		call(a.weir, "m", "key")
 		expect := func(when string, h *Handler, target string, want bool) {
 			t.Helper()
 			if got := strings.Contains(scrape(t, h, target), "weir_calls_total"); got != want {
@@ -105,7 +107,7 @@ func TestOneGatewayAtATimeGivesTheFigures(t *testing.T) {
 func BenchmarkScrapeOfAThousandDependencies(b *testing.B) {
 	h := New(open(b, b.TempDir()), "a")
 	for i := range 1000 {
-		call(h.engine, fmt.Sprint(i), "key")
+		call(h.weir, fmt.Sprint(i), "key")
 	}
 	for b.Loop() {
 		scrape(b, h, "/metrics")
@@ -124,7 +126,7 @@ func TestLimitKeepsAPeriodThatIsNotWholeSeconds(t *testing.T) {
 		{policy.Announced, 0.4, "0.4"},
 		{policy.Announced, 59.8, "60"},
 	} {
-		if got := period(engine.LimitStatus{Source: c.source.String(), PerSeconds: c.seconds}); got != c.want {
+		if got := period(weir.LimitStatus{Source: c.source.String(), PerSeconds: c.seconds}); got != c.want {
 			t.Errorf("a period of %v s, %v, has the label %s, want %s", c.seconds, c.source, got, c.want)
 		}
 	}
@@ -132,9 +134,9 @@ func TestLimitKeepsAPeriodThatIsNotWholeSeconds(t *testing.T) {
 
 func TestScraperThatAsksForGzipGetsTheSameFiguresCompressed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		e := open(t, t.TempDir())
-		call(e, "m", "sk-one")
-		h, w, r := New(e, "a"), httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil)
+		process := open(t, t.TempDir())
+		call(process, "m", "sk-one")
+		h, w, r := New(process, "a"), httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil)
 		r.Header.Set("Accept-Encoding", "br, gzip")
 		h.ServeHTTP(w, r)
 		text, err := gzip.NewReader(w.Body)

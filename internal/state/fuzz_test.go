@@ -10,14 +10,26 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watch"
 )
+
+// opened is a [weir.Store] that is already open, and has no cache.
+type opened struct{ store state.Store }
+
+func (o opened) Join(*slog.Logger) (state.Store, cache.Store) { return o.store, nil }
+
+func (opened) String() string { return "opened" }
 
 // exercise takes a process through limits, throttles, an outage and a status.
 func exercise(t *testing.T, store state.Store) *engine.Engine {
-	e := engine.New(engine.Options{Store: store, Agent: "agent", Logger: slog.New(slog.DiscardHandler)})
+	w, err := weir.Open(weir.Options{Store: opened{store}, Agent: "agent", Logger: slog.New(slog.DiscardHandler)})
+	check(t, err)
+	e := engine.Of(w)
 	t.Cleanup(func() { e.Close() })
 	p := policy.Policy{MaxWait: 2 * time.Second, Limits: policy.Limits{Requests: policy.Rate{N: 50, Per: time.Second}}}.Or(policy.ForModels())
 	d := e.Dependency(id, &p)
@@ -32,8 +44,8 @@ func exercise(t *testing.T, store state.Store) *engine.Engine {
 			})
 		}
 	}
-	for _, span := range []engine.Span{{}, {Last: time.Minute, Step: 2 * time.Second}, {Last: time.Hour, Step: time.Minute}} {
-		if _, err := json.Marshal(e.StatusOver(span)); err != nil {
+	for _, span := range []watch.Span{{}, {Last: time.Minute, Step: 2 * time.Second}, {Last: time.Hour, Step: time.Minute}} {
+		if _, err := json.Marshal(engine.StatusOver(w, span)); err != nil {
 			t.Errorf("the status cannot be shown: %v", err)
 		}
 	}

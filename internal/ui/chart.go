@@ -6,27 +6,30 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/watch"
 )
 
-// series is a history laid out in columns, each with the sums of its time.
+// series is a history laid out for a chart, with one point for each column of the
+// screen.
 type series struct {
-	columns []watch.Point
-	// lasts is the time that each covers. The last may be short.
-	lasts []time.Duration
+	columns []weir.Point
+	// lengths is the time that each column covers. The last may be short.
+	lengths []time.Duration
 }
 
-// newSeries lays out the points, each a step long, from from to now. Past n of
-// them, neighbours share a column. With far fewer, each gets several.
-func newSeries(points []watch.Point, from, now time.Time, step time.Duration, n int) series {
-	if step < time.Minute { // It is too short to show before it is over.
+// newSeries lays out points, each a step long, in n columns that run from from to
+// now. If there are more steps than columns, neighbours are summed. If there are
+// fewer, each step fills several columns.
+func newSeries(points []weir.Point, from, now time.Time, step time.Duration, n int) series {
+	if step < time.Minute { // Leave out the unfinished step, whose rate would flicker.
 		now = now.Truncate(step).Add(-1)
-		points = slices.DeleteFunc(slices.Clone(points), func(p watch.Point) bool { return p.Time.After(now) })
+		points = slices.DeleteFunc(slices.Clone(points), func(p weir.Point) bool { return p.Time.After(now) })
 	}
 	steps := int(now.Sub(from)/step) + 1
 	n = max(n, 1)
 	per := step * time.Duration((steps+n-1)/n)
-	columns := make([]watch.Point, now.Sub(from)/per+1)
+	columns := make([]weir.Point, now.Sub(from)/per+1)
 	for i := range points {
 		c := &columns[min(max(int(points[i].Time.Sub(from)/per), 0), len(columns)-1)]
 		c.Add(&points[i].Counts)
@@ -37,32 +40,34 @@ func newSeries(points []watch.Point, from, now time.Time, step time.Duration, n 
 		at := i * len(columns) / n
 		elapsed := now.Sub(from) - per*time.Duration(at)
 		s.columns = append(s.columns, columns[at])
-		s.lasts = append(s.lasts, min(max(elapsed, watch.Moment), per))
+		s.lengths = append(s.lengths, min(max(elapsed, watch.FineStep), per))
 	}
 	return s
 }
 
 // perMinute returns the rate of one figure in each column.
-func (s series) perMinute(figure func(*watch.Point) float64) []float64 {
+func (s series) perMinute(figure func(*weir.Point) float64) []float64 {
 	rates := make([]float64, len(s.columns))
 	for i := range rates {
-		rates[i] = figure(&s.columns[i]) / s.lasts[i].Minutes()
+		rates[i] = figure(&s.columns[i]) / s.lengths[i].Minutes()
 	}
 	return rates
 }
 
-func served(p *watch.Point) float64   { return float64(p.Attempts - p.Errors) }
-func demand(p *watch.Point) float64   { return p.Demand }
-func setbacks(p *watch.Point) float64 { return float64(p.Errors + p.Fallbacks) }
+func served(p *weir.Point) float64   { return float64(p.Attempts - p.Errors) }
+func demand(p *weir.Point) float64   { return p.Demand }
+func problems(p *weir.Point) float64 { return float64(p.Errors + p.Fallbacks) }
 
-// bar returns the part in one row, counted from the bottom, of a bar that fills
-// share of its rows. Anything above nothing shows.
+// bar returns the character in one row of a vertical bar. The chart is rows high,
+// row 0 is the bottom, and the bar fills share of the height. Any share above zero
+// is visible.
 func bar(share float64, row, rows int) string {
 	eighths := int(math.Ceil(min(share, 1) * float64(8*rows)))
 	return string([]rune(" ▁▂▃▄▅▆▇█")[min(max(eighths-8*row, 0), 8)])
 }
 
-// draw joins what glyph gives for each column.
+// draw returns one line of a chart, with what glyph gives for each column.
+// Neighbours of the same style are painted together.
 func (s Screen) draw(data series, glyph func(i int) cell) string {
 	var out strings.Builder
 	var run cell
@@ -94,6 +99,7 @@ func (s Screen) sparkline(data series) string {
 	})
 }
 
+// circuitLine shows when the circuit was closed, and when open.
 func (s Screen) circuitLine(data series) string {
 	return s.draw(data, func(i int) cell {
 		if data.columns[i].OpenSeconds > 0 {
@@ -103,8 +109,9 @@ func (s Screen) circuitLine(data series) string {
 	})
 }
 
-func (s Screen) setbackLine(data series) string {
-	rates := data.perMinute(setbacks)
+// problemLine shows errors and fallbacks, coloured by whichever kind was commonest.
+func (s Screen) problemLine(data series) string {
+	rates := data.perMinute(problems)
 	// A few errors among many calls must look like few.
 	top := max(slices.Max(rates), slices.Max(data.perMinute(served))/4, 1)
 	return s.draw(data, func(i int) cell {
@@ -120,9 +127,10 @@ func (s Screen) setbackLine(data series) string {
 	})
 }
 
-// demandLines shows the calls served as bars, the demand above them as shade, and
-// the allowance as a dashed line in limitRow, which is -1 if there is none. The
-// rows run from the top, at which the scale ends in top calls a minute.
+// demandLines draws the calls served as bars, the demand above them as shade, and
+// the allowance as a dashed line. It returns the lines from the top down, the calls
+// a minute at the top of the scale, and the index of the dashed line, or -1 if there
+// is none.
 func (s Screen) demandLines(data series, allowance float64, rows int) (lines []string, top float64, limitRow int) {
 	got, wanted := data.perMinute(served), data.perMinute(demand)
 	if allowance > 4*slices.Max(got) { // It is so far off that the bars could not be seen.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/words"
 )
 
@@ -18,18 +18,20 @@ type Frame struct {
 	Screen
 	Height int
 	Overview
-	// Chosen is the index of the dependency that is shown in detail.
-	Chosen int
+	// Selected is the index of the dependency that is shown in detail.
+	Selected int
 }
 
-// Render returns at most Height lines, none wider than the screen. Parts give up
-// lines to those that matter more.
+// Render returns at most Height lines, none wider than the screen. The parts take
+// their lines in order of importance, and one that does not fit is left out.
 func (f *Frame) Render() string {
 	head := slices.Concat([]string{f.headline()}, f.cut(linesOf(f.alarms(f.Alarms, f.Time)), 3))
 	if len(f.Dependencies) == 0 {
 		return f.fit(slices.Concat(head, []string{""}, linesOf(noCalls)))
 	}
 	room := f.Height - len(head) - 1
+	// take gives lines as much of the remaining room as they need, after a blank
+	// line. It gives them none if fewer than least of them would fit.
 	take := func(lines []string, least int) []string {
 		if len(lines) == 0 || room-1 < min(least, len(lines)) {
 			return nil
@@ -39,7 +41,7 @@ func (f *Frame) Render() string {
 		return append([]string{""}, lines...)
 	}
 	list := take(f.list(max(room/3, 2)), 2)
-	detail := f.detail(&f.Dependencies[f.Chosen], min(max((room-9)/3, 1), 6))
+	detail := f.detail(&f.Dependencies[f.Selected], min(max((room-9)/3, 1), 6))
 	detail = take(detail, len(detail))
 	waiting := take(f.cut(linesOf(waitingTable(f.Waiting, f.Time).render(f.Screen)), max(room/2, 3)), 3)
 	events := linesOf(f.Events(f.Overview.Events, f.Time))
@@ -62,7 +64,8 @@ func (s Screen) cut(lines []string, n int) []string {
 	return append(lines[:n-1:n-1], s.paint(cell{fmt.Sprintf("and %d more", len(lines)-n+1), dim}))
 }
 
-// fit puts the keys on the last line, and cuts off whatever is over the edges.
+// fit pads or cuts lines to the size of the screen, and puts the help on the last
+// line.
 func (f *Frame) fit(lines []string) string {
 	screen := make([]string, max(f.Height-1, 0), f.Height+1)
 	copy(screen, lines)
@@ -91,39 +94,39 @@ func (f *Frame) headline() string {
 	return left
 }
 
-// list returns a heading, and a page of dependencies that holds the chosen one.
+// list returns a heading, and a page of dependencies that holds the selected one.
 func (f *Frame) list(rows int) []string {
-	first := f.Chosen / rows * rows
+	first := f.Selected / rows * rows
 	page := f.Dependencies[first:min(first+rows, len(f.Dependencies))]
 	title := "  DEPENDENCY"
 	if len(page) < len(f.Dependencies) {
-		title += fmt.Sprintf(" %d/%d", f.Chosen+1, len(f.Dependencies))
+		title += fmt.Sprintf(" %d/%d", f.Selected+1, len(f.Dependencies))
 	}
 	t := &table{columns: []column{
-		{title: title}, {title: "CIRCUIT"}, {title: "LAST " + words.Duration(Spans[f.Span].Last), spare: 3},
-		{"CALLS", true, 0}, {"ERRORS", true, 1}, {"FALLBACKS", true, 5}, {"WAITING", true, 2}, {"LATENCY", true, 6}, {title: "LIMIT USED", spare: 4},
+		{title: title}, {title: "CIRCUIT"}, {title: "LAST " + words.Duration(Spans[f.Span].Last), dropOrder: 3},
+		{"CALLS", true, 0}, {"ERRORS", true, 1}, {"FALLBACKS", true, 5}, {"WAITING", true, 2}, {"LATENCY", true, 6}, {title: "LIMIT USED", dropOrder: 4},
 	}}
 	for i := range page {
 		d, name := &page[i], cell{text: "  " + page[i].Name}
-		if first+i == f.Chosen {
+		if first+i == f.Selected {
 			name = cell{"› " + d.Name, bold}
 		}
 		used := none
 		if len(d.Limits) > 0 {
-			used = gauge(slices.MaxFunc(d.Limits, func(a, b engine.LimitStatus) int { return cmp.Compare(a.Used, b.Used) }))
+			used = gauge(slices.MaxFunc(d.Limits, func(a, b weir.LimitStatus) int { return cmp.Compare(a.Used, b.Used) }))
 		}
-		t.add(name, circuit(d), cell{f.sparkline(f.series(d, min(max(f.Width/7, 10), 30))), drawn},
+		t.add(name, circuit(d), cell{f.sparkline(f.series(d, min(max(f.Width/7, 10), 30))), prestyled},
 			count(d.Calls, plain), count(d.Errors, plain), count(d.Fallbacks, magenta), count(d.Waiting, yellow), elapsed(d.Latency.Mean()), used)
 	}
 	return linesOf(t.render(f.Screen))
 }
 
-func (f *Frame) series(d *engine.DependencyStatus, columns int) series {
+func (f *Frame) series(d *weir.DependencyStatus, columns int) series {
 	return newSeries(d.History, f.Since, f.Time, Spans[f.Span].Step, columns)
 }
 
 // detail shows one dependency's circuit, demand and errors on one axis of time.
-func (f *Frame) detail(d *engine.DependencyStatus, demandRows int) []string {
+func (f *Frame) detail(d *weir.DependencyStatus, demandRows int) []string {
 	const labelWidth, noteWidth = 9, 24
 	columns := f.Width - labelWidth
 	if columns > 2*noteWidth {
@@ -160,7 +163,7 @@ func (f *Frame) detail(d *engine.DependencyStatus, demandRows int) []string {
 	for i, chart := range charts {
 		row(labels[i], chart, notes[i])
 	}
-	row("errors", f.setbackLine(data), "  "+words.Percent(d.ErrorRate)+" of attempts")
+	row("errors", f.problemLine(data), "  "+words.Percent(d.ErrorRate)+" of attempts")
 	if len(d.FallbackTiers) > 0 {
 		lines = append(lines, f.paint(cell{"fallback ", dim})+Safe(tiers(d)))
 	}
@@ -171,7 +174,7 @@ func (f *Frame) detail(d *engine.DependencyStatus, demandRows int) []string {
 }
 
 // tiers lists the tiers that have answered for d, the busiest first.
-func tiers(d *engine.DependencyStatus) string {
+func tiers(d *weir.DependencyStatus) string {
 	names := slices.SortedFunc(maps.Keys(d.FallbackTiers), func(a, b string) int {
 		return cmp.Or(cmp.Compare(d.FallbackTiers[b], d.FallbackTiers[a]), cmp.Compare(a, b))
 	})

@@ -8,26 +8,25 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/watch"
+	"github.com/weir/weir"
 )
 
 // eventful is busy with a history, an alarm, events, advice and hostile names.
-func eventful(dependencies int) engine.Status {
+func eventful(dependencies int) weir.Status {
 	const hostile = "evil\x1b[2J\n模型"
 	st, now := busy()
 	st.Time, st.Since = now, now.Add(-Spans[0].Last)
-	st.Alarms = []watch.Alarm{{Text: hostile + " is down", Since: now}}
-	st.Agents = []engine.AgentStatus{{Name: hostile, LastSeen: now}}
-	st.Events = []watch.Event{{Time: now, Kind: watch.Fallback, Text: hostile}, {Time: now, Kind: watch.Fallback, Text: hostile}}
+	st.Alarms = []weir.Alarm{{Text: hostile + " is down", Since: now}}
+	st.Agents = []weir.AgentStatus{{Name: hostile, LastSeen: now}}
+	st.Events = []weir.Event{{Time: now, Kind: weir.EventFallback, Text: hostile}, {Time: now, Kind: weir.EventFallback, Text: hostile}}
 	d := &st.Dependencies[0]
-	d.Advice, d.FallbackTiers = &watch.Advice{Text: strings.Repeat("advice ", 30), Allowance: 300}, map[string]uint64{hostile: 1}
-	d.History = []watch.Point{
-		{Time: st.Since, Counts: watch.Counts{Attempts: 10}, Demand: 20},
-		{Time: now.Add(-time.Minute), Counts: watch.Counts{Attempts: 5, Errors: 5, OpenSeconds: 1}},
+	d.Advice, d.FallbackTiers = &weir.Advice{Text: strings.Repeat("advice ", 30), Allowance: 300}, map[string]uint64{hostile: 1}
+	d.History = []weir.Point{
+		{Time: st.Since, Counts: weir.Counts{Attempts: 10}, Demand: 20},
+		{Time: now.Add(-time.Minute), Counts: weir.Counts{Attempts: 5, Errors: 5, OpenSeconds: 1}},
 	}
 	for i := range dependencies {
-		st.Dependencies = append(st.Dependencies, engine.DependencyStatus{Name: fmt.Sprint(i, strings.Repeat(hostile, 20)), Circuit: "closed"})
+		st.Dependencies = append(st.Dependencies, weir.DependencyStatus{Name: fmt.Sprint(i, strings.Repeat(hostile, 20)), Circuit: "closed"})
 	}
 	return st
 }
@@ -36,8 +35,8 @@ func TestFrameFitsAnyScreenAndNamesStayText(t *testing.T) {
 	o := NewOverview(eventful(1000), 0)
 	for _, width := range []int{0, 1, 9, 30, 57, 80, 250} {
 		for _, height := range []int{1, 2, 3, 5, 8, 13, 24, 70} {
-			for _, chosen := range []int{0, len(o.Dependencies) - 1} {
-				f := Frame{Screen{Width: width}, height, o, chosen}
+			for _, selected := range []int{0, len(o.Dependencies) - 1} {
+				f := Frame{Screen{Width: width}, height, o, selected}
 				lines := strings.Split(f.Render(), "\n")
 				for _, line := range lines {
 					if len(lines) != height || ansi.StringWidth(line) > width || strings.Contains(line, "\x1b") {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/watch"
@@ -13,50 +14,51 @@ import (
 )
 
 // Spans is the times that the live views can cover, shortest first.
-var Spans = [...]engine.Span{
-	{Last: 2 * time.Minute, Step: watch.Moment},
+var Spans = [...]watch.Span{
+	{Last: 2 * time.Minute, Step: watch.FineStep},
 	{Last: time.Hour, Step: time.Minute},
 	{Last: 12 * time.Hour, Step: 10 * time.Minute},
 	{Last: 24 * time.Hour, Step: 20 * time.Minute},
 }
 
-// Overview is what both live views show: a Status with its dependencies in order
-// of urgency, each under a name of its own.
+// Overview is what weir top and the dashboard show: a Status whose dependencies are
+// in order of urgency, and have unique names.
 type Overview struct {
-	engine.Status
+	weir.Status
 	// Span is an index of Spans.
 	Span int `json:"span"`
 	// Headline says how things stand, and Mood is ok, busy or down.
 	Headline string `json:"headline"`
 	Mood     string `json:"mood"`
 	// The rest are sums over all dependencies.
-	Total    watch.Counts `json:"total"`
-	InFlight int          `json:"in_flight"`
-	Queued   int          `json:"queued"`
+	Total    weir.Counts `json:"total"`
+	InFlight int         `json:"in_flight"`
+	Queued   int         `json:"queued"`
 }
 
-// Look returns the Overview of one of Spans. Any other index means the shortest
-// that reaches back to the last call.
-func Look(e *engine.Engine, span int) Overview {
-	chosen := 0 <= span && span < len(Spans)
-	if !chosen {
+// ReadOverview returns the Overview of Spans[span]. An index out of range means the
+// shortest span that reaches back to the last call.
+func ReadOverview(w *weir.Weir, span int) Overview {
+	valid := 0 <= span && span < len(Spans)
+	if !valid {
 		span = 0
 	}
-	st := e.StatusOver(Spans[span])
-	if !chosen && len(st.Dependencies) > 0 {
-		last := slices.MaxFunc(st.Dependencies, func(a, b engine.DependencyStatus) int { return a.LastUsed.Compare(b.LastUsed) })
-		if i := slices.IndexFunc(Spans[:], func(s engine.Span) bool { return st.Time.Sub(last.LastUsed) < s.Last }); i > 0 {
-			span, st = i, e.StatusOver(Spans[i])
+	st := engine.StatusOver(w, Spans[span])
+	if !valid && len(st.Dependencies) > 0 {
+		last := slices.MaxFunc(st.Dependencies, func(a, b weir.DependencyStatus) int { return a.LastUsed.Compare(b.LastUsed) })
+		if i := slices.IndexFunc(Spans[:], func(s watch.Span) bool { return st.Time.Sub(last.LastUsed) < s.Last }); i > 0 {
+			span, st = i, engine.StatusOver(w, Spans[i])
 		}
 	}
 	return NewOverview(st, span)
 }
 
-// NewOverview returns the Overview of st, which it takes over.
-func NewOverview(st engine.Status, span int) Overview {
+// NewOverview returns the Overview of st. It renames and reorders the dependencies
+// in place.
+func NewOverview(st weir.Status, span int) Overview {
 	o := Overview{Status: st, Span: span}
 	var down, crowded []string
-	for i, name := range labels(st.Dependencies) {
+	for i, name := range uniqueNames(st.Dependencies) {
 		d := &o.Dependencies[i]
 		d.Name = name
 		o.Total.Add(&d.Counts)
@@ -67,15 +69,15 @@ func NewOverview(st engine.Status, span int) Overview {
 			crowded = append(crowded, name)
 		}
 	}
-	slices.SortStableFunc(o.Dependencies, func(a, b engine.DependencyStatus) int { return cmp.Compare(urgency(&b), urgency(&a)) })
+	slices.SortStableFunc(o.Dependencies, func(a, b weir.DependencyStatus) int { return cmp.Compare(urgency(&b), urgency(&a)) })
 
 	switch {
 	case len(down) > 0:
-		o.Mood, o.Headline = "down", subject(down)+" down"
+		o.Mood, o.Headline = "down", subjectAndVerb(down)+" down"
 	case len(st.Alarms) > 0:
 		o.Mood, o.Headline = "down", words.Count(len(st.Alarms), "alarm")
 	case len(crowded) > 0:
-		o.Mood, o.Headline = "busy", subject(crowded)+" at the limit"
+		o.Mood, o.Headline = "busy", subjectAndVerb(crowded)+" at the limit"
 	case len(st.Dependencies) == 0:
 		o.Mood, o.Headline = "ok", "No calls yet"
 	default:
@@ -84,15 +86,16 @@ func NewOverview(st engine.Status, span int) Overview {
 	return o
 }
 
-func subject(names []string) string {
+func subjectAndVerb(names []string) string {
 	if len(names) == 1 {
 		return names[0] + " is"
 	}
 	return fmt.Sprint(len(names), " dependencies are")
 }
 
-// urgency has few grades, so that dependencies seldom change places.
-func urgency(d *engine.DependencyStatus) int {
+// urgency ranks a dependency, the most troubled highest. It has few grades, so that
+// dependencies seldom change places on the screen.
+func urgency(d *weir.DependencyStatus) int {
 	switch {
 	case d.Circuit != policy.Closed.String():
 		return 3

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/engine"
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/words"
 )
@@ -19,8 +21,8 @@ const noCalls = `No calls yet. Dependencies appear here once an agent has called
 `
 
 // Status returns st as it stands at now, laid out for the screen.
-func (s Screen) Status(st engine.Status, now time.Time) string {
-	names := labels(st.Dependencies)
+func (s Screen) Status(st weir.Status, now time.Time) string {
+	names := uniqueNames(st.Dependencies)
 	var heading string
 	if !st.Since.IsZero() {
 		heading = s.paint(cell{"Since " + clock(st.Since, now) + ", " + since(st.Since, now) + " ago", bold}) + "\n"
@@ -30,7 +32,7 @@ func (s Screen) Status(st engine.Status, now time.Time) string {
 		s.alarms(st.Alarms, now),
 		cmp.Or(figuresTable(st.Dependencies, names, now).render(s), noCalls),
 		s.historyTable(&st, names).render(s),
-		troubleTable(st, names, now).render(s),
+		pausedTable(st, names, now).render(s),
 		limitsTable(st.Dependencies, names).render(s),
 		s.remarks(st.Dependencies, names),
 		waitingTable(st.Waiting, now).render(s),
@@ -40,8 +42,8 @@ func (s Screen) Status(st engine.Status, now time.Time) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n")
 }
 
-// labels names each dependency, with its account if another has the same name.
-func labels(deps []engine.DependencyStatus) []string {
+// uniqueNames names each dependency, with its account if another has the same name.
+func uniqueNames(deps []weir.DependencyStatus) []string {
 	uses := make(map[string]int)
 	for _, d := range deps {
 		uses[d.Name]++
@@ -55,7 +57,7 @@ func labels(deps []engine.DependencyStatus) []string {
 	return names
 }
 
-func figuresTable(deps []engine.DependencyStatus, names []string, now time.Time) *table {
+func figuresTable(deps []weir.DependencyStatus, names []string, now time.Time) *table {
 	t := &table{columns: []column{
 		{title: "DEPENDENCY"}, {title: "CIRCUIT"},
 		{"CALLS", true, 0}, {"FAILED", true, 0}, {"ERRORS", true, 1}, {"RETRIES", true, 3}, {"TRIPS", true, 4},
@@ -73,13 +75,13 @@ func figuresTable(deps []engine.DependencyStatus, names []string, now time.Time)
 	return t
 }
 
-func circuit(d *engine.DependencyStatus) cell {
+func circuit(d *weir.DependencyStatus) cell {
 	return cell{d.Circuit, map[string]style{"closed": green, "half-open": yellow, "open": red}[d.Circuit]}
 }
 
-// troubleTable says why calls are not leaving: for each dependency with a
-// reason, and for each hold.
-func troubleTable(st engine.Status, names []string, now time.Time) *table {
+// pausedTable says why calls are not leaving. It has a row for each paused
+// dependency, and for each hold.
+func pausedTable(st weir.Status, names []string, now time.Time) *table {
 	t := &table{columns: []column{{title: "PAUSED"}, {title: "WAITING FOR"}, {title: "UNTIL"}}}
 	for i, d := range st.Dependencies {
 		if d.Reason != "" && d.Reason != policy.Held.String() {
@@ -96,9 +98,9 @@ func troubleTable(st engine.Status, names []string, now time.Time) *table {
 	return t
 }
 
-func limitsTable(deps []engine.DependencyStatus, names []string) *table {
+func limitsTable(deps []weir.DependencyStatus, names []string) *table {
 	t := &table{columns: []column{
-		{title: "DEPENDENCY"}, {title: "LIMIT"}, {title: "USED", spare: 2}, {title: "LEFT", figure: true}, {title: "SOURCE", spare: 1},
+		{title: "DEPENDENCY"}, {title: "LIMIT"}, {title: "USED", dropOrder: 2}, {title: "LEFT", alignRight: true}, {title: "SOURCE", dropOrder: 1},
 	}}
 	for i, d := range deps {
 		name := names[i]
@@ -110,7 +112,7 @@ func limitsTable(deps []engine.DependencyStatus, names []string) *table {
 	return t
 }
 
-func gauge(l engine.LimitStatus) cell {
+func gauge(l weir.LimitStatus) cell {
 	const steps = 10
 	if l.Limit <= 0 {
 		return none
@@ -123,7 +125,7 @@ func gauge(l engine.LimitStatus) cell {
 	return bar
 }
 
-func waitingTable(waiting []engine.Waiting, now time.Time) *table {
+func waitingTable(waiting []weir.Waiting, now time.Time) *table {
 	t := &table{columns: []column{
 		{title: "AGENT"}, {"CALLS", true, 2}, {title: "ON"}, {title: "WAITING FOR"}, {"SO FAR", true, 1}, {title: "UNTIL"},
 	}}
@@ -169,4 +171,109 @@ func FutureTime(t, now time.Time) string {
 		layout = "Jan 2 15:04"
 	}
 	return t.In(now.Location()).Format(layout) + " (in " + words.Duration(t.Sub(now)) + ")"
+}
+
+// How much of a long list the status shows. Its JSON has it all.
+const agentsShown, eventsShown = 10, 20
+
+func (s Screen) alarms(alarms []weir.Alarm, now time.Time) string {
+	var out strings.Builder
+	for _, a := range alarms {
+		out.WriteString(s.paint(cell{"ALARM  " + Safe(a.Text), red}))
+		if !a.Since.IsZero() {
+			out.WriteString(s.paint(cell{" (raised " + since(a.Since, now) + " ago)", dim}))
+		}
+		out.WriteByte('\n')
+	}
+	return out.String()
+}
+
+// wrap returns text as lines that fit the screen.
+func (s Screen) wrap(text string) string { return ansi.Wrap(Safe(text), s.Width, "") + "\n" }
+
+// remarks says in sentences what the tables cannot.
+func (s Screen) remarks(deps []weir.DependencyStatus, names []string) string {
+	var out strings.Builder
+	for i := range deps {
+		d := &deps[i]
+		if len(d.FallbackTiers) > 0 {
+			out.WriteString(s.wrap(names[i] + " fell back to " + tiers(d) + "."))
+		}
+		if d.Advice != nil {
+			out.WriteString(s.wrap(names[i] + ": " + d.Advice.Text))
+		}
+	}
+	return out.String()
+}
+
+// historyTable shows when each dependency was busy, failing or open.
+func (s Screen) historyTable(st *weir.Status, names []string) *table {
+	columns := 48
+	if s.Width > 0 {
+		columns = min(columns, s.Width/2)
+	}
+	title := fmt.Sprintf("%-*snow", columns-len("now"), clock(st.Since, st.Time))
+	t := &table{columns: []column{{title: "DEPENDENCY"}, {title: title}, {"CALLS/MIN", true, 2}, {"ERROR RATE", true, 1}}}
+	for i, d := range st.Dependencies {
+		if len(d.History) > 0 {
+			t.add(cell{text: names[i]}, cell{s.sparkline(newSeries(d.History, st.Since, st.Time, time.Minute, columns)), prestyled},
+				cell{text: words.Amount(d.CallsPerMinute)}, cell{text: words.Percent(d.ErrorRate)})
+		}
+	}
+	return t
+}
+
+func (s Screen) agents(agents []weir.AgentStatus, now time.Time) string {
+	t := &table{columns: []column{
+		{title: "AGENT"}, {"CALLS", true, 0}, {"TOKENS IN", true, 1}, {"TOKENS OUT", true, 2}, {"WAITED", true, 0}, {"LAST SEEN", true, 3},
+	}}
+	for _, a := range agents {
+		t.add(cell{text: a.Name}, count(a.Calls, plain), cell{text: words.Amount(float64(a.InputTokens))},
+			cell{text: words.Amount(float64(a.OutputTokens))}, elapsed(a.WaitedSeconds), cell{text: since(a.LastSeen, now) + " ago"})
+	}
+	return textOf(s.cut(linesOf(t.render(s)), 1+agentsShown+1))
+}
+
+func (s Screen) latestEvents(events []weir.Event, now time.Time) string {
+	lines := linesOf(s.Events(events, now))
+	if len(lines) > eventsShown {
+		lines = append([]string{s.paint(cell{"weir events lists the earlier ones", dim})}, lines[len(lines)-eventsShown:]...)
+	}
+	return textOf(lines)
+}
+
+func textOf(lines []string) string {
+	if len(lines) == 0 {
+		return ""
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+// Events returns a line for each event. Consecutive events with the same text share
+// a line.
+func (s Screen) Events(events []weir.Event, now time.Time) string {
+	styles := map[weir.EventKind]style{weir.EventTrip: red, weir.EventAlarm: red, weir.EventRecovery: green, weir.EventAllClear: green, weir.EventFallback: magenta}
+	var out strings.Builder
+	for len(events) > 0 {
+		e, n := events[0], 1
+		for n < len(events) && events[n].Text == e.Text {
+			n++
+		}
+		kind := fmt.Sprintf("%-9s", Safe(strings.ReplaceAll(string(e.Kind), "_", " ")))
+		fmt.Fprintf(&out, "%s  %s  %s", s.paint(cell{clock(e.Time, now), dim}), s.paint(cell{kind, styles[e.Kind]}), Safe(e.Text))
+		if n > 1 {
+			out.WriteString(s.paint(cell{fmt.Sprintf(" [%d times, to %s]", n, clock(events[n-1].Time, now)), dim}))
+		}
+		out.WriteByte('\n')
+		events = events[n:]
+	}
+	return out.String()
+}
+
+// clock writes a time gone by, with its date unless that is today's.
+func clock(t, now time.Time) string {
+	if t = t.In(now.Location()); t.Format(time.DateOnly) == now.Format(time.DateOnly) {
+		return t.Format(time.TimeOnly)
+	}
+	return t.Format(time.Stamp)
 }

@@ -5,31 +5,30 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/watch"
+	"github.com/weir/weir"
 )
 
-func busy() (engine.Status, time.Time) {
+func busy() (weir.Status, time.Time) {
 	now := time.Date(2027, 1, 2, 14, 5, 0, 0, time.UTC)
-	return engine.Status{
-		Dependencies: []engine.DependencyStatus{
+	return weir.Status{
+		Dependencies: []weir.DependencyStatus{
 			{
 				Name: "anthropic/claude-opus", Circuit: "open", Reason: "an outage to end", RetryAt: now.Add(12 * time.Second),
-				Figures: watch.Figures{Counts: watch.Counts{Calls: 310, FailedCalls: 2, Errors: 16, Retries: 14, Trips: 1, OpenSeconds: 41, WaitedSeconds: 95}}, LastUsed: now.Add(-3 * time.Second),
+				Figures: weir.Figures{Counts: weir.Counts{Calls: 310, FailedCalls: 2, Errors: 16, Retries: 14, Trips: 1, OpenSeconds: 41, WaitedSeconds: 95}}, LastUsed: now.Add(-3 * time.Second),
 			},
 			{
-				Name: "openai/gpt-4o", Circuit: "closed", Figures: watch.Figures{Counts: watch.Counts{Calls: 1204, WaitedSeconds: 4.2}}, InFlight: 6, LastUsed: now,
-				Limits: []engine.LimitStatus{
+				Name: "openai/gpt-4o", Circuit: "closed", Figures: weir.Figures{Counts: weir.Counts{Calls: 1204, WaitedSeconds: 4.2}}, InFlight: 6, LastUsed: now,
+				Limits: []weir.LimitStatus{
 					{Text: "500 requests/min", Used: 0.3, Unit: "requests", Source: "announced", Limit: 500, Remaining: 350, PerSeconds: 60},
 					{Text: "30k input tokens/min", Used: 1, Unit: "input_tokens", Source: "configured", Limit: 30000, Remaining: -4, PerSeconds: 60},
 				},
 			},
 		},
-		Waiting: []engine.Waiting{{
+		Waiting: []weir.Waiting{{
 			Agent: "审阅\x1b", Dependency: "anthropic/claude-opus", Reason: "an outage to end", Calls: 2,
 			Since: now.Add(-40 * time.Second), Until: now.Add(12 * time.Second),
 		}},
-		Holds: []engine.Hold{{Pattern: "groq"}},
+		Holds: []weir.Hold{{Pattern: "groq"}},
 	}, now
 }
 
@@ -78,7 +77,7 @@ func TestColourDoesNotMoveTheColumns(t *testing.T) {
 }
 
 func TestAccountsOfOneModelAreToldApart(t *testing.T) {
-	got := labels([]engine.DependencyStatus{{Name: "a", Account: "1f"}, {Name: "a", Account: "9c"}, {Name: "b", Account: "1f"}})
+	got := uniqueNames([]weir.DependencyStatus{{Name: "a", Account: "1f"}, {Name: "a", Account: "9c"}, {Name: "b", Account: "1f"}})
 	if strings.Join(got, ",") != "a (1f),a (9c),b" {
 		t.Error(got)
 	}

@@ -22,11 +22,13 @@ const (
 	yellow  style = "33"
 	blue    style = "34"
 	magenta style = "35"
-	// drawn marks a chart, which is painted already and holds no caller's text.
-	drawn style = "-"
+	// prestyled marks a chart, which has its own escapes and holds no text from a
+	// caller.
+	prestyled style = "-"
 )
 
-// Screen is where a person reads. The zero Screen is a pipe: plain and endless.
+// Screen is what an output can show. The zero Screen is a pipe, which has no colour
+// and no limit on width.
 type Screen struct {
 	Colour bool
 	Width  int
@@ -47,6 +49,7 @@ func ScreenOf(w io.Writer) Screen {
 	return Screen{Colour: capable && os.Getenv("NO_COLOR") == "", Width: width}
 }
 
+// cell is a piece of text in one style.
 type cell struct {
 	text  string
 	style style
@@ -54,11 +57,11 @@ type cell struct {
 
 type column struct {
 	title string
-	// figure aligns the column to the right.
-	figure bool
-	// spare ranks the columns that a narrow screen does without, the highest
-	// first. Zero means that it is always shown.
-	spare int
+	// alignRight aligns the column to the right.
+	alignRight bool
+	// dropOrder ranks the columns that a narrow screen leaves out, the highest first.
+	// Zero means that the column is always shown.
+	dropOrder int
 }
 
 type table struct {
@@ -66,11 +69,12 @@ type table struct {
 	rows    [][]cell
 }
 
-// add appends a row, which may be short. Its text need not be safe.
+// add appends a row, which may have fewer cells than there are columns. It makes
+// their text [Safe].
 func (t *table) add(cells ...cell) {
 	row := make([]cell, len(t.columns))
 	for i, c := range cells {
-		if row[i] = c; c.style != drawn {
+		if row[i] = c; c.style != prestyled {
 			row[i].text = Safe(c.text)
 		}
 	}
@@ -96,7 +100,7 @@ func (t *table) widths(s Screen) []int {
 	}
 	for rank := len(t.columns); rank > 0; rank-- {
 		for i, c := range t.columns {
-			if c.spare == rank && s.Width > 0 && total > s.Width {
+			if c.dropOrder == rank && s.Width > 0 && total > s.Width {
 				total, widths[i] = total-widths[i]-gap, 0
 			}
 		}
@@ -123,7 +127,7 @@ func (t *table) render(s Screen) string {
 			}
 			c.text = ansi.Truncate(c.text, widths[i], "…")
 			padding := strings.Repeat(" ", widths[i]-ansi.StringWidth(c.text))
-			if t.columns[i].figure {
+			if t.columns[i].alignRight {
 				fields = append(fields, padding+s.paint(c))
 			} else {
 				fields = append(fields, s.paint(c)+padding)
@@ -136,7 +140,7 @@ func (t *table) render(s Screen) string {
 }
 
 func (s Screen) paint(c cell) string {
-	if !s.Colour || c.style == plain || c.style == drawn || c.text == "" {
+	if !s.Colour || c.style == plain || c.style == prestyled || c.text == "" {
 		return c.text
 	}
 	return "\x1b[" + string(c.style) + "m" + c.text + "\x1b[0m"

@@ -12,58 +12,52 @@ import (
 	"github.com/weir/weir/internal/words"
 )
 
-// An agent goes round a cycle: it waits, its call is answered, and it thinks.
-// By Little's law, an allowance of X calls a second keeps X times the unhindered
-// cycle of agents at work. Any more only wait.
+// An agent repeats a cycle: it waits for its turn, its call is answered, and it
+// thinks until its next call. By Little's law, a limit of X calls a second keeps
+// X × (latency + thinking) agents at work, and any more only wait. For example, two
+// calls a second that take one second each, with four of thinking, keep ten at work.
 
 const (
-	// leastForAdvice is the fewest successes from which anything is concluded.
-	leastForAdvice = 10
-	// From these shares of their time spent waiting, agents are held back at
-	// all, and so much that all of the allowance must be in use.
-	heldBack, saturated = 0.05, 0.25
-	// binding is the share of a limit in use from which it explains waiting.
+	// minForAdvice is the fewest successes from which anything is concluded.
+	minForAdvice = 10
+	// Agents that wait for this share of their time are held back by something.
+	heldBack = 0.05
+	// Agents that wait for this share of their time must be using all that is allowed.
+	saturated = 0.25
+	// A limit explains the waiting only if at least this share of it is in use.
 	binding = 0.75
-	// bunching is the share of their time that agents may wait under an inferred
-	// limit only because their calls come in bunches.
-	bunching = 0.1
-	// spare is the agents that it takes to make up for each call of a bunch that waits.
-	spare = 0.7
-	// unwell is the share of time open, or of attempts failed, from which
-	// waiting says nothing about limits.
-	unwell = 0.2
+	// Under an inferred limit, agents may wait for this share of their time merely
+	// because their calls happen to come together.
+	burstWaiting = 0.1
+	// extraAgents is how many more agents make up for each call of a burst that waits.
+	extraAgents = 0.7
+	// A dependency is unhealthy if it is open for this share of the time, or fails
+	// this share of attempts. Waiting then says nothing about its limits.
+	unhealthy = 0.2
 )
 
-// Settling is how long calls must go on before their rate means anything.
-const Settling = 10 * time.Second
+// MinActive is how long calls must go on before their rate means anything.
+const MinActive = 10 * time.Second
 
-// Advice is what a dependency's figures say of the size of the swarm. An agent
-// that makes several calls at once counts as several.
+// Advice says how many agents a dependency sustains. Its fields are documented on
+// weir.Advice, to which it converts.
 type Advice struct {
-	// Text says it all in plain words.
-	Text string `json:"text"`
-	// Limit is the one that binds, or would first, if it is known.
-	Limit string `json:"limit,omitempty"`
-	// WaitingShare is how much of their time agents spent waiting.
-	WaitingShare float64 `json:"waiting_share"`
-	// Agents is how many there were on average, and Sustains about how many the
-	// allowance keeps at work. Each is zero if the figures do not tell.
-	Agents   int `json:"agents"`
-	Sustains int `json:"sustains"`
-	// Allowance is the calls a minute that can be served, or zero if unknown.
-	Allowance float64 `json:"allowance_per_minute"`
-	// Crowded says that fewer agents would get as much done.
-	Crowded bool `json:"crowded"`
+	Text, Limit      string
+	WaitingShare     float64
+	Agents, Sustains int
+	Allowance        float64
+	Crowded          bool
 }
 
-// cycle returns the seconds that one call takes an agent who never waits.
+// cycle returns the mean seconds from one call to the next, for an agent that never waits.
 func (t *Totals) cycle() float64 {
-	latency := t.histogram(state.Latencies, state.LatencyMicroseconds)
-	return latency.Mean() + t.time(state.ThinkingMicroseconds).Seconds()/float64(max(t.counts().Calls, 1))
+	_, timed := t.Histogram(state.Latencies)
+	latency := t.Duration(state.LatencyMicroseconds).Seconds() / float64(max(timed, 1))
+	return latency + t.Duration(state.ThinkingMicroseconds).Seconds()/float64(max(t.Counts().Calls, 1))
 }
 
 // Use returns the share of l that s used on average, or zero if it cannot tell.
-func (s *Stretch) Use(l policy.Limit) float64 {
+func (s *Interval) Use(l policy.Limit) float64 {
 	if l.Limit <= 0 || s.Active <= 0 {
 		return 0
 	}
@@ -80,23 +74,24 @@ func (s *Stretch) Use(l policy.Limit) float64 {
 	case policy.OutputTokens:
 		used = output
 	case policy.InFlight:
-		return s.time(state.LatencyMicroseconds).Seconds() / s.Active.Seconds() / l.Limit
+		return s.Duration(state.LatencyMicroseconds).Seconds() / s.Active.Seconds() / l.Limit
 	}
 	return used / s.Active.Seconds() * l.Per.Seconds() / l.Limit
 }
 
-// Advise judges s under the limits in force. It returns nil if there is nothing
-// to say: too few calls, or neither a limit nor any waiting.
-func Advise(s *Stretch, limits []policy.Limit) *Advice {
-	served, waited := float64(s.served()), s.time(state.WaitedMicroseconds).Seconds()
+// Advise returns the advice on what happened in s, under the limits in force. It
+// returns nil if there is nothing to say: too few calls, or neither a limit nor any
+// waiting.
+func Advise(s *Interval, limits []policy.Limit) *Advice {
+	served, waited := float64(s.served()), s.Duration(state.WaitedMicroseconds).Seconds()
 	work := served * s.cycle()
-	if served < leastForAdvice || s.Active <= 0 || work <= 0 {
+	if served < minForAdvice || s.Active <= 0 || work <= 0 {
 		return nil
 	}
 	a := &Advice{WaitingShare: waited / (waited + work)}
 	nearest, use := s.nearest(limits, a.WaitingShare)
 	if use > 0 {
-		a.Limit = sourced(nearest)
+		a.Limit = describeWithSource(nearest)
 	}
 	perMinute := served / s.Active.Minutes()
 	if use > 0 {
@@ -105,36 +100,38 @@ func Advise(s *Stretch, limits []policy.Limit) *Advice {
 	waits := "Agents spend " + words.Percent(a.WaitingShare) + " of their time waiting"
 
 	switch {
-	case a.WaitingShare < heldBack && (use == 0 || s.Active < Settling || s.unwell()):
+	case a.WaitingShare < heldBack && (use == 0 || s.Active < MinActive || s.unhealthy()):
 		return nil
-	case a.WaitingShare >= heldBack && s.unwell():
+	case a.WaitingShare >= heldBack && s.unhealthy():
 		a.Text = waits + ", while it is down or failing. Fewer agents would not cure that."
 		return a
-	case a.WaitingShare < bunching && use == 0 && slices.ContainsFunc(limits, inferred):
+	case a.WaitingShare < burstWaiting && use == 0 && slices.ContainsFunc(limits, inferred):
 		return nil
 	case a.WaitingShare >= saturated && use < binding, use == 0:
-		use, a.Limit = 1, drained(limits)
+		// No known limit explains the waiting, so what agents get is all that there is.
+		use, a.Limit = 1, exhaustedLimit(limits)
 	case a.WaitingShare >= saturated:
 		use = max(use, 1)
 	}
 	working := work / s.Active.Seconds()
-	a.Allowance, a.Agents, a.Sustains = perMinute/use, whole(working/(1-a.WaitingShare)), whole(staffed(working/use, nearest.Burst))
+	a.Allowance, a.Agents, a.Sustains = perMinute/use, roundAgents(working/(1-a.WaitingShare)), roundAgents(agentsNeeded(working/use, nearest.Burst))
 	a.Crowded = a.WaitingShare >= heldBack && a.Agents > a.Sustains
 	a.Text = a.explain(waits, use)
 	return a
 }
 
-// nearest returns the limit that is most used, and the share of it that is, while
-// agents spend a share of their time waiting.
-func (s *Stretch) nearest(limits []policy.Limit, waiting float64) (nearest policy.Limit, use float64) {
+// nearest returns the limit that is most used, and the share of it in use. waiting
+// is the share of their time that agents spent waiting.
+func (s *Interval) nearest(limits []policy.Limit, waiting float64) (nearest policy.Limit, use float64) {
 	for _, l := range limits {
 		u := s.Use(l)
-		// An inferred limit is a guess. It counts only while it holds agents back,
-		// and for little more, and no less, than has in fact been served.
-		if inferred(l) && waiting < bunching {
+		// An inferred limit is a guess, so it counts only while it holds agents back.
+		// Then what they are served must be close to the real limit, so its use is
+		// taken to be between 90% and 100%.
+		if inferred(l) && waiting < burstWaiting {
 			continue
 		} else if inferred(l) {
-			u = min(max(u, 1-bunching), 1)
+			u = min(max(u, 1-burstWaiting), 1)
 		}
 		if u > use {
 			nearest, use = l, u
@@ -145,34 +142,40 @@ func (s *Stretch) nearest(limits []policy.Limit, waiting float64) (nearest polic
 
 func inferred(l policy.Limit) bool { return l.Source == policy.Inferred }
 
-// staffed returns the agents that it takes to keep busy of them at work. Their
-// calls bunch up by about the square root of that number. A limit that takes only
-// a smaller burst has the rest wait, and then goes unused for want of them.
-func staffed(busy, burst float64) float64 {
+// agentsNeeded returns how many agents it takes to have busy of them at work on
+// average. burst is how many calls the limit takes at once, or zero for any number.
+//
+// Agents call at random, so about √busy calls tend to come together. Those beyond
+// the burst wait, and the limit later goes unused for lack of them, unless extra
+// agents fill in. With 16 busy and a burst of 1, that is 16 + 0.7 × 4, or about 19.
+func agentsNeeded(busy, burst float64) float64 {
 	if burst == 0 {
 		return busy
 	}
-	return busy + spare*max(math.Sqrt(busy)-(burst-1), 0)
+	return busy + extraAgents*max(math.Sqrt(busy)-(burst-1), 0)
 }
 
-func (s *Stretch) unwell() bool {
+// unhealthy reports whether the dependency was down or failing for much of s.
+func (s *Interval) unhealthy() bool {
 	// Throttles can open a circuit too, and those are a limit's doing.
-	c := s.counts()
+	c := s.Counts()
 	limited := c.Throttles > c.Errors/2
-	return share(s.faults(), c.Attempts) > unwell || !limited && s.time(openMicroseconds).Seconds() > unwell*s.Active.Seconds()
+	return Share(s.failures(), c.Attempts) > unhealthy || !limited && s.Duration(state.OpenMicroseconds).Seconds() > unhealthy*s.Active.Seconds()
 }
 
-// drained names a limit that is used up though these agents took little of it,
+// exhaustedLimit names a limit that is used up though these agents took little of it,
 // as when others share the account, or requests reserve more than they use.
-func drained(limits []policy.Limit) string {
+func exhaustedLimit(limits []policy.Limit) string {
 	for _, l := range limits {
 		if l.Remaining < l.Limit/10 {
-			return sourced(l)
+			return describeWithSource(l)
 		}
 	}
 	return ""
 }
 
+// explain returns the advice in words. waits is the clause about waiting, and use
+// the share of a.Limit in use.
 func (a *Advice) explain(waits string, use float64) string {
 	sustains := "It sustains about " + words.Count(a.Sustains, "agent")
 	switch {
@@ -191,9 +194,11 @@ func (a *Advice) explain(waits string, use float64) string {
 	return waits + " " + sustains + "."
 }
 
-func whole(agents float64) int { return int(min(max(math.Round(agents), 1), 1e9)) }
+func roundAgents(agents float64) int { return int(min(max(math.Round(agents), 1), 1e9)) }
 
-func sourced(l policy.Limit) string { return DescribeLimit(l) + " (" + l.Source.String() + ")" }
+func describeWithSource(l policy.Limit) string {
+	return DescribeLimit(l) + " (" + l.Source.String() + ")"
+}
 
 // DescribeLimit writes l like "500 requests/min".
 func DescribeLimit(l policy.Limit) string {

@@ -14,17 +14,17 @@ import (
 	"github.com/weir/weir/internal/state"
 )
 
-// steady returns the Stretch of five minutes in which calls of a second each were
+// steady returns the Interval of five minutes in which calls of a second each were
 // served, after waiting as given.
-func steady(calls uint64, waitEach time.Duration) *Stretch {
-	s := &Stretch{Active: Recent}
+func steady(calls uint64, waitEach time.Duration) *Interval {
+	s := &Interval{Active: RateWindow}
 	for range calls {
 		s.serve(waitEach, time.Second, policy.Usage{Input: 900, Free: 500, Output: 100})
 	}
 	return s
 }
 
-func (s *Stretch) serve(waited, latency time.Duration, used policy.Usage) {
+func (s *Interval) serve(waited, latency time.Duration, used policy.Usage) {
 	s.Add(&Totals{
 		state.Latencies: 1, state.LatencyMicroseconds: uint64(latency.Microseconds()),
 		state.WaitedMicroseconds: uint64(waited.Microseconds()),
@@ -39,11 +39,11 @@ func TestAdviceInPlainWords(t *testing.T) {
 	}
 	roomy := perMinute(policy.Requests, 3000, 3000)
 	down := steady(600, 3*time.Second)
-	down.Totals[openMicroseconds] = uint64(2 * time.Minute / time.Microsecond)
+	down.Totals[state.OpenMicroseconds] = uint64(2 * time.Minute / time.Microsecond)
 
 	for want, test := range map[string]struct {
-		stretch *Stretch
-		limits  []policy.Limit
+		interval *Interval
+		limits   []policy.Limit
 	}{
 		"Agents spend 75% of their time waiting for 300k tokens/min (announced). It sustains about 10 agents; you run about 40, and fewer would get as much done.": {
 			steady(3000, 3*time.Second), []policy.Limit{roomy, perMinute(policy.Tokens, 300_000, 0)},
@@ -64,7 +64,7 @@ func TestAdviceInPlainWords(t *testing.T) {
 			down, []policy.Limit{roomy},
 		},
 	} {
-		if got := Advise(test.stretch, test.limits); got == nil || got.Text != want {
+		if got := Advise(test.interval, test.limits); got == nil || got.Text != want {
 			t.Errorf("got %+v\nwant %s", got, want)
 		}
 	}
@@ -88,9 +88,9 @@ func simulate(kind simulator.Kind, l simulator.Load, agents int, seed uint64, la
 
 // advised returns the advice on a swarm's second five minutes.
 func advised(kind simulator.Kind, l simulator.Load, agents int, seed uint64) *Advice {
-	s, limits := &Stretch{Active: Recent}, []policy.Limit(nil)
-	simulate(kind, l, agents, seed, 2*Recent, func(call simulator.Served) {
-		if Recent <= call.At && call.At < 2*Recent {
+	s, limits := &Interval{Active: RateWindow}, []policy.Limit(nil)
+	simulate(kind, l, agents, seed, 2*RateWindow, func(call simulator.Served) {
+		if RateWindow <= call.At && call.At < 2*RateWindow {
 			s.serve(call.Waited, call.Latency, call.Usage)
 			limits = call.Limits
 		}
@@ -102,8 +102,8 @@ func advised(kind simulator.Kind, l simulator.Load, agents int, seed uint64) *Ad
 // hour, 95% of what the best of some oversized swarms does.
 func bestSwarm(kind simulator.Kind, l simulator.Load, oversized []int, seed uint64) int {
 	done := func(agents int) (work float64) {
-		simulate(kind, l, agents, seed, 4*Recent, func(call simulator.Served) {
-			if left := call.At - call.Latency; Recent <= left && left < 4*Recent {
+		simulate(kind, l, agents, seed, 4*RateWindow, func(call simulator.Served) {
+			if left := call.At - call.Latency; RateWindow <= left && left < 4*RateWindow {
 				work += float64(max(call.Usage.Input+call.Usage.Output, 1))
 			}
 		})

@@ -26,23 +26,19 @@ const (
 	Cleared  Kind = "all_clear"
 )
 
-// Event is something that happened in the swarm, and why. It holds no credential,
-// no prompt, and none of a provider's words, which might quote either.
+// Event is an entry of the event log, which stores it as JSON. Its fields are
+// documented on weir.Event. It holds no credential, no prompt, and none of a
+// provider's words, which might quote either.
 type Event struct {
-	Time time.Time `json:"time"`
-	Kind Kind      `json:"kind"`
-	// Text says it all in a sentence.
-	Text       string `json:"text"`
-	Dependency string `json:"dependency,omitempty"`
-	Account    string `json:"account,omitempty"`
-	// Agent is whose call it was.
-	Agent string `json:"agent,omitempty"`
-	// Alarm names the alarm that was raised or cleared.
-	Alarm string `json:"alarm,omitempty"`
-	// Tier is the one that answered a fallback, if any did, and Skipped says why
-	// the others did not.
-	Tier    string `json:"tier,omitempty"`
-	Skipped []Skip `json:"skipped,omitempty"`
+	Time       time.Time `json:"time"`
+	Kind       Kind      `json:"kind"`
+	Text       string    `json:"text"`
+	Dependency string    `json:"dependency,omitempty"`
+	Account    string    `json:"account,omitempty"`
+	Agent      string    `json:"agent,omitempty"`
+	Alarm      string    `json:"alarm,omitempty"`
+	Tier       string    `json:"tier,omitempty"`
+	Skipped    []Skip    `json:"skipped,omitempty"`
 }
 
 // Skip is why a tier did not answer.
@@ -51,12 +47,13 @@ type Skip struct {
 	Reason string `json:"reason"`
 }
 
-// About returns an event whose sentence is the name of l's dependency and then rest.
-func About(l state.Label, kind Kind, rest string) Event {
+// NewEvent returns an event whose text is the name of l's dependency and then rest.
+func NewEvent(l state.Label, kind Kind, rest string) Event {
 	return Event{Kind: kind, Text: l.Name() + " " + rest, Dependency: l.Name(), Account: AccountOf(l)}
 }
 
-// AccountOf returns what tells l apart from other dependencies of its name.
+// AccountOf returns the short hash that tells l apart from dependencies of the same
+// name on other accounts.
 func AccountOf(l state.Label) string {
 	if l.Account == 0 {
 		return ""
@@ -81,7 +78,8 @@ func (k Kind) level() slog.Level {
 	return slog.LevelInfo
 }
 
-// encode makes e printable, and short enough for a log.
+// encode returns e's stored form. It first makes e's texts printable, and shortens
+// them until that fits in a log entry.
 func (e *Event) encode() []byte {
 	for most := state.MaxEntry / 4; ; most /= 2 {
 		e.Skipped = e.Skipped[:min(len(e.Skipped), most/20)]
@@ -119,15 +117,15 @@ var eventLogs = [...]state.Log{state.EventLog, state.FallbackLog}
 
 // Follower reads the events of all processes. It is not safe for concurrent use.
 type Follower struct {
-	store  state.Store
-	places [len(eventLogs)]state.Cursor
+	store   state.Store
+	cursors [len(eventLogs)]state.Cursor
 }
 
 // Follow returns a Follower of the events from a time on.
 func Follow(s state.Store, from policy.Instant) *Follower {
 	f := &Follower{store: s}
 	for i, l := range eventLogs {
-		f.places[i] = s.Seek(l, from)
+		f.cursors[i] = s.Seek(l, from)
 	}
 	return f
 }
@@ -135,16 +133,17 @@ func Follow(s state.Store, from policy.Instant) *Follower {
 // Next returns the events that it has not returned before, oldest first.
 func (f *Follower) Next() []Event { return f.Latest(policy.Off, policy.Off) }
 
-// Latest is Next, but for all except the last so many fallbacks and other events.
+// Latest is Next, but returns at most the given numbers of fallbacks and of other
+// events: the latest ones.
 func (f *Follower) Latest(others, fallbacks int) []Event {
 	events := []Event{}
 	for i, most := range [...]int{others, fallbacks} {
-		entries := f.store.Entries(eventLogs[i], f.places[i])
+		entries := f.store.Entries(eventLogs[i], f.cursors[i])
 		for _, entry := range entries[max(len(entries)-most, 0):] {
 			if e, ok := decodeEvent(entry); ok {
 				events = append(events, e)
 			}
-			f.places[i] = entry.Next
+			f.cursors[i] = entry.Next
 		}
 	}
 	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Time.UnixNano(), b.Time.UnixNano()) })

@@ -1,10 +1,21 @@
-// Package watch turns the shared state into what a person wants to know of it:
-// figures and their history, events, alarms and advice.
+// Package watch turns the shared state into what a person wants to know about it.
+// Package weir presents the results as its Status and its events.
+//
+//	totals.go    the counters of a dependency, an agent or a tier
+//	history.go   samples of those counters, and what happened between samples
+//	advice.go    how many agents a limit sustains
+//	event.go     the log of trips, recoveries, fallbacks and alarms
+//	alarm.go     the settings and rules of alarms
+//	monitor.go   each process's background work: evaluating those rules
+//	notifier.go  delivering alarms to a webhook or a command
+//	lease.go     jobs that one process at a time does for all
 package watch
 
 import (
-	"encoding/binary"
+	"fmt"
 	"iter"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
@@ -12,39 +23,35 @@ import (
 	"github.com/weir/weir/internal/state"
 )
 
-// Totals is a ledger's counters, and the running totals of its record if it has
-// one. The difference between two is what happened in between.
-type Totals [totals]uint64
+// Totals is all the counters of one [state.CounterSet] at one moment. The
+// difference between two Totals is what happened in between.
+type Totals [state.NumCounters]uint64
 
-// What follows the counters in Totals.
+// TableCalls is the counter in which the row of an agent or a tier counts its calls.
+const TableCalls = state.FastSuccesses
+
+// The names of the two ways in which a call can end other than in the outcome of
+// its last attempt.
 const (
-	trips = state.Counters + iota
-	openMicroseconds
-	halfOpenMicroseconds
-
-	totals
+	OutcomeRefused  = "refused"
+	OutcomeFallback = "fallback"
 )
 
-var _ [64 - totals]struct{} // A row has a bit for each.
-
-// Calls is the counter in which the ledger of an agent or a tier counts calls.
-const Calls = state.Bypassed
-
-// TotalsOf reads l, whose record is seen in v. The zero View stands for none.
-func TotalsOf(l state.Ledger, v *policy.View) *Totals {
-	t := Totals{
-		trips:                v.Trips,
-		openMicroseconds:     uint64(v.OpenFor.Microseconds()),
-		halfOpenMicroseconds: uint64(v.HalfOpenFor.Microseconds()),
+// TotalsOf reads the counters of set. A dependency keeps its trips and its time
+// open in its record, so those come from v. For any other set, v is the zero View.
+func TotalsOf(set state.CounterSet, v *policy.View) *Totals {
+	var t Totals
+	for c := range state.NumCounters {
+		t[c] = set.Count(c)
 	}
-	for c := range state.Counters {
-		t[c] = l.Count(c)
-	}
+	t[state.Trips] = v.Trips
+	t[state.OpenMicroseconds] = uint64(v.OpenFor.Microseconds())
+	t[state.HalfOpenMicroseconds] = uint64(v.HalfOpenFor.Microseconds())
 	return &t
 }
 
-// since returns what was added after old. A total that fell, as when its ledger
-// was evicted, adds nothing.
+// since returns what was added after old. A total that has fallen, because its
+// counter set was evicted and made again, adds nothing.
 func (t *Totals) since(old *Totals) (added Totals) {
 	for i := range t {
 		added[i] = t[i] - min(t[i], old[i])
@@ -59,26 +66,53 @@ func (t *Totals) Add(more *Totals) {
 	}
 }
 
-func (t *Totals) time(microseconds state.Counter) time.Duration {
+// Duration returns a counter of microseconds as a duration.
+func (t *Totals) Duration(microseconds state.Counter) time.Duration {
 	return time.Duration(t[microseconds]) * time.Microsecond
 }
 
-// served is the attempts that succeeded.
-func (t *Totals) served() uint64 { return t[state.Bypassed] + t[state.Attempts(policy.OK)] }
+// served counts the attempts that succeeded.
+func (t *Totals) served() uint64 { return t[state.FastSuccesses] + t[state.Attempts(policy.OK)] }
 
-// faults is the attempts that the dependency failed, as against limited.
-func (t *Totals) faults() uint64 {
+// failures counts the attempts that the dependency failed. Throttles and spent
+// quotas are limits, not failures.
+func (t *Totals) failures() uint64 {
 	return t[state.Attempts(policy.Unavailable)] + t[state.Attempts(policy.Failed)]
 }
 
-// counts sums the counters of calls and of attempts.
-func (t *Totals) counts() Counts {
+// Counts sums up a Totals. Its fields are documented on weir.Counts, to which it converts.
+type Counts struct {
+	Calls, FailedCalls          uint64
+	Attempts, Errors, Throttles uint64
+	Retries, Trips, Fallbacks   uint64
+	InputTokens, OutputTokens   uint64
+	OpenSeconds, WaitedSeconds  float64
+}
+
+// Add adds d to c.
+func (c *Counts) Add(d *Counts) {
+	c.Calls += d.Calls
+	c.FailedCalls += d.FailedCalls
+	c.Attempts += d.Attempts
+	c.Errors += d.Errors
+	c.Throttles += d.Throttles
+	c.Retries += d.Retries
+	c.Trips += d.Trips
+	c.Fallbacks += d.Fallbacks
+	c.InputTokens += d.InputTokens
+	c.OutputTokens += d.OutputTokens
+	c.OpenSeconds += d.OpenSeconds
+	c.WaitedSeconds += d.WaitedSeconds
+}
+
+// Counts sums the counters of calls and of attempts over their outcomes.
+func (t *Totals) Counts() Counts {
 	c := Counts{
-		Calls: t[state.Bypassed] + t[state.Refused] + t[state.Fallbacks], FailedCalls: t[state.Refused],
-		Attempts: t[state.Bypassed], Throttles: t[state.Attempts(policy.Throttled)],
-		Retries: t[state.Retries], Trips: t[trips], Fallbacks: t[state.Fallbacks],
+		Calls: t[state.FastSuccesses] + t[state.Refused] + t[state.Fallbacks], FailedCalls: t[state.Refused],
+		Attempts: t[state.FastSuccesses], Throttles: t[state.Attempts(policy.Throttled)],
+		Retries: t[state.Retries], Trips: t[state.Trips], Fallbacks: t[state.Fallbacks],
 		InputTokens: t[state.InputTokens], OutputTokens: t[state.OutputTokens],
-		WaitedSeconds: t.time(state.WaitedMicroseconds).Seconds(),
+		OpenSeconds: t.Duration(state.OpenMicroseconds).Seconds(), WaitedSeconds: t.Duration(state.WaitedMicroseconds).Seconds(),
 	}
 	for o := range policy.Outcome(policy.Outcomes) {
 		calls, attempts := t[state.Calls(o)], t[state.Attempts(o)]
@@ -90,51 +124,45 @@ func (t *Totals) counts() Counts {
 	return c
 }
 
-// row is a ledger's totals at one moment.
-type row struct {
-	key  uint64
-	at   policy.Instant
-	open bool
-	Totals
+// Bounds is the upper bound, in seconds, of each bucket of a histogram but the last,
+// which has none.
+var Bounds = [state.HistogramBuckets - 1]float64{0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 60, 120, 300}
+
+// Observe counts d in the histogram whose first bucket is the counter first, and
+// adds it to the counter that holds the histogram's sum.
+func Observe(set state.CounterSet, first, microseconds state.Counter, d time.Duration) {
+	bucket, _ := slices.BinarySearch(Bounds[:], d.Seconds())
+	set.Add(first+state.Counter(bucket), 1)
+	set.Add(microseconds, uint64(max(d.Microseconds(), 0)))
 }
 
-// encode writes the key, a mask of the totals that are not zero, and those.
-// The mask's top bit is open. The log supplies the time.
-func (r *row) encode() []byte {
-	var mask uint64
-	if r.open {
-		mask = 1 << 63
+// Histogram returns the buckets that begin at the counter first, and their sum.
+func (t *Totals) Histogram(first state.Counter) (buckets [state.HistogramBuckets]uint64, count uint64) {
+	buckets = [state.HistogramBuckets]uint64(t[first:])
+	for _, n := range buckets {
+		count += n
 	}
-	data := make([]byte, 16, 160)
-	for i, n := range r.Totals {
-		if n != 0 {
-			mask, data = mask|1<<i, binary.AppendUvarint(data, n)
-		}
-	}
-	binary.LittleEndian.PutUint64(data, r.key)
-	binary.LittleEndian.PutUint64(data[8:], mask)
-	return data
+	return buckets, count
 }
 
-func (r *row) decode(e state.Entry) (ok bool) {
-	if len(e.Data) < 16 {
-		return false
-	}
-	mask, rest := binary.LittleEndian.Uint64(e.Data[8:]), e.Data[16:]
-	*r = row{key: binary.LittleEndian.Uint64(e.Data), at: e.At, open: mask>>63 == 1}
-	for i := range r.Totals {
-		if mask>>i&1 == 1 {
-			n, size := binary.Uvarint(rest)
-			if size <= 0 {
-				return false
-			}
-			r.Totals[i], rest = n, rest[size:]
-		}
-	}
-	return true
+// keyDigits is the length of a cell's key in hexadecimal.
+const keyDigits = 16
+
+// TierRow returns the name of the row of [state.Tiers] that counts the calls which
+// tier has answered in place of the dependency c.
+func TierRow(c state.Cell, tier string) string {
+	return fmt.Sprintf("%0*x%s", keyDigits, c.Key(), tier)
 }
 
-// Records yields each of cells with its record, which is valid until the next.
+// ParseTierRow is the inverse of [TierRow].
+func ParseTierRow(name string) (cellKey uint64, tier string, ok bool) {
+	split := min(keyDigits, len(name))
+	cellKey, err := strconv.ParseUint(name[:split], 16, 64)
+	return cellKey, name[split:], err == nil
+}
+
+// Records yields each of cells with its record. The record is reused, so it is valid
+// only until the next one is yielded.
 func Records(cells []state.Cell) iter.Seq2[state.Cell, *record.Record] {
 	return func(yield func(state.Cell, *record.Record) bool) {
 		r := new(record.Record)

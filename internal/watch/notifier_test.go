@@ -52,15 +52,15 @@ func (in *inbox) expect(t *testing.T, want ...string) {
 	}
 }
 
-// process starts a Sentry on dir, with to as its destination if that is not nil.
-func process(t *testing.T, dir string, a Alarms, to *inbox) (w *Sentry, exit func()) {
+// process starts a Monitor on dir, with to as its destination if that is not nil.
+func process(t *testing.T, dir string, a Alarms, to *inbox) (w *Monitor, exit func()) {
 	quiet := slog.New(slog.DiscardHandler)
 	store := state.OpenFile(dir, quiet)
-	w = newSentry(store, Options{Alarms: a, Logger: quiet})
+	w = newMonitor(store, Options{Alarms: a, Logger: quiet})
 	if to != nil {
-		w.couriers = []*courier{w.newCourier(to)}
+		w.notifiers = []*notifier{w.newNotifier(to)}
 	}
-	w.inspection = repeat(w.every, w.inspect)
+	w.evaluator = runEvery(w.every, w.evaluate)
 	exit = sync.OnceFunc(func() { w.Close(true); store.Close() })
 	t.Cleanup(exit)
 	return w, exit
@@ -97,15 +97,15 @@ func TestAlarmThatOneProcessHasTurnedOffIsStillDeliveredByAnother(t *testing.T) 
 	})
 }
 
-func TestOnlyAProcessWithNoSettingsForAlarmsGivesWay(t *testing.T) {
+func TestOnlyAProcessWithNoSettingsForAlarmsDefersToOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		process(t, dir, Alarms{Trips: policy.Off}, nil)
 		bare, _ := process(t, dir, Alarms{}, nil)
 		caller, _ := process(t, dir, Alarms{Command: []string{"page-me"}}, nil)
 		time.Sleep(time.Minute)
-		if !bare.givesWay() || caller.givesWay() {
-			t.Errorf("with no settings it gives way: %v; with a destination: %v", bare.givesWay(), caller.givesWay())
+		if !bare.defersToOthers() || caller.defersToOthers() {
+			t.Errorf("with no settings it defers: %v; with a destination: %v", bare.defersToOthers(), caller.defersToOthers())
 		}
 	})
 }

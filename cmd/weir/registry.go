@@ -18,9 +18,9 @@ import (
 	"github.com/weir/weir/internal/state"
 )
 
-// gateways returns where weir serve leaves word for weir env. That concerns one
-// machine and holds tokens, so it is never in Redis.
-func (g *globals) gateways() (gateway.Registry, error) {
+// registry returns the folder in which weir serve registers itself, for weir env to
+// find. It concerns one machine and holds tokens, so it is never in Redis.
+func (g *globals) registry() (gateway.Registry, error) {
 	store, err := g.redis()
 	if err != nil {
 		return "", err
@@ -35,14 +35,15 @@ func (g *globals) gateways() (gateway.Registry, error) {
 	return gateway.Registry(filepath.Join(dir, "gateways")), err
 }
 
-// publish settles the gateway's token and leaves the card that weir env reads.
-// A generated token outlives the process, so that shells survive a restart.
-func publish(g *globals, addr net.Addr, o *gateway.Options) (withdraw func(), err error) {
-	dir, err := g.gateways()
-	card := gateway.Registration{URL: o.URL(addr), Started: time.Now()}
+// register decides the gateway's token, and writes the registration that weir env
+// reads. A generated token is kept after the process ends, so that shells which have
+// it go on working after a restart.
+func register(g *globals, addr net.Addr, o *gateway.Options) (unregister func(), err error) {
+	dir, err := g.registry()
+	reg := gateway.Registration{URL: o.URL(addr), Started: time.Now()}
 	var saved string
 	if err == nil {
-		saved = dir.Get(card.URL).Token
+		saved = dir.Get(reg.URL).Token
 	}
 	generate := o.Token == "" && o.NeedsToken(addr)
 	if generate {
@@ -50,20 +51,20 @@ func publish(g *globals, addr net.Addr, o *gateway.Options) (withdraw func(), er
 	}
 	// A WEIR_TOKEN that came from weir env is still the generated one.
 	if generate || o.Token == saved {
-		card.Token = o.Token
+		reg.Token = o.Token
 	}
-	card.OwnToken = card.Token != o.Token
+	reg.OwnToken = reg.Token != o.Token
 
 	if err == nil {
-		err = dir.Put(card)
+		err = dir.Put(reg)
 	}
 	switch {
 	case err != nil && generate && saved == "":
 		return nil, fmt.Errorf("this gateway needs a token and cannot save one (%w); set WEIR_TOKEN", err)
 	case err != nil:
 		o.Logger.Warn("weir env may need --listen to find this gateway", "cause", err)
-	case card.Token == "":
-		return func() { _ = dir.Remove(card.URL) }, nil // a card left behind is seen to be stale
+	case reg.Token == "":
+		return func() { _ = dir.Remove(reg.URL) }, nil // weir env ignores one left behind
 	}
 	return func() {}, nil
 }
@@ -71,27 +72,27 @@ func publish(g *globals, addr net.Addr, o *gateway.Options) (withdraw func(), er
 // findGateway returns the gateway at listen, or else the one that is running,
 // or else the one that a plain weir serve would start.
 func findGateway(ctx context.Context, g *globals, listen string, log *slog.Logger) (gateway.Address, error) {
-	card, running := gateway.Registration{URL: strings.TrimSuffix(listen, "/")}, false
+	reg, running := gateway.Registration{URL: strings.TrimSuffix(listen, "/")}, false
 	if !strings.Contains(listen, "://") {
-		card.URL = gateway.LocalURL(hostPort(cmp.Or(listen, defaultListen)))
+		reg.URL = gateway.LocalURL(hostPort(cmp.Or(listen, defaultListen)))
 	}
-	if u, err := url.Parse(card.URL); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if u, err := url.Parse(reg.URL); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return gateway.Address{}, errors.New("--listen: write an address like " + defaultListen + ", or a URL like https://weir.internal")
 	}
-	if dir, err := g.gateways(); err == nil {
-		card = dir.Get(card.URL)
+	if dir, err := g.registry(); err == nil {
+		reg = dir.Get(reg.URL)
 		if listen == "" {
 			var found gateway.Registration
 			if found, running = dir.Running(ctx); running {
-				card = found
+				reg = found
 			}
 		}
 	}
 	if listen == "" && !running {
-		log.Warn("no weir serve is running on this state; start one at " + card.URL)
+		log.Warn("no weir serve is running on this state; start one at " + reg.URL)
 	}
-	if card.OwnToken && userToken() == "" {
-		return gateway.Address{}, errors.New("the gateway at " + card.URL + " was given its token by WEIR_TOKEN or --token-file; set WEIR_TOKEN to it here")
+	if reg.OwnToken && userToken() == "" {
+		return gateway.Address{}, errors.New("the gateway at " + reg.URL + " was given its token by WEIR_TOKEN or --token-file; set WEIR_TOKEN to it here")
 	}
-	return gateway.Address{URL: card.URL, Token: cmp.Or(card.Token, userToken())}, nil
+	return gateway.Address{URL: reg.URL, Token: cmp.Or(reg.Token, userToken())}, nil
 }

@@ -1,3 +1,4 @@
+// Package ui writes for people at terminals.
 package ui
 
 import (
@@ -6,10 +7,37 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/watch"
 )
+
+// Safe returns s with everything that a terminal would act on, or not show,
+// written as an escape. All text from callers and providers passes through it.
+func Safe(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if unicode.IsGraphic(r) && r != utf8.RuneError {
+			b.WriteRune(r)
+			continue
+		}
+		b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+	}
+	return b.String()
+}
+
+// PrintError writes each line of err as a line from weir.
+func PrintError(w io.Writer, err error) {
+	for line := range strings.Lines(err.Error()) {
+		if line = strings.TrimSpace(line); line != "" {
+			fmt.Fprintln(w, "weir:", Safe(strings.TrimPrefix(line, "weir: ")))
+		}
+	}
+}
 
 // Logger returns a logger that writes each record to w as one line from weir,
 // in one write. Debug records are dropped.
@@ -33,7 +61,7 @@ func (h lineHandler) Handle(_ context.Context, r slog.Record) error {
 	var details []string
 	for attr := range r.Attrs {
 		if attr.Key == watch.EventKey {
-			if kind := watch.Kind(attr.Value.String()); h.quiet && (kind == watch.Trip || kind == watch.Recovery) {
+			if kind := weir.EventKind(attr.Value.String()); h.quiet && (kind == weir.EventTrip || kind == weir.EventRecovery) {
 				return nil
 			}
 			details = nil // An event's sentence says it all.

@@ -1,0 +1,99 @@
+package metrics
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/watch"
+)
+
+// status adds the series of every dependency.
+func (c *collector) status(status weir.Status) {
+	alarms := map[[2]string][]string{}
+	for _, a := range status.Alarms {
+		of := [2]string{a.Dependency, a.Account}
+		alarms[of] = append(alarms[of], a.Name)
+	}
+	dependencies := make([]*weir.DependencyStatus, len(status.Dependencies))
+	for i := range dependencies {
+		dependencies[i] = &status.Dependencies[i]
+	}
+	slices.SortFunc(dependencies, func(a, b *weir.DependencyStatus) int {
+		return cmp.Or(cmp.Compare(a.Upstream, b.Upstream), cmp.Compare(a.Model, b.Model))
+	})
+	for _, d := range dependencies {
+		c.setCommonLabels("upstream", d.Upstream, "model", d.Model)
+		c.counters(d)
+		c.gauges(d)
+		for _, name := range alarms[[2]string{d.Name, d.Account}] {
+			c.maxGauge("weir_alarm", "1 for each alarm that stands.", 1, "alarm", name)
+		}
+	}
+}
+
+func (c *collector) counters(d *weir.DependencyStatus) {
+	// Zeros are given too, since rate() misses a series' first rise from nothing.
+	const calls = "Calls that have ended: by their last attempt's outcome, or refused by weir, or answered by a fallback."
+	for o := range policy.Outcome(policy.Outcomes) {
+		c.counter("weir_calls_total", calls, float64(d.CallOutcomes[o.String()]), "outcome", o.String())
+		c.counter("weir_attempts_total", "Attempts that have ended.", float64(d.AttemptOutcomes[o.String()]), "outcome", o.String())
+	}
+	for _, o := range []string{watch.OutcomeRefused, watch.OutcomeFallback} {
+		c.counter("weir_calls_total", calls, float64(d.CallOutcomes[o]), "outcome", o)
+	}
+	c.counter("weir_retries_total", "Attempts after a call's first.", float64(d.Retries))
+	c.counter("weir_circuit_trips_total", "Times that the circuit has opened.", float64(d.Trips))
+	c.counter("weir_circuit_open_seconds_total", "Time for which the circuit has been open or half-open.", d.OpenSeconds)
+	c.counter("weir_circuit_half_open_seconds_total", "Time for which the circuit has been half-open.", d.HalfOpenSeconds)
+	c.counter("weir_fallbacks_total", "Calls that another tier answered.", float64(d.Fallbacks))
+	for tier, n := range d.FallbackTiers {
+		c.counter("weir_tier_answers_total", "Calls that another tier answered, by that tier.", float64(n), "tier", tier)
+	}
+	const tokens = "Tokens that replies reported."
+	c.counter("weir_tokens_total", tokens, float64(d.InputTokens), "direction", "input")
+	c.counter("weir_tokens_total", tokens, float64(d.OutputTokens), "direction", "output")
+
+	wait := d.Wait
+	wait.Buckets[0] += d.Calls - min(d.Calls, wait.Count) // those that did not wait
+	c.histogram("weir_wait_seconds", "Time that each call spent queueing and backing off.", &wait)
+	c.histogram("weir_latency_seconds", "Time that successful attempts took, to their last byte.", &d.Latency)
+}
+
+func (c *collector) gauges(d *weir.DependencyStatus) {
+	severity := slices.Index([]string{policy.Closed.String(), policy.HalfOpen.String(), policy.Open.String()}, d.Circuit)
+	c.maxGauge("weir_circuit_state", "0 if the circuit is closed, 1 if half-open, 2 if open.", float64(severity))
+	c.gauge("weir_waiting_calls", "Calls that are queueing for a turn.", float64(d.Waiting))
+	c.gauge("weir_in_flight_attempts", "Attempts that have left and not ended.", float64(d.InFlight))
+	for _, l := range d.Limits {
+		which := labels{"unit", l.Unit, "source", l.Source, "per_seconds", period(l)}
+		c.gauge("weir_limit", "The allowance in each period, or at once if that is 0.", l.Limit, which...)
+		c.maxGauge("weir_limit_used_ratio", "The share of the allowance in use.", l.Used, which...)
+	}
+	if a := d.Advice; a != nil {
+		c.maxGauge("weir_waiting_ratio", "The share of their time that agents spent waiting, over five minutes.", a.WaitingShare)
+		if a.Sustains > 0 {
+			c.gauge("weir_sustainable_agents", "About how many agents the allowance keeps at work.", float64(a.Sustains))
+		}
+	}
+}
+
+// period writes l's period as a label. One that weir has worked out wavers, so it is
+// rounded to keep its series, though never to 0, which means at once.
+func period(l weir.LimitStatus) string {
+	seconds := l.PerSeconds
+	if l.Source != policy.Configured.String() && seconds >= 1 {
+		seconds = math.Round(seconds)
+	}
+	return strconv.FormatFloat(seconds, 'f', -1, 64)
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
