@@ -1,0 +1,84 @@
+package swarm
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"testing"
+	"time"
+)
+
+var (
+	random  = flag.Int("random", 0, "compare weir with backoff on this many random providers")
+	worst   = flag.Int("worst", 5, "how many of the worst random providers to describe, for each measure")
+	control = flag.Bool("control", false, "on random providers, put backoff with other jitter in weir's place")
+)
+
+// A comparison is one scenario's results with and without weir.
+type comparison struct {
+	scenario     Scenario
+	processes    int
+	got, backoff Result
+}
+
+// TestRandomProviders checks that weir's time and bill are within 1.1 times
+// backoff's on 99% of random providers, and never over 1.5 times. The seeds take
+// turns at the numbers of processes, so a seed is rerun with -first-seed N -random 1.
+func TestRandomProviders(t *testing.T) {
+	if *random == 0 {
+		t.Skip("pass -random 1000")
+	}
+	counts := processCounts(t)
+	var all []comparison
+	for i := range uint64(*random) {
+		seed := *firstSeed + i
+		c := comparison{scenario: Random(seed), processes: counts[seed%uint64(len(counts))]}
+		if *control {
+			c.processes = 0
+		}
+		c.backoff = simulate(t, c.scenario, Options{})
+		c.got = simulate(t, c.scenario, Options{
+			Processes: c.processes, JitterSeed: 1, Deadline: time.Duration(*deadline * float64(c.backoff.Time)),
+		})
+		all = append(all, c)
+	}
+
+	for _, m := range []struct {
+		name    string
+		ratio   func(got, backoff Result) float64
+		bounded bool
+	}{{"time", timeRatio, true}, {"mean task", taskRatio, false}, {"bill", billRatio, true}} {
+		slices.SortStableFunc(all, func(a, b comparison) int { return cmp.Compare(m.ratio(a.got, a.backoff), m.ratio(b.got, b.backoff)) })
+		var ratios []float64
+		for _, c := range all {
+			ratios = append(ratios, m.ratio(c.got, c.backoff))
+		}
+		printDistribution(t.Output(), m.name, ratios)
+		for _, c := range slices.Backward(all[max(len(all)-*worst, 0):]) {
+			fmt.Fprintf(t.Output(), "  %.2f seed %d: %v\n       %s  %s\n       %s  %s\n", m.ratio(c.got, c.backoff), c.scenario.Seed, c.scenario,
+				side(0), describe(c.backoff), side(c.processes), describe(c.got))
+		}
+		if slightly, far := countOver(ratios, 1.1), countOver(ratios, 1.5); m.bounded && (slightly > len(all)/100 || far > 0) {
+			t.Errorf("%s: of %d, %d are over 1.1 times backoff's and %d over 1.5; want at most 1%% and none", m.name, len(all), slightly, far)
+		}
+	}
+}
+
+func printDistribution(w io.Writer, name string, sorted []float64) {
+	fmt.Fprintf(w, "%s over backoff's:", name)
+	for _, percentile := range []int{0, 1, 10, 50, 90, 95, 99, 100} {
+		fmt.Fprintf(w, "  p%d %.2f", percentile, sorted[max((len(sorted)*percentile+99)/100-1, 0)])
+	}
+	fmt.Fprintf(w, "  over 1.1: %d  over 1.5: %d  of %d\n", countOver(sorted, 1.1), countOver(sorted, 1.5), len(sorted))
+}
+
+func countOver(ratios []float64, bound float64) (n int) {
+	for _, r := range ratios {
+		if r > bound {
+			n++
+		}
+	}
+	return n
+}
