@@ -7,7 +7,7 @@ const asked = { span: "", filter: "", show: pageOf };
 let view; // the last figures to arrive
 let pointer = {}; // which dependency's charts the mouse is on, and how far along
 
-// named shows a caller's text on one line, apart from its neighbours' direction of writing.
+// named shows a caller's text on one line, isolated so that right-to-left text cannot reorder what is around it.
 function named(tag, name) {
   const node = el(tag, "name", el("bdi", "", name.replace(/[\p{Cc}\p{Cf}]/gu, "\ufffd")));
   node.title = name;
@@ -61,7 +61,7 @@ function waiter(w) {
     el("div", "soft", named("div", `${w.dependency}: ${w.reason}`)));
 }
 
-// events lists the newest first, and a run that reads alike as one.
+// events lists the newest first, with consecutive events of the same text merged.
 function events(all) {
   const runs = [];
   for (const e of all.toReversed()) if (runs.at(-1)?.text !== e.text) runs.push(e);
@@ -78,7 +78,7 @@ function agents(all) {
   return [el("table", "", el("thead", "", heading), el("tbody", "", rows)), ...(rest > 0 ? nothing(`and ${rest} more`) : [])];
 }
 
-// fill leaves alone the nodes that are as they should be.
+// fill updates the children of an element, and replaces only those that have changed.
 function fill(selector, nodes, otherwise) {
   const parent = $(selector);
   if (nodes.length === 0 && otherwise) nodes = nothing(otherwise);
@@ -122,7 +122,8 @@ function draw() {
 let latest = 0; // numbers the requests, so that a late answer is dropped
 let timer;
 
-// refresh spares a selection, so that text can be copied, unless the user has asked for something.
+// refresh fetches the figures and redraws. While text is selected it does not redraw, so that the
+// text can be copied, unless the user has asked for something.
 async function refresh(wanted = false) {
   clearTimeout(timer);
   const mine = ++latest;

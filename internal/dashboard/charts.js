@@ -37,7 +37,7 @@ function columns(dependency, view) {
   const start = Math.floor(Date.parse(view.since) / 1000 / step) * step;
   const index = (time) => Math.floor((Date.parse(time) / 1000 - start) / step);
   const points = new Map((dependency.history ?? []).map((p) => [index(p.time), p]));
-  // A step of seconds is too short to show before it is over.
+  // Leave out an unfinished step of a few seconds, whose rate would flicker.
   return Array.from({ length: Math.max(index(view.time) + (step < 60 ? 0 : 1), 1) }, (_, i) => {
     const p = points.get(i);
     const began = start + i * step;
@@ -112,7 +112,7 @@ function errorPlot(d, data, cursor) {
     stacks(data, setbacks, top), worst > 0 && label(`${amount(top)}/min`, 1));
 }
 
-// charts draws three on one axis of time. pointer is how far along it the mouse is, if it is.
+// charts draws the circuit, the demand and the errors on one time axis. pointer is the mouse's position on it, if any.
 function charts(d, view, pointer) {
   const data = columns(d, view);
   const cursor = pointer === undefined ? -1 : Math.min(Math.floor(pointer * data.length), data.length - 1);

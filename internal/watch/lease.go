@@ -43,7 +43,7 @@ func digest(settings ...any) string {
 // timer and no goroutine, so it costs an idle process nothing.
 type periodic struct {
 	timer *time.Timer
-	// running is held during a run, and for good once the periodic has stopped.
+	// running is held during a run, and for good once stop has returned.
 	running chan struct{}
 	stopped chan struct{}
 }

@@ -109,8 +109,8 @@ func (m *Monitor) record(e Event) {
 	}
 	m.log.LogAttrs(context.Background(), e.Kind.level(), e.Text, attrs...)
 	if e.Alarm != "" {
-		for _, c := range m.notifiers {
-			c.loop.runNow()
+		for _, n := range m.notifiers {
+			n.loop.runNow()
 		}
 	}
 }
@@ -124,8 +124,8 @@ func (m *Monitor) Close(madeCalls bool) {
 		m.evaluate()
 	}
 	var wg sync.WaitGroup
-	for _, c := range m.notifiers {
-		wg.Go(func() { c.close(madeCalls) })
+	for _, n := range m.notifiers {
+		wg.Go(func() { n.close(madeCalls) })
 	}
 	wg.Wait()
 	m.stopHook()

@@ -33,9 +33,9 @@ var _ [state.NumWords - 1 - alarmKinds]struct{} // The lease and the cursors mus
 
 func cursorWord(kind int) state.Word { return leaseWord + 1 + state.Word(kind) }
 
-func cursorsOf(shared state.CounterSet) (p cursors) {
+func cursorsOf(row state.CounterSet) (p cursors) {
 	for kind := range p {
-		p[kind] = state.Cursor(shared.Word(cursorWord(kind)))
+		p[kind] = state.Cursor(row.Word(cursorWord(kind)))
 	}
 	return p
 }
@@ -77,26 +77,26 @@ func (n *notifier) close(finish bool) {
 // deliverPending delivers the alarms that are waiting, unless another process holds
 // the lease.
 func (n *notifier) deliverPending() {
-	shared := n.store.CounterSet(state.Leases, n.job)
+	row := n.store.CounterSet(state.Leases, n.job)
 	for n.ctx.Err() == nil {
-		delivered := cursorsOf(shared)
+		delivered := cursorsOf(row)
 		e, next := n.pending(delivered)
 		if e == nil {
-			n.advance(shared, next)
+			n.advance(row, next)
 			return
 		}
-		mine, ok := acquireLease(shared, n.store.Now(), sendTimeout*3/2)
+		mine, ok := acquireLease(row, n.store.Now(), sendTimeout*3/2)
 		if !ok {
 			return
 		}
 		var backoff time.Duration
-		if cursorsOf(shared) == delivered { // Otherwise another process may have just delivered it.
+		if cursorsOf(row) == delivered { // Otherwise another process may have just delivered it.
 			if backoff = n.deliver(e); backoff == 0 {
-				n.advance(shared, next)
+				n.advance(row, next)
 			}
 		}
 		// Release the lease, or after a failure keep it as a backoff for all processes.
-		shared.SwapWord(leaseWord, mine, uint64(n.store.Now().Add(backoff)))
+		row.SwapWord(leaseWord, mine, uint64(n.store.Now().Add(backoff)))
 	}
 }
 
@@ -121,15 +121,15 @@ func (n *notifier) pending(delivered cursors) (*Event, state.Cursor) {
 }
 
 // advance moves the cursor of each kind that n delivers up to next.
-func (n *notifier) advance(shared state.CounterSet, next state.Cursor) {
+func (n *notifier) advance(row state.CounterSet, next state.Cursor) {
 	for kind := range alarmKinds {
 		if !n.alarms.wants(kind) {
 			continue
 		}
 		// A swap is tried again only if another process has moved the cursor meanwhile.
 		for word, tried := cursorWord(kind), uint64(next); ; {
-			from := shared.Word(word)
-			if from >= uint64(next) || from == tried || shared.SwapWord(word, from, uint64(next)) {
+			from := row.Word(word)
+			if from >= uint64(next) || from == tried || row.SwapWord(word, from, uint64(next)) {
 				break
 			}
 			tried = from

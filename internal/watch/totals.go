@@ -136,7 +136,8 @@ func Observe(set state.CounterSet, first, microseconds state.Counter, d time.Dur
 	set.Add(microseconds, uint64(max(d.Microseconds(), 0)))
 }
 
-// Histogram returns the buckets that begin at the counter first, and their sum.
+// Histogram returns the buckets that begin at the counter first, and how many
+// durations they hold.
 func (t *Totals) Histogram(first state.Counter) (buckets [state.HistogramBuckets]uint64, count uint64) {
 	buckets = [state.HistogramBuckets]uint64(t[first:])
 	for _, n := range buckets {
