@@ -205,7 +205,7 @@ func TestUnusableStateCostsAWarningAndNoCall(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir, lines, role := t.TempDir(), make(chan said), "plain"
 			open(t, dir).Close()
-			if err := spoil(filepath.Join(dir, "state-v1")); err != nil {
+			if err := spoil(filepath.Join(dir, "state-v2")); err != nil {
 				t.Fatal(err)
 			}
 			if name == "read-only" {

@@ -20,9 +20,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/state/backend"
 	"github.com/weir/weir/internal/watch"
 )
 
@@ -81,7 +81,7 @@ func Open(o Options) (*Weir, error) {
 		} else if o.State == "" {
 			o.State = os.Getenv("WEIR_STATE")
 		}
-		o.Store = folder(state.ExpandHome(o.State))
+		o.Store = backend.NewFolder(state.ExpandHome(o.State))
 	}
 	if err := o.Alarms.Validate(); err != nil {
 		return nil, fmt.Errorf("weir: alarms: %w", err)
@@ -89,7 +89,7 @@ func Open(o Options) (*Weir, error) {
 	if o.Agent == "" && len(os.Args) > 0 {
 		o.Agent = fmt.Sprintf("%s[%d]", filepath.Base(os.Args[0]), os.Getpid())
 	}
-	shared, answers := o.Store.Join(log)
+	shared, answers := backend.Connect(o.Store, log)
 	e := engine.New(engine.Options{
 		Store: shared, Cache: answers, Agent: o.Agent, Logger: log,
 		Alarms: watch.Alarms(o.Alarms), OnEvent: internalHook(o.OnEvent), State: o.Store.String(),
@@ -97,23 +97,16 @@ func Open(o Options) (*Weir, error) {
 	return &Weir{engine.NewHandle(e, Policy.internal, readStatus)}, nil
 }
 
-// Store is a place where a swarm keeps what its processes share. Package
+// Store is a place other than a folder where processes keep what they share. Package
 // weirredis makes one, and no package outside this module can.
 type Store interface {
-	// Join connects one process.
-	Join(*slog.Logger) (state.Store, cache.Store)
+	connector
 	// String tells the place from others, and holds no secret.
 	String() string
 }
 
-// folder is a Store on one machine. Empty means the default folder.
-type folder string
-
-func (f folder) Join(log *slog.Logger) (state.Store, cache.Store) {
-	return state.OpenFile(string(f), log), cache.OpenFiles(string(f))
-}
-
-func (f folder) String() string { return string(f) }
+// connector is how Open connects to a Store. The alias keeps it out of the public API.
+type connector = backend.Backend
 
 // Close leaves the swarm. Calls that are waiting end in [ErrClosed], as do later ones.
 func (w *Weir) Close() error { return w.engine().Close() }

@@ -14,41 +14,43 @@ import (
 )
 
 const (
-	// peerLife is how long a process that has changed a record counts as using it.
-	peerLife = time.Minute
-	// activeFor is how long after its last use a cell is still checked on.
+	// peerTTL is how long a process that has changed a record counts as using it.
+	peerTTL = time.Minute
+	// activeFor is how long after its last use a cell is still read every second.
 	activeFor = 5 * time.Minute
 )
 
-// cell is one process's copy of a record: the last edition that it has seen, and
-// its own changes since.
+// cell is one process's copy of a record: the last snapshot that it has seen, and its
+// own changes since. protocol.go explains how copies are kept in step.
 type cell struct {
-	*ledger
+	*counterSet
 	opened  sync.Once
 	version atomic.Uint64 // of local
-	loaded  atomic.Bool   // since the last check
-	active  time.Time     // when it was last found to have been; only check uses it
+	loaded  atomic.Bool   // Load has been called since the last check
+	active  time.Time     // when check last found loaded set; only check uses it
 
 	mu       sync.Mutex
-	base     edition
-	adopted  time.Time // when base was
-	fresh    time.Time // when it was last known to be the latest
-	local    []byte
-	isolated bool // local is keeping to its share, for want of Redis
-	lost     bool // Redis has no record, and is to be given this one
-	peers    map[uint64]time.Time
+	base     snapshot
+	adopted  time.Time            // when base was adopted
+	fresh    time.Time            // when base was last known to be the latest
+	local    []byte               // base's record with this process's changes, in stored form
+	isolated bool                 // Redis is down, and local has only this process's share of each limit
+	lost     bool                 // Redis has no record, and is to be given this one
+	peers    map[uint64]time.Time // when each other process was last seen to write
 
-	// One write is on its way at a time, and what is heard meanwhile waits for it.
-	writing bool
-	written sync.Cond
-	heard   edition
+	// Only one write is in flight at a time. The latest snapshot received meanwhile is
+	// kept until it ends.
+	writing  bool
+	written  sync.Cond
+	received snapshot
 
-	seatsDue, factsDue timer.Earliest
+	// These timers send the two parts of local that Redis does not have yet.
+	entriesDue, factsDue timer.Earliest
 }
 
-func newCell(l *ledger) *cell {
-	c := &cell{ledger: l}
-	c.written.L, c.seatsDue.Run, c.factsDue.Run = &c.mu, c.sendSeats, c.sendFacts
+func newCell(s *counterSet) *cell {
+	c := &cell{counterSet: s}
+	c.written.L, c.entriesDue.Run, c.factsDue.Run = &c.mu, c.sendEntries, c.sendFacts
 	c.version.Store(rand.Uint64()>>1 | 1)
 	return c
 }
@@ -67,7 +69,7 @@ func (c *cell) Load(r *record.Record, have state.Version) state.Version {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.member.up() {
+	if !c.process.up() {
 		c.isolate()
 	}
 	if c.Version() != have && len(c.local) > 0 {
@@ -88,120 +90,125 @@ func (c *cell) Swap(r *record.Record, from state.Version) (state.Version, bool) 
 	}
 	urgency := replication.Lazy
 	if !c.isolated {
-		d := newDesk(c.base.record(), c.local)
-		urgency = replication.UrgencyOf(&d.base, &d.mine, r, c.processes())
-		d.clear()
+		work := newScratch(c.base.record(), c.local)
+		urgency = replication.UrgencyOf(&work.base, &work.mine, r, c.processes())
+		work.release()
 	}
 	defer c.schedule()
-	// A listed cell is swapped at once, but not tried for ever while Redis is down.
-	if urgency == replication.Lazy && (!c.listed || !c.member.up()) {
+	// A change that can wait is only made to local. But a cell from a listing has no
+	// later chance to send it, and so writes at once, unless Redis is down.
+	if urgency == replication.Lazy && (!c.listed || !c.process.up()) {
 		c.set(data)
 		return c.Version(), true
 	}
 
-	if c.await(); from != c.Version() || !c.swap(data, urgency) {
+	if c.awaitWrite(); from != c.Version() || !c.swap(data, urgency) {
 		return 0, false
 	}
-	r.Decode(c.local) // It may have moved on already.
+	r.Decode(c.local) // The reply may have brought changes of other processes.
 	return c.Version(), true
 }
 
-// adopt makes e the base, and carries over to it local's changes since from.
-func (c *cell) adopt(e edition, from []byte) {
+// adopt makes s the base. The changes by which local differs from the record from are
+// applied to it again, so that none is lost.
+func (c *cell) adopt(s snapshot, from []byte) {
 	switch {
-	case !e.whole(): // What this process knows will replace it.
-		c.base, c.lost = c.base.remains(e), true
+	case !s.valid(): // What this process knows will replace it.
+		c.base, c.lost = c.base.placeholder(s), true
 		return
-	case c.isolated && !c.member.up():
+	case c.isolated && !c.process.up():
 		return
 	}
-	d := newDesk(from, c.local)
-	defer d.clear()
-	d.theirs.Decode(e.record())
+	work := newScratch(from, c.local)
+	defer work.release()
+	work.theirs.Decode(s.record())
 	if c.isolated {
-		replication.Rejoin(&d.theirs, &d.mine, c.member.now())
+		replication.Rejoin(&work.theirs, &work.mine, c.process.now())
 	} else if !bytes.Equal(c.local, from) {
-		replication.Merge(&d.theirs, &d.base, &d.mine, c.member.now())
+		replication.Merge(&work.theirs, &work.base, &work.mine, c.process.now())
 	}
-	c.base, c.adopted, c.fresh, c.isolated = e, time.Now(), time.Now(), false
-	if merged := d.theirs.Append(nil); !bytes.Equal(c.local, merged) {
+	c.base, c.adopted, c.fresh, c.isolated = s, time.Now(), time.Now(), false
+	if merged := work.theirs.Append(nil); !bytes.Equal(c.local, merged) {
 		c.set(merged)
 	}
-	c.meet(e)
+	c.countPeer(s)
 }
 
-// meet counts the writer of e among the peers.
-func (c *cell) meet(e edition) {
-	if e.writer() == c.member.process {
+// countPeer counts the writer of s among the peers.
+func (c *cell) countPeer(s snapshot) {
+	if s.writer() == c.process.id || s.writer() == noWriter {
 		return
 	}
 	if c.peers == nil {
 		c.peers = map[uint64]time.Time{}
 	}
-	c.peers[e.writer()] = time.Now()
+	c.peers[s.writer()] = time.Now()
 }
 
 // processes returns how many are known to use the record.
 func (c *cell) processes() int {
-	_, seats := record.Split(c.base.record())
+	_, entries := record.Split(c.base.record())
 	n := 0
-	for range record.Entries(seats) {
+	for range record.Entries(entries) {
 		n++
 	}
 	return max(len(c.peers)+1, n)
 }
 
-// hear takes in an edition that was published or, if asked, that Redis gave as
-// its latest.
-func (c *cell) hear(e edition, asked bool) {
+// receive takes in a snapshot from Redis. asked says that it is the reply to a read,
+// and so the latest; otherwise it was published, and may have been overtaken.
+func (c *cell) receive(s snapshot, asked bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !asked && e.whole() { // It may be out of date already, but its writer is not.
-		c.meet(e)
+	if !asked && s.valid() { // Even an outdated snapshot shows that its writer is alive.
+		c.countPeer(s)
 	}
 	switch {
 	case c.writing:
-		if e.number() > c.heard.number() {
-			c.heard = e
+		if s.number() > c.received.number() {
+			c.received = s
 		}
-	case asked && !e.whole():
+	case asked && !s.valid():
 		c.reseed()
-	case e.number() > c.base.number(), asked && c.isolated:
-		c.adopt(e, c.base.record())
-	case asked && !bytes.Equal(e.header(), c.base.header()) && time.Since(c.adopted) > checkEvery:
-		c.adopt(e, c.base.record()) // No late reply is this late: Redis has gone back, as in a failover.
+	case s.number() > c.base.number(), asked && c.isolated:
+		c.adopt(s, c.base.record())
+	case asked && !bytes.Equal(s.header(), c.base.header()) && time.Since(c.adopted) > checkEvery:
+		// Redis has an older snapshot than base, and too much time has passed for this to
+		// be a late reply. So Redis has gone back, as it can in a failover.
+		c.adopt(s, c.base.record())
 	case asked:
 		c.fresh = time.Now()
 	}
 	c.schedule()
 }
 
-// reseed deals with a Redis that has no record, or only the remains of one.
+// reseed deals with a Redis whose record is missing or damaged, by arranging to send
+// it this copy.
 func (c *cell) reseed() {
 	if c.isolated {
-		d := newDesk(nil, c.local)
-		defer d.clear()
-		replication.Rejoin(&d.base, &d.mine, c.member.now())
-		c.set(d.base.Append(nil))
+		work := newScratch(nil, c.local)
+		defer work.release()
+		replication.Rejoin(&work.base, &work.mine, c.process.now())
+		c.set(work.base.Append(nil))
 		c.isolated = false
 	}
 	c.lost = len(c.local) > 0
 }
 
-// isolate has local keep to its share of the limits until Redis is back.
+// isolate cuts local's limits down to this process's share, until Redis is back.
 func (c *cell) isolate() {
 	if c.isolated {
 		return
 	}
-	d := newDesk(nil, c.local)
-	defer d.clear()
-	replication.Isolate(&d.mine, c.processes())
-	c.set(d.mine.Append(nil))
+	work := newScratch(nil, c.local)
+	defer work.release()
+	replication.Isolate(&work.mine, c.processes())
+	c.set(work.mine.Append(nil))
 	c.isolated = true
 }
 
-// check has a cell that is in use read afresh, in case some news was missed, and
-// forgets the peers that have gone quiet.
+// check runs every second. It has a cell that is in use read again, in case a
+// published snapshot was missed, and forgets the peers that have gone quiet.
 func (c *cell) check() {
 	if c.loaded.Swap(false) {
 		c.active = time.Now()
@@ -212,8 +219,24 @@ func (c *cell) check() {
 		c.enqueue()
 	}
 	for peer, seen := range c.peers {
-		if !c.isolated && time.Since(seen) > peerLife {
+		if !c.isolated && time.Since(seen) > peerTTL {
 			delete(c.peers, peer)
 		}
 	}
 }
+
+// scratch is space in which to decode records. They are large, so it is pooled.
+type scratch struct{ base, mine, theirs record.Record }
+
+var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
+
+// newScratch returns scratch space with base and mine decoded. The caller must release
+// it.
+func newScratch(base, mine []byte) *scratch {
+	work := scratchPool.Get().(*scratch)
+	work.base.Decode(base)
+	work.mine.Decode(mine)
+	return work
+}
+
+func (work *scratch) release() { scratchPool.Put(work) }

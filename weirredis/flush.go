@@ -11,11 +11,12 @@ import (
 	"github.com/weir/weir/internal/state"
 )
 
-// indexEvery is how often a ledger in use is listed as such.
+// indexEvery is how often a counter set in use has its time in the index renewed.
 const indexEvery = 10 * time.Second
 
-// addScript adds a numbered batch to a ledger's counters, once however often it
-// is sent, and returns the ledger. A batch that timed out may yet be carried out.
+// addScript adds a batch to a hash's counters, and returns the hash. A batch that
+// timed out may still have been carried out, so each has a number, and KEYS[2]
+// remembers the sender's last. Sending a batch again therefore adds nothing.
 const addScript = `
 if #ARGV > 1 and redis.call('GET', KEYS[2]) ~= ARGV[1] then
 	redis.call('SET', KEYS[2], ARGV[1], 'EX', 3600)
@@ -32,139 +33,143 @@ redis.call('ZREMRANGEBYRANK', KEYS[1], 0, -ARGV[1] - 1)
 return old`
 
 // flush sends the figures and log entries that have gathered, and reads back the
-// ledgers that they were for.
-func (m *member) flush() {
-	m.flushing.Lock()
-	defer m.flushing.Unlock()
-	if !m.up() {
+// counter sets that they were for.
+func (p *process) flush() {
+	p.flushing.Lock()
+	defer p.flushing.Unlock()
+	if !p.up() {
 		return
 	}
-	m.mu.Lock()
-	batch := m.pending
-	m.pending = nil
-	m.mu.Unlock()
+	p.mu.Lock()
+	batch := p.pending
+	p.pending = nil
+	p.mu.Unlock()
 	if len(batch) > 0 {
-		m.sendMarks(m.sendLedgers(batch))
+		p.sendSamples(p.sendCounters(batch))
 	}
-	m.logs.send(m)
+	p.logs.send(p)
 }
 
-// sendLedgers returns the ledgers that it sent.
-func (m *member) sendLedgers(batch []*ledger) []*ledger {
-	adds, due := make([][]any, len(batch)), map[*ledger]bool{}
-	for i, l := range batch {
-		l.queued.Store(false)
-		adds[i] = l.nextBatch()
-		if time.Since(l.indexed) > indexEvery {
-			due[l] = true
+// sendCounters sends what has been added to each set in batch. It returns batch, or
+// nil if that failed and will be tried again.
+func (p *process) sendCounters(batch []*counterSet) []*counterSet {
+	adds, due := make([][]any, len(batch)), map[*counterSet]bool{}
+	for i, s := range batch {
+		s.queued.Store(false)
+		adds[i] = s.nextBatch()
+		if time.Since(s.indexed) > indexEvery {
+			due[s] = true
 		}
 	}
-	replies, trims := make([]*redis.Cmd, len(batch)), map[shelf]*redis.Cmd{}
-	err := m.pipeline(batch[0].name, func(ctx context.Context, p redis.Pipeliner) {
-		for i, l := range batch {
-			if due[l] {
-				l.register(ctx, p)
-				trims[l.shelf] = nil
+	replies, trims := make([]*redis.Cmd, len(batch)), map[index]*redis.Cmd{}
+	err := p.pipeline(batch[0].name, func(ctx context.Context, pipe redis.Pipeliner) {
+		for i, s := range batch {
+			if due[s] {
+				s.register(ctx, pipe)
+				trims[s.index] = nil
 			}
-			replies[i] = p.Eval(ctx, addScript, []string{l.name, sibling(l.name, strconv.FormatUint(l.handle, 16))}, adds[i]...)
+			replies[i] = pipe.Eval(ctx, addScript, []string{s.name, sibling(s.name, strconv.FormatUint(s.sender, 16))}, adds[i]...)
 		}
-		for s := range trims {
-			trims[s] = p.Eval(ctx, trimScript, []string{m.key(s.name)}, s.size)
+		for in := range trims {
+			trims[in] = pipe.Eval(ctx, trimScript, []string{p.key(in.name)}, in.size)
 		}
 	})
-	for i, l := range batch {
+	for i, s := range batch {
 		if err != nil {
-			l.enqueue()
+			s.enqueue()
 			continue
 		}
 		reply, _ := replies[i].StringSlice() // The pipeline has been checked.
-		l.acknowledge(pairs(reply), due[l])
+		s.acknowledge(pairs(reply), due[s])
 	}
 	if err != nil {
 		return nil
 	}
 	for _, trim := range trims {
-		m.evict(trim)
+		p.evict(trim)
 	}
 	return batch
 }
 
 // nextBatch returns the arguments of addScript: the last batch if it may not
 // have arrived, and otherwise all that has been added since.
-func (l *ledger) nextBatch() []any {
-	if l.unsure == nil {
-		l.unsure = new([state.NumCounters]uint64)
-		l.batches++
-		for c := range l.added {
-			l.unsure[c] = l.added[c].Load() - l.sent[c]
+func (s *counterSet) nextBatch() []any {
+	if s.unacknowledged == nil {
+		s.unacknowledged = new([state.NumCounters]uint64)
+		s.batches++
+		for c := range s.added {
+			s.unacknowledged[c] = s.added[c].Load() - s.sent[c]
 		}
 	} else {
-		l.enqueue()
+		s.enqueue()
 	}
-	args := []any{l.batches}
-	for c, n := range l.unsure {
+	args := []any{s.batches}
+	for c, n := range s.unacknowledged {
 		if n > 0 {
-			args = append(args, field('c', c), n)
+			args = append(args, counterFields[c], n)
 		}
 	}
 	return args
 }
 
-func (l *ledger) acknowledge(fields map[string]string, registered bool) {
-	for c, n := range l.unsure {
-		l.sent[c] += n
+// acknowledge records that Redis has the last batch, and takes in the hash that it
+// returned. registered says that the set's label and index were written too.
+func (s *counterSet) acknowledge(fields map[string]string, registered bool) {
+	for c, n := range s.unacknowledged {
+		s.sent[c] += n
 	}
-	l.unsure = nil
+	s.unacknowledged = nil
 	if registered {
-		l.indexed = time.Now()
+		s.indexed = time.Now()
 	} else if fields[labelField] == "" { // Redis has lost it.
-		l.indexed = time.Time{}
-		l.enqueue()
+		s.indexed = time.Time{}
+		s.enqueue()
 	}
-	l.learn(fields, l.sent)
+	s.learn(fields, s.sent)
 }
 
 // evict deletes the keys that a trimScript returned.
-func (m *member) evict(trim *redis.Cmd) {
+func (p *process) evict(trim *redis.Cmd) {
 	if keys, _ := trim.StringSlice(); len(keys) > 0 {
-		_ = m.pipeline(keys[0], func(ctx context.Context, p redis.Pipeliner) { // They expire in any case.
+		_ = p.pipeline(keys[0], func(ctx context.Context, pipe redis.Pipeliner) { // They expire in any case.
 			for _, key := range keys {
-				p.Unlink(ctx, key)
+				pipe.Unlink(ctx, key)
 			}
 		})
 	}
 }
 
-// sendMarks appends each mark of batch that is the first for its step.
-func (m *member) sendMarks(batch []*ledger) {
+// sendSamples appends the samples of batch that are the first for their steps.
+// Processes race to set a key for each step, and the winner appends.
+func (p *process) sendSamples(batch []*counterSet) {
 	var (
-		marks []mark
-		keys  []string
+		samples []sample
+		keys    []string
 	)
-	for _, l := range batch {
-		l.mu.Lock()
-		for _, k := range l.marks {
-			if !k.stale || k.others == l.sumOfOthers() {
-				marks, keys = append(marks, k), append(keys, sibling(l.name, fmt.Sprint("mark:", k.log, ":", k.index)))
+	for _, s := range batch {
+		s.mu.Lock()
+		for _, one := range s.samples {
+			if !one.stale || one.others == s.sumOfOthers() {
+				samples, keys = append(samples, one), append(keys, sibling(s.name, fmt.Sprint("sample:", one.log, ":", one.number)))
 			} else {
-				delete(l.steps, k.log) // The next will have the true counts.
+				delete(s.steps, one.log) // The next will have the true counts.
 			}
 		}
-		l.marks = nil
-		l.mu.Unlock()
+		s.samples = nil
+		s.mu.Unlock()
 	}
-	if len(marks) == 0 {
+	if len(samples) == 0 {
 		return
 	}
-	firsts := make([]*redis.BoolCmd, len(marks))
-	err := m.pipeline(keys[0], func(ctx context.Context, p redis.Pipeliner) {
-		for i, k := range marks {
-			firsts[i] = p.SetNX(ctx, keys[i], "", min(k.step+bulkTimeout, idleLife))
+	firsts := make([]*redis.BoolCmd, len(samples))
+	err := p.pipeline(keys[0], func(ctx context.Context, pipe redis.Pipeliner) {
+		for i, one := range samples {
+			firsts[i] = pipe.SetNX(ctx, keys[i], "", min(one.step+bulkTimeout, keyTTL))
 		}
 	})
-	for i, k := range marks {
+	for i, one := range samples {
 		if err == nil && firsts[i].Val() {
-			m.Append(k.log, k.entry)
+			p.Append(one.log, one.entry)
 		}
 	}
 }

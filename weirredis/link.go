@@ -40,7 +40,11 @@ type link struct {
 	origin    atomic.Int64
 	roundTrip atomic.Int64 // a Duration
 
-	marked  bool                      // the last probe left its usual key; only probe uses it
+	// prepare must succeed once before anything else uses Redis. probe runs it, and
+	// then sets it to nil.
+	prepare func() error
+
+	leftKey bool                      // the last probe wrote its usual key; only probe uses it
 	emptied atomic.Pointer[time.Time] // when this process found Redis to have lost its data
 	down    atomic.Pointer[outage]
 	mu      sync.Mutex // orders the changes of down with their log lines
@@ -63,13 +67,13 @@ func (l *link) now() policy.Instant {
 	return policy.Instant(l.origin.Load()).Add(time.Since(l.began))
 }
 
-// dated returns value as it is stored: after the time at which it was.
-func (l *link) dated(value []byte) []byte {
+// withTime returns value with the present time in front of it, in eight bytes.
+func (l *link) withTime(value []byte) []byte {
 	return append(binary.BigEndian.AppendUint64(nil, uint64(l.now())), value...)
 }
 
-// undated takes apart what dated returned.
-func (l *link) undated(stored []byte) (value []byte, age time.Duration, ok bool) {
+// splitTime takes apart what withTime returned.
+func (l *link) splitTime(stored []byte) (value []byte, age time.Duration, ok bool) {
 	if len(stored) < 8 {
 		return nil, 0, false
 	}
@@ -80,6 +84,7 @@ func (l *link) rtt() time.Duration { return time.Duration(l.roundTrip.Load()) }
 
 func (l *link) up() bool { return l.down.Load() == nil }
 
+// bulk is the timeout for work that no call waits for.
 func (l *link) bulk() time.Duration { return max(l.timeout, bulkTimeout) }
 
 // ask runs request, which concerns key, unless the link is down.
@@ -117,10 +122,10 @@ func within[T any](timeout time.Duration, request func(context.Context) (T, erro
 	}
 }
 
-// pipeline sends the commands that fill queues in one round trip.
+// pipeline sends the commands that fill adds to pipe, in one round trip.
 func (l *link) pipeline(key string, fill func(context.Context, redis.Pipeliner)) error {
 	_, err := ask(l, key, l.bulk(), func(ctx context.Context) (struct{}, error) {
-		cmds, err := l.client.Pipelined(ctx, func(p redis.Pipeliner) error { fill(ctx, p); return nil })
+		cmds, err := l.client.Pipelined(ctx, func(pipe redis.Pipeliner) error { fill(ctx, pipe); return nil })
 		for _, cmd := range cmds {
 			if err = cmd.Err(); err != nil && !errors.Is(err, redis.Nil) {
 				break
@@ -131,6 +136,7 @@ func (l *link) pipeline(key string, fill func(context.Context, redis.Pipeliner))
 	return err
 }
 
+// fail takes the link down, because a request for key ended in err.
 func (l *link) fail(key string, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -155,31 +161,41 @@ func (l *link) probe(key string, timeout time.Duration) {
 	}
 	began := time.Now()
 	clock, err := within(timeout, func(ctx context.Context) ([]int64, error) {
-		return probeScript.Run(ctx, l.client, []string{sibling(key, "probe")}, idleLife.Seconds()).Int64Slice()
+		return probeScript.Run(ctx, l.client, []string{sibling(key, "probe")}, keyTTL.Seconds()).Int64Slice()
 	})
 	if err != nil {
 		l.fail(key, err)
 		return
 	}
 
-	// Redis read its clock at some time during the exchange. Taking the latest
-	// keeps this one from ever running ahead, and the quickest exchange sets it.
+	// Redis read its clock at some moment of the exchange. Assuming the last moment
+	// gives least, an origin that cannot run ahead of Redis. The present origin is
+	// kept while it is between that and the other extreme.
 	took, best := time.Since(began), l.rtt()
 	least := time.Unix(clock[0], clock[1]*1000).Add(-time.Since(l.began)).UnixNano()
 	if origin := l.origin.Load(); best == 0 || origin < least || origin > least+int64(took) {
 		l.origin.Store(least)
 	}
-	// One process finds the key gone, so the swarm is told once. After an outage
-	// it has been told already.
-	if clock[2] == 0 && l.marked && was == nil {
+	// A missing key means that Redis has lost its data. Only the first process to
+	// probe finds it missing, so the loss is reported once. After an outage, that has
+	// been reported instead.
+	if clock[2] == 0 && l.leftKey && was == nil {
 		l.emptied.Store(&began)
 		l.log.Warn(errEmptied.Error())
 	}
-	l.marked = was == nil
+	l.leftKey = was == nil
 	if best > 0 {
 		took = min(took, best+best/4)
 	}
 	l.roundTrip.Store(int64(took))
+
+	if l.prepare != nil {
+		if err := l.prepare(); err != nil {
+			l.fail(key, err)
+			return
+		}
+		l.prepare = nil
+	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -187,7 +203,3 @@ func (l *link) probe(key string, timeout time.Duration) {
 		l.log.Info("the shared state in Redis is usable again")
 	}
 }
-
-// sibling names a key that a cluster keeps on the same node as key, by the tag
-// in braces that every key has.
-func sibling(key, name string) string { return key + ":" + name }

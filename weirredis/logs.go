@@ -15,8 +15,8 @@ import (
 	"github.com/weir/weir/internal/state"
 )
 
-// A log is a stream. A cursor is the millisecond of an entry's id, as an Instant,
-// plus the id's sequence number.
+// A log is a Redis stream, whose IDs are a time in milliseconds and a sequence number.
+// A cursor is that time in nanoseconds, plus the sequence number.
 const perMillisecond = uint64(time.Millisecond)
 
 // maxPrivate is how many events a process keeps from times without Redis.
@@ -31,23 +31,24 @@ type logs struct {
 	private []state.Entry
 }
 
+// backlog is the entries of one log that have yet to be sent.
 type backlog struct {
 	entries [][]byte
 	bytes   int
-	usual   int // the size of recent entries
+	usual   int // the mean size of recent entries, which turns the log's size into a count
 }
 
-func (m *member) logKey(l state.Log) string { return m.key(fmt.Sprint("log", int(l))) }
+func (p *process) logKey(l state.Log) string { return p.key(fmt.Sprint("log", int(l))) }
 
-func (m *member) Append(l state.Log, entry []byte) {
+func (p *process) Append(l state.Log, entry []byte) {
 	if len(entry) == 0 || len(entry) > state.MaxEntry {
 		return
 	}
-	g := &m.logs
+	g := &p.logs
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if l == state.EventLog && !m.up() {
-		now := m.now()
+	if l == state.EventLog && !p.up() {
+		now := p.now()
 		g.private = append(g.private, state.Entry{Next: state.Cursor(now), At: now, Data: bytes.Clone(entry)})
 		g.private = g.private[max(len(g.private)-maxPrivate, 0):]
 		return
@@ -64,7 +65,7 @@ func (m *member) Append(l state.Log, entry []byte) {
 
 // send appends the unsent entries. If it fails they are lost, rather than risk
 // an alarm that is delivered twice.
-func (g *logs) send(m *member) {
+func (g *logs) send(p *process) {
 	batch := map[state.Log]backlog{}
 	g.mu.Lock()
 	for l, b := range g.unsent {
@@ -74,25 +75,25 @@ func (g *logs) send(m *member) {
 	}
 	g.mu.Unlock()
 	for l, b := range batch {
-		key := m.logKey(l)
-		_ = m.pipeline(key, func(ctx context.Context, p redis.Pipeliner) {
+		key := p.logKey(l)
+		_ = p.pipeline(key, func(ctx context.Context, pipe redis.Pipeliner) {
 			for _, entry := range b.entries {
-				p.XAdd(ctx, &redis.XAddArgs{Stream: key, MaxLen: int64(l.Size() / b.usual), Approx: true, Values: []any{"d", entry}})
+				pipe.XAdd(ctx, &redis.XAddArgs{Stream: key, MaxLen: int64(l.Size() / b.usual), Approx: true, Values: []any{"d", entry}})
 			}
-			p.Expire(ctx, key, idleLife)
+			pipe.Expire(ctx, key, keyTTL)
 		})
 	}
 }
 
-func (*member) Seek(_ state.Log, at policy.Instant) state.Cursor {
+func (*process) Seek(_ state.Log, at policy.Instant) state.Cursor {
 	return state.Cursor(uint64(max(at, 0)) / perMillisecond * perMillisecond)
 }
 
-func (m *member) Entries(l state.Log, from state.Cursor) (all []state.Entry) {
-	m.flush()
-	key := m.logKey(l)
-	messages, _ := ask(m.link, key, m.bulk(), func(ctx context.Context) ([]redis.XMessage, error) {
-		return m.client.XRange(ctx, key, fmt.Sprint(uint64(from)/perMillisecond, "-", uint64(from)%perMillisecond), "+").Result()
+func (p *process) Entries(l state.Log, from state.Cursor) (all []state.Entry) {
+	p.flush()
+	key := p.logKey(l)
+	messages, _ := ask(p.link, key, p.bulk(), func(ctx context.Context) ([]redis.XMessage, error) {
+		return p.client.XRange(ctx, key, fmt.Sprint(uint64(from)/perMillisecond, "-", uint64(from)%perMillisecond), "+").Result()
 	})
 	for _, message := range messages {
 		var ms, seq uint64
@@ -106,9 +107,9 @@ func (m *member) Entries(l state.Log, from state.Cursor) (all []state.Entry) {
 		return all
 	}
 
-	m.logs.mu.Lock()
-	defer m.logs.mu.Unlock()
-	for _, e := range m.logs.private {
+	p.logs.mu.Lock()
+	defer p.logs.mu.Unlock()
+	for _, e := range p.logs.private {
 		if e.Next > from {
 			all = append(all, e)
 		}

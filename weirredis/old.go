@@ -8,10 +8,10 @@ import (
 
 // The old names, which go with internal/state/old.go.
 
-func (m *member) Ledger(t state.Table, name string) state.CounterSet { return m.CounterSet(t, name) }
-func (m *member) Ledgers(t state.Table) []state.CounterSet           { return m.CounterSets(t) }
-func (m *member) Post(report []byte)                                 { m.SetReport(report) }
-func (m *member) Notes() [][]byte                                    { return m.Reports() }
-func (l *ledger) Mark(log state.Log, step time.Duration, entry []byte) {
-	l.AppendOnce(log, step, entry)
+func (p *process) Ledger(t state.Table, name string) state.CounterSet { return p.CounterSet(t, name) }
+func (p *process) Ledgers(t state.Table) []state.CounterSet           { return p.CounterSets(t) }
+func (p *process) Post(report []byte)                                 { p.SetReport(report) }
+func (p *process) Notes() [][]byte                                    { return p.Reports() }
+func (s *counterSet) Mark(log state.Log, step time.Duration, entry []byte) {
+	s.AppendOnce(log, step, entry)
 }

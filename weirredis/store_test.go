@@ -9,14 +9,15 @@ import (
 
 	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/state/backend"
 	"github.com/weir/weir/internal/testkit/cachetest"
 	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/internal/testkit/storetest"
 	"github.com/weir/weir/weirredis"
 )
 
-// patient keeps a busy machine from being taken for a Redis that is down.
-const patient = "timeout=10s"
+// longTimeout keeps a busy machine from being taken for a Redis that is down.
+const longTimeout = "timeout=10s"
 
 func parse(t *testing.T, url string) *weirredis.Store {
 	t.Helper()
@@ -30,7 +31,7 @@ func parse(t *testing.T, url string) *weirredis.Store {
 // join returns a process's stores in a swarm of t's own, which must never be down.
 func join(t *testing.T, url string) (state.Store, cache.Store) {
 	t.Helper()
-	s, c := parse(t, url+"?"+patient+"&prefix="+t.Name()).Join(slog.Default())
+	s, c := backend.Connect(parse(t, url+"?"+longTimeout+"&prefix="+t.Name()), slog.Default())
 	if err := s.Problem(); err != nil {
 		t.Fatal(err)
 	}
@@ -69,7 +70,7 @@ func TestEveryKeyExpiresAndNoneHoldsACredential(t *testing.T) {
 	c.Add(state.Retries, 1)
 	c.AppendOnce(state.MinuteLog, 60e9, []byte("row"))
 	s.CounterSet(state.Leases, "duty").SwapWord(0, 0, 1)
-	s.SetReport([]byte("note"))
+	s.SetReport([]byte("report"))
 	if err := answers.Put(cache.NewKey("hunter2"), []byte("answer"), 60e9); err != nil {
 		t.Fatal(err)
 	}
@@ -97,7 +98,7 @@ func TestCallersOwnClientIsUsedAndLeftOpen(t *testing.T) {
 	t.Parallel()
 	client := redis.NewClient(redistest.Start(t, redistest.Options{}).ClientOptions())
 	defer client.Close()
-	s, _ := weirredis.New(client, weirredis.Options{Prefix: "team", Timeout: 10e9}).Join(slog.Default())
+	s, _ := backend.Connect(weirredis.New(client, weirredis.Options{Prefix: "team", Timeout: 10e9}), slog.Default())
 	s.Cell(state.ID{Upstream: "up"})
 	s.Close()
 	if keys, err := client.Keys(t.Context(), "team:*").Result(); err != nil || len(keys) == 0 {

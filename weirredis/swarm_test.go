@@ -69,7 +69,7 @@ func calls(w *weir.Weir) uint64 {
 
 func TestLimitIsSharedThoughMostCallsLeaveOnALease(t *testing.T) {
 	t.Parallel()
-	all := swarm(t, 8, redistest.Start(t, redistest.Options{}).Relay(time.Millisecond).URL()+"?"+patient)
+	all := swarm(t, 8, redistest.Start(t, redistest.Options{}).Relay(time.Millisecond).URL()+"?"+longTimeout)
 	if sent := drain(t, all, hourly(3000)); sent < 3000 || sent > 3000+3000/16 {
 		t.Errorf("%d calls left", sent)
 	}
@@ -81,7 +81,7 @@ func TestConcurrencyIsNeverExceeded(t *testing.T) {
 		running atomic.Int64
 		wg      sync.WaitGroup
 	)
-	for _, w := range swarm(t, 6, redistest.Start(t, redistest.Options{}).URL()+"?"+patient) {
+	for _, w := range swarm(t, 6, redistest.Start(t, redistest.Options{}).URL()+"?"+longTimeout) {
 		for range 20 {
 			wg.Go(func() {
 				err := do(t.Context(), w, weir.Policy{Limits: weir.Limits{Concurrency: 3}}, func() error {
@@ -125,7 +125,7 @@ func TestHealthyCallsWaitForNoRoundTrip(t *testing.T) {
 
 func TestTripReachesEveryProcessAndOneCanaryTestsIt(t *testing.T) {
 	t.Parallel()
-	all := swarm(t, 16, redistest.Start(t, redistest.Options{}).URL()+"?"+patient)
+	all := swarm(t, 16, redistest.Start(t, redistest.Options{}).URL()+"?"+longTimeout)
 	p := weir.Policy{Breaker: weir.Breaker{Failures: 1}}
 	for _, w := range all {
 		if err := do(t.Context(), w, p, succeed); err != nil {
@@ -195,7 +195,7 @@ func TestWithoutRedisEachKeepsToItsShareAndRejoinsWithoutABurst(t *testing.T) {
 			for _, w := range all {
 				storetest.Eventually(t, "it has rejoined", func() bool { return w.Status().Warning == "" })
 			}
-			newcomer := swarm(t, 1, server.URL()+"?"+patient)
+			newcomer := swarm(t, 1, server.URL()+"?"+longTimeout)
 			storetest.Eventually(t, "Redis knows that the allowance is used", func() bool {
 				ds := newcomer[0].Status().Dependencies
 				return len(ds) == 1 && len(ds[0].Limits) == 1 && ds[0].Limits[0].Remaining < 1
@@ -210,11 +210,11 @@ func TestWithoutRedisEachKeepsToItsShareAndRejoinsWithoutABurst(t *testing.T) {
 func TestFlushedRedisIsGivenWhatTheProcessesKnow(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, redistest.Options{})
-	w := swarm(t, 1, server.URL()+"?"+patient)[0]
+	w := swarm(t, 1, server.URL()+"?"+longTimeout)[0]
 	_ = do(t.Context(), w, weir.Policy{Breaker: weir.Breaker{Failures: 1, Cooldown: time.Hour}}, func() error { return errors.New("down") })
 	server.Flush()
 	storetest.Eventually(t, "an alarm says so", func() bool { return len(w.Status().Alarms) == 1 })
-	newcomer := swarm(t, 1, server.URL()+"?"+patient)[0]
+	newcomer := swarm(t, 1, server.URL()+"?"+longTimeout)[0]
 	storetest.Eventually(t, "the circuit is open again", func() bool {
 		ds := newcomer.Status().Dependencies
 		return len(ds) == 1 && ds[0].Circuit == "open"
@@ -241,7 +241,7 @@ func TestRedisDownAtStartCostsNoCall(t *testing.T) {
 func TestCallsCostRedisLittle(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, redistest.Options{})
-	w := swarm(t, 1, server.URL()+"?"+patient)[0]
+	w := swarm(t, 1, server.URL()+"?"+longTimeout)[0]
 	const n = 50_000
 	for range n {
 		if err := do(t.Context(), w, hourly(1e9), succeed); err != nil {

@@ -1,11 +1,11 @@
-// Package weirredis keeps a swarm's state in Redis or Valkey, so that processes
+// Package weirredis keeps weir's shared state in Redis or Valkey, so that processes
 // on many machines share their circuits, limits and caches.
 //
 //	store, err := weirredis.Open("redis://redis.example:6379")
 //	w, err := weir.Open(weir.Options{Store: store})
 //
 // Redis runs no policy. Each process keeps a copy of the records that it uses,
-// which it reads every second and is told of any urgent change to. A healthy call
+// which it reads again every second. Urgent changes reach it at once. A healthy call
 // with allowance to spare changes only that copy, and waits for no round trip. A trip,
 // a canary or a turn at a limit is first agreed with Redis.
 //
@@ -26,12 +26,13 @@ import (
 
 	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/state/backend"
 )
 
 // Options configures a [Store].
 type Options struct {
-	// Prefix begins every key and channel, and sets apart swarms that share one
-	// Redis. Empty means "weir".
+	// Prefix begins every key and channel, and sets apart groups of processes that
+	// use one Redis. Empty means "weir".
 	Prefix string
 
 	// Timeout is the longest that a call waits for Redis before it goes on
@@ -39,17 +40,33 @@ type Options struct {
 	Timeout time.Duration
 }
 
-// Store says how to reach a swarm's Redis. It is for weir.Options.Store.
+// Store says how to reach the Redis that processes share. Pass it to weir.Open as
+// Options.Store, which connects. Make one with [Open] or [New].
 type Store struct {
-	options Options
-	address string
-	// connect returns a client, and the function that is done with it.
-	connect func() (redis.UniversalClient, func() error)
+	handle
+	name string
 }
 
-// New returns a Store on client, which stays the caller's to close.
+// handle holds what weir.Open needs. The alias keeps the embedded field unexported.
+type handle = backend.Handle
+
+// newStore returns a Store on the Redis at address. connect returns a client, and the
+// function to call when the process has finished with it.
+func newStore(o Options, address string, connect func() (redis.UniversalClient, func() error)) *Store {
+	prefix, timeout := cmp.Or(o.Prefix, "weir"), cmp.Or(o.Timeout, 200*time.Millisecond)
+	return &Store{
+		name: "redis://" + address + "?prefix=" + prefix,
+		handle: backend.NewHandle(func(log *slog.Logger) (state.Store, cache.Store) {
+			client, release := connect()
+			p := join(newLink(client, timeout, log), prefix, release)
+			return p, answerCache{p}
+		}),
+	}
+}
+
+// New returns a Store that uses client. Closing the client is left to the caller.
 func New(client redis.UniversalClient, o Options) *Store {
-	return &Store{o, "", func() (redis.UniversalClient, func() error) { return client, func() error { return nil } }}
+	return newStore(o, "", func() (redis.UniversalClient, func() error) { return client, func() error { return nil } })
 }
 
 // Open returns a Store on the Redis at a URL. It connects to nothing yet.
@@ -88,14 +105,14 @@ func Open(rawURL string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL: %w", err)
 	}
-	return &Store{o, u.Host + u.Path, func() (redis.UniversalClient, func() error) {
+	return newStore(o, u.Host+u.Path, func() (redis.UniversalClient, func() error) {
 		c := newClient()
 		return c, c.Close
-	}}, nil
+	}), nil
 }
 
 // clientFor parses the URL of a kind of deployment. Its clients neither retry
-// nor outlast a deadline, since the store has better things to do than wait.
+// nor outlast a deadline, since a call should go on without Redis rather than wait.
 func clientFor(kind, rawURL string) (func() redis.UniversalClient, error) {
 	switch kind {
 	case "":
@@ -123,14 +140,5 @@ func clientFor(kind, rawURL string) (func() redis.UniversalClient, error) {
 	return nil, fmt.Errorf("+%s is neither +sentinel nor +cluster", kind)
 }
 
-// String names the swarm, without any password.
-func (s *Store) String() string { return "redis://" + s.address + "?prefix=" + s.prefix() }
-
-func (s *Store) prefix() string { return cmp.Or(s.options.Prefix, "weir") }
-
-// Join connects one process. It is for weir.Open to call.
-func (s *Store) Join(log *slog.Logger) (state.Store, cache.Store) {
-	client, release := s.connect()
-	m := join(newLink(client, cmp.Or(s.options.Timeout, 200*time.Millisecond), log), s.prefix(), release)
-	return m, answers{m}
-}
+// String returns the address and the prefix, without any password.
+func (s *Store) String() string { return s.name }

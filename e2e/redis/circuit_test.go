@@ -37,7 +37,7 @@ func TestOneCanaryAmongSixteenGateways(t *testing.T) {
 		},
 	}}})
 	redis := redistest.Start(t, redistest.Options{}).Relay(5 * time.Millisecond)
-	f := newFleet(t, redis.URL()+patient, provider.URL(), "retry: {base: 50ms}, breaker: {cooldown: 100ms, max_cooldown: 100ms}")
+	f := newFleet(t, redis.URL()+longTimeout, provider.URL(), "retry: {base: 50ms}, breaker: {cooldown: 100ms, max_cooldown: 100ms}")
 	gateways := f.Start(t, swarmSize)
 	callEach(t, gateways)
 
@@ -82,7 +82,7 @@ func awaitAll(t *testing.T, gateways []*fleet.Gateway, weirError string) {
 
 func TestTripOnOneGatewayIsObeyedByAll(t *testing.T) {
 	provider := weirtest.Start(t, weirtest.Config{})
-	f := newFleet(t, redistest.Start(t, redistest.Options{}).URL()+patient, provider.URL(),
+	f := newFleet(t, redistest.Start(t, redistest.Options{}).URL()+longTimeout, provider.URL(),
 		"when_open: fail, breaker: {on: [503], failures: 1, cooldown: 1h, max_cooldown: 1h}")
 	gateways := f.Start(t, swarmSize)
 	callEach(t, gateways)

@@ -21,9 +21,9 @@ func TestNoCommandShowsThePassword(t *testing.T) {
 	dead.Kill()
 	provider := weirtest.Start(t, weirtest.Config{})
 	for name, c := range map[string]struct{ state, statusSays string }{
-		"working":      {redis.URL() + patient, "No calls yet"},
-		"down":         {dead.URL() + patient, "connection refused"},
-		"wrong":        {"redis://:not-" + password + "@" + redis.Addr() + patient, "WRONGPASS"},
+		"working":      {redis.URL() + longTimeout, "No calls yet"},
+		"down":         {dead.URL() + longTimeout, "connection refused"},
+		"wrong":        {"redis://:not-" + password + "@" + redis.Addr() + longTimeout, "WRONGPASS"},
 		"unescaped":    {"redis://:" + password + "/x@" + redis.Addr(), "escaped"},
 		"no host":      {"redis://:" + password, "malformed"},
 		"one slash":    {"redis:/:" + password + "@" + redis.Addr(), "Redis URL"},
@@ -49,7 +49,7 @@ func TestNoCommandShowsThePassword(t *testing.T) {
 }
 
 func TestRunPassesItsRedisOnInTheEnvironment(t *testing.T) {
-	state := redistest.Start(t, redistest.Options{Password: password}).URL() + patient
+	state := redistest.Start(t, redistest.Options{Password: password}).URL() + longTimeout
 	f := newFleet(t, "", weirtest.Start(t, weirtest.Config{}).URL(), "")
 	if out := output(t, f, "run", "--state", state, "--", harness.Need(t, "printenv"), "WEIR_STATE"); !strings.HasPrefix(string(out), state+"\n") {
 		t.Errorf("the agent's WEIR_STATE is %s", out)
@@ -62,7 +62,7 @@ func TestGatewaysShareFiguresOverTLSWithAPassword(t *testing.T) {
 	}
 	ca := certtest.NewAuthority(t)
 	redis := redistest.Start(t, redistest.Options{Password: password + " /?#", Authority: ca})
-	f := newFleet(t, redis.URL()+patient, weirtest.Start(t, weirtest.Config{}).URL(), "")
+	f := newFleet(t, redis.URL()+longTimeout, weirtest.Start(t, weirtest.Config{}).URL(), "")
 	if out := output(t, f, "status"); !strings.Contains(string(out), "unknown authority") {
 		t.Errorf("without trust in the authority, weir status printed %s", out)
 	}
@@ -86,7 +86,7 @@ func TestGatewaysShareFiguresOverTLSWithAPassword(t *testing.T) {
 func TestDrillUsesRedisUnderKeysOfItsOwn(t *testing.T) {
 	redis := redistest.Start(t, redistest.Options{})
 	f := newFleet(t, "", weirtest.Start(t, weirtest.Config{}).URL(), "")
-	args := []string{"drill", "requests", "--json", "--agents", "2", "--calls", "2", "--state", redis.URL() + patient}
+	args := []string{"drill", "requests", "--json", "--agents", "2", "--calls", "2", "--state", redis.URL() + longTimeout}
 	var result struct{ With drill.Result }
 	if out, err := f.Command(t, args...).Output(); err != nil || json.Unmarshal(out, &result) != nil || result.With.Served != 4 {
 		t.Fatalf("%v: %s", err, out)
@@ -94,7 +94,7 @@ func TestDrillUsesRedisUnderKeysOfItsOwn(t *testing.T) {
 	if keys := redis.Client().Keys(t.Context(), "weir-drill-*{cells}").Val(); len(keys) != 1 {
 		t.Errorf("the drill's lists of dependencies are %v, want one", keys)
 	}
-	if f.State = redis.URL() + patient; len(status(t, f).Dependencies) > 0 {
+	if f.State = redis.URL() + longTimeout; len(status(t, f).Dependencies) > 0 {
 		t.Error("the drill shows in the team's status")
 	}
 

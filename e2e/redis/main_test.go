@@ -13,8 +13,8 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// patient keeps a gateway from taking a busy machine for an outage of Redis.
-const patient = "?timeout=10s"
+// longTimeout keeps a gateway from taking a busy machine for an outage of Redis.
+const longTimeout = "?timeout=10s"
 
 // newFleet has the upstream openai at a provider's URL, with more settings. The
 // short open_for makes gateways look for alarms often.

@@ -7,13 +7,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/edsrzf/mmap-go"
 )
 
 // attach maps the state file at path, which it makes if there is none, and
 // takes a slot in it. It removes a file that it finds damaged.
-func attach(path string) (*table, error) {
+func attach(path string) (*mapping, error) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = create(path); err == nil {
@@ -23,24 +24,26 @@ func attach(path string) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := join(file)
+	m, err := join(file)
 	if errors.Is(err, errDamaged) {
 		discard(file)
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return t, nil
+	markV1Imported(filepath.Dir(path))
+	return m, nil
 }
 
-// create makes an empty state file, unless another process does first. The file
-// gets its name only once it is whole.
+// create makes the state file, unless another process does first. It fills in a draft
+// and then links that to the file's name, so no process ever sees a file that is half
+// made.
 func create(path string) error {
 	dir := filepath.Dir(path)
 	if err := MakeFolder(dir); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(dir, ".new-")
+	draft, err := os.CreateTemp(dir, draftPrefix)
 	if err != nil {
 		return err
 	}
@@ -50,7 +53,7 @@ func create(path string) error {
 	if err := checkRoom(draft); err != nil {
 		return err
 	}
-	header := make([]byte, len(magic)+len(layout{}.salt))
+	header := make([]byte, slotsAt)
 	rand.Read(header[copy(header, magic[:]):])
 	if _, err := draft.Write(header); err != nil {
 		return err
@@ -58,33 +61,36 @@ func create(path string) error {
 	if err := draft.Truncate(int64(fileSize)); err != nil {
 		return err
 	}
-	if err := os.Link(draft.Name(), path); errors.Is(err, fs.ErrExist) {
-		return nil
-	} else if err != nil {
+	if err := importV1(dir, draft); err != nil {
+		return fmt.Errorf("importing %s: %w", v1FileName, err)
+	}
+	if err := os.Link(draft.Name(), path); err != nil {
+		if exists(path) {
+			return nil // Another process was first.
+		}
 		return err
 	}
 	allocate(draft)
+	removeDrafts(dir)
 	return nil
 }
 
-// MakeFolder makes the state folder dir, private to its user. A folder that is
-// there already with something in it keeps its mode: it may be a shared one, and
-// each file that weir puts in it is private too.
-func MakeFolder(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+// draftPrefix begins the name of a state file that is still being made.
+const draftPrefix = "." + fileName + ".new-"
+
+// removeDrafts clears up after any process that was killed while making the file.
+// One that is still at it has lost the race, and no longer needs its draft.
+func removeDrafts(dir string) {
+	entries, _ := os.ReadDir(dir) // A draft that stays only takes up room.
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), draftPrefix) {
+			_ = os.Remove(filepath.Join(dir, e.Name()))
+		}
 	}
-	info, err := os.Stat(dir)
-	if err != nil {
-		return err
-	}
-	if entries, err := os.ReadDir(dir); err == nil && len(entries) == 0 && info.Mode()&fs.ModeSticky == 0 {
-		_ = os.Chmod(dir, info.Mode().Perm()&0o700) // Only its owner can.
-	}
-	return nil
 }
 
-func join(file *os.File) (*table, error) {
+// join maps file, and takes the first slot that no other process has locked.
+func join(file *os.File) (*mapping, error) {
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
@@ -95,27 +101,27 @@ func join(file *os.File) (*table, error) {
 	if info.Size() != int64(fileSize) {
 		return nil, fmt.Errorf("%w: it has %d bytes, not %d", errDamaged, info.Size(), fileSize)
 	}
-	m, err := mmap.MapRegion(file, fileSize, mmap.RDWR, 0, 0)
+	memory, err := mmap.MapRegion(file, fileSize, mmap.RDWR, 0, 0)
 	if err != nil {
 		return nil, err
 	}
-	t := newTable(m, file)
-	if err := t.guard(t.checkMagic); err != nil {
+	m := newMapping(memory, file)
+	if err := m.guard(m.checkMagic); err != nil {
 		return nil, err
 	}
 	for i := range MaxProcesses {
-		t.slot = (os.Getpid() + i) % MaxProcesses
-		if ok, err := tryLock(file, t.slot); err != nil {
+		m.slot = (os.Getpid() + i) % MaxProcesses
+		if ok, err := tryLock(file, m.slot); err != nil {
 			return nil, fmt.Errorf("locking: %w", err)
 		} else if ok {
-			return t, t.guard(func() error { t.inherit(); return nil })
+			return m, m.guard(func() error { m.inherit(); return nil })
 		}
 	}
 	return nil, fmt.Errorf("%d processes are using it already", MaxProcesses)
 }
 
-func (t *table) checkMagic() error {
-	if t.magic != magic {
+func (m *mapping) checkMagic() error {
+	if m.magic != magic {
 		return errDamaged
 	}
 	return nil
@@ -123,15 +129,15 @@ func (t *table) checkMagic() error {
 
 var errReplaced = errors.New("the file was removed or replaced")
 
-// check reports whether t is still the state file, since people delete caches.
-func (t *table) check() error {
-	if !isNamed(t.file) {
+// check reports whether m is still the state file, since people delete caches.
+func (m *mapping) check() error {
+	if !isNamed(m.file) {
 		return errReplaced
 	}
-	if info, err := t.file.Stat(); err == nil && info.Size() != int64(fileSize) {
+	if info, err := m.file.Stat(); err == nil && info.Size() != int64(fileSize) {
 		return errTruncated
 	}
-	return t.guard(t.checkMagic)
+	return m.guard(m.checkMagic)
 }
 
 // isNamed reports whether file is still found under the name it was opened by.
@@ -148,16 +154,16 @@ func discard(file *os.File) {
 	}
 }
 
-// leave gives up t's slot. Calls that still hold t may read it, but not write.
-func (t *table) leave() error {
-	t.writing.Lock()
-	defer t.writing.Unlock()
-	if t.left || t.file == nil {
-		t.left = true
+// leave gives up m's slot. Calls that still hold m may read it, but not write.
+func (m *mapping) leave() error {
+	m.writing.Lock()
+	defer m.writing.Unlock()
+	if m.left || m.file == nil {
+		m.left = true
 		return nil
 	}
-	t.left = true
-	reclaim(t.file)
+	m.left = true
+	reclaim(m.file)
 	// The mapping would keep the lock alive after the file is closed.
-	return errors.Join(unlock(t.file, t.slot), t.file.Close())
+	return errors.Join(unlock(m.file, m.slot), m.file.Close())
 }

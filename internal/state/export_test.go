@@ -1,17 +1,14 @@
 package state
 
 import (
-	"reflect"
 	"slices"
 	"unsafe"
 
 	"github.com/weir/weir/internal/policy"
 )
 
-// Layout is the type of a state file's contents, and FileName its name.
-var Layout = reflect.TypeFor[layout]()
-
-const FileName = fileName
+// BuffersAt is the offset of the records in a state file.
+const BuffersAt = buffersAt
 
 func memoryOf[T any](v *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v)) }
 
@@ -19,9 +16,9 @@ func memoryOf[T any](v *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v
 // spoil change that part. Those with a checksum come twice: the second makes it
 // fit again.
 func (f *File) Harms() (all []func(spoil func([]byte))) {
-	t := f.table.Load()
+	t := f.mapping.Load()
 	raw := func(part []byte) { all = append(all, func(spoil func([]byte)) { spoil(part) }) }
-	sealed := func(s *seal, data []byte) {
+	checked := func(s *checksum, data []byte) {
 		raw(memoryOf(s))
 		raw(s.of(data))
 		all = append(all, func(spoil func([]byte)) { spoil(s.of(data)); s.put(data, s.of(data)) })
@@ -30,21 +27,21 @@ func (f *File) Harms() (all []func(spoil func([]byte))) {
 	raw(memoryOf(&t.salt))
 	raw(memoryOf(&t.slots[t.slot].claim))
 	raw(memoryOf(&t.ringHeads))
-	t.post([]byte(`{"agent":"a","calls":1,"since":"2000-01-01T00:00:00Z"}` + "\n"))
-	sealed(&t.notes[t.slot].seal, t.notes[t.slot].data[:])
+	t.setReport([]byte(`{"agent":"a","calls":1,"since":"2000-01-01T00:00:00Z"}` + "\n"))
+	checked(&t.reports[t.slot].checksum, t.reports[t.slot].data[:])
 
 	// A cell's place depends on the salt, so they are taken in order of name.
 	var used []*place
-	for _, c := range f.list(shelf{0, len(t.cells)}) {
+	for _, c := range f.list(cellRange{0, len(t.cells)}) {
 		used = append(used, c.place.Load())
 	}
 	slices.SortFunc(used, func(a, b *place) int { return slices.Compare([]byte(a.label.Name()), []byte(b.label.Name())) })
 	for _, p := range used {
 		raw(memoryOf(p.cell)[:unsafe.Offsetof(p.cell.label)])
-		sealed(&p.cell.label.seal, p.cell.label.data[:])
+		checked(&p.cell.label.checksum, p.cell.label.data[:])
 		if h := head(p.cell.head.Load()); h != 0 {
 			b := &t.buffers[h.buffer(p.index)]
-			sealed(&b.seal, b.data[:])
+			checked(&b.checksum, b.data[:])
 		}
 	}
 	for l := range Log(len(logSizes)) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -20,21 +19,14 @@ const recheckEvery = time.Second
 type File struct {
 	path    string
 	log     *slog.Logger
-	table   atomic.Pointer[table]
+	mapping atomic.Pointer[mapping]
 	opened  time.Time
 	checked atomic.Int64 // a Duration since opened
 
-	mu      sync.Mutex
-	problem error
-	mended  time.Time // when it last replaced a damaged file
-	closed  bool
-}
-
-// DefaultFolder returns the folder that a user's processes share unless told
-// otherwise.
-func DefaultFolder() (string, error) {
-	dir, err := os.UserCacheDir()
-	return filepath.Join(dir, "weir"), err
+	mu       sync.Mutex
+	problem  error
+	repaired time.Time // when it last replaced a damaged file
+	closed   bool
 }
 
 // OpenFile joins the state in the folder dir, or in [DefaultFolder] if dir is
@@ -60,70 +52,73 @@ func OpenFile(dir string, log *slog.Logger) *File {
 // attach joins the state file, or failing that goes on without it. damage is
 // what was wrong with the last file, if anything.
 func (f *File) attach(damage error) {
-	t, err := attach(f.path)
+	m, err := attach(f.path)
 	if errors.Is(err, errDamaged) {
 		damage = err
-		t, err = attach(f.path)
+		m, err = attach(f.path)
 	}
 	if err != nil {
 		f.goPrivate(err)
 		return
 	}
 	if damage != nil {
-		f.mended = time.Now()
+		f.repaired = time.Now()
 		f.log.Warn("the shared state was unusable and has been started afresh", "file", f.path, "cause", damage)
 	} else if f.problem != nil {
 		f.log.Info("the shared state is usable again", "file", f.path)
 	}
 	f.problem = nil
-	f.replace(t)
+	f.replace(m)
 }
 
+// goPrivate carries on in memory that no other process sees.
 func (f *File) goPrivate(cause error) {
 	if f.problem == nil {
 		f.log.Warn("the shared state is unusable, so this process keeps its own circuits and limits", "file", f.path, "cause", cause)
-		f.replace(privateTable())
+		f.replace(privateMapping())
 	}
 	f.problem = fmt.Errorf("the shared state is unusable: %w", cause)
 }
 
-func (f *File) replace(t *table) {
-	if old := f.table.Swap(t); old != nil {
+func (f *File) replace(m *mapping) {
+	if old := f.mapping.Swap(m); old != nil {
 		_ = old.leave() // Its file is gone or damaged.
 	}
 }
 
-// abandon stops using t, which failed with cause.
-func (f *File) abandon(t *table, cause error) {
+// abandon stops using m, which failed with cause.
+func (f *File) abandon(m *mapping, cause error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
-	case f.table.Load() != t:
-	case t.file == nil:
-		f.replace(privateTable())
+	case f.mapping.Load() != m:
+	case m.file == nil:
+		f.replace(privateMapping())
 	case errors.Is(cause, errReplaced):
 		f.attach(cause)
-	case time.Since(f.mended) < recheckEvery:
-		f.goPrivate(cause) // A new file is no cure, as on a full disk.
+	case time.Since(f.repaired) < recheckEvery:
+		f.goPrivate(cause) // A new file has just failed too, as it does on a full disk.
 	default:
-		discard(t.file)
+		discard(m.file)
 		f.attach(cause)
 	}
 }
 
-// current returns the table to use, having checked it if that is due.
-func (f *File) current() *table {
+// current returns the mapping to use, having checked it if that is due.
+func (f *File) current() *mapping {
 	since, last := int64(time.Since(f.opened)), f.checked.Load()
 	if since-last >= int64(recheckEvery) && f.checked.CompareAndSwap(last, since) {
 		f.recheck()
 	}
-	return f.table.Load()
+	return f.mapping.Load()
 }
 
+// recheck makes sure that the file is still there and whole or, if this process has
+// none, tries to get one.
 func (f *File) recheck() {
-	if t := f.table.Load(); t.file != nil {
-		if err := t.check(); err != nil {
-			f.abandon(t, err)
+	if m := f.mapping.Load(); m.file != nil {
+		if err := m.check(); err != nil {
+			f.abandon(m, err)
 		}
 		return
 	}
@@ -134,15 +129,15 @@ func (f *File) recheck() {
 	}
 }
 
-// use runs fn on the current table, and again on the next if that one fails.
-func (f *File) use(fn func(*table) error) {
+// use runs fn on the current mapping, and again on the next if that one fails.
+func (f *File) use(fn func(*mapping) error) {
 	for {
-		t := f.current()
-		err := t.guard(func() error { return fn(t) })
+		m := f.current()
+		err := m.guard(func() error { return fn(m) })
 		if err == nil {
 			return
 		}
-		f.abandon(t, err)
+		f.abandon(m, err)
 	}
 }
 
@@ -157,23 +152,24 @@ func (f *File) Cells() (cells []Cell) {
 	return cells
 }
 
-func (f *File) open(s shelf, identify func(salt []byte) (uint64, Label)) *fileCell {
-	c := &fileCell{file: f, shelf: s, identify: identify}
-	f.use(func(t *table) error { c.bind(t); return nil })
+func (f *File) open(s cellRange, identify func(salt []byte) (uint64, Label)) *fileCell {
+	c := &fileCell{file: f, within: s, identify: identify}
+	f.use(func(m *mapping) error { c.bind(m); return nil })
 	return c
 }
 
-func (f *File) list(s shelf) (cells []*fileCell) {
-	f.use(func(t *table) error {
+// list returns the cells that are in use within s.
+func (f *File) list(s cellRange) (cells []*fileCell) {
+	f.use(func(m *mapping) error {
 		cells = nil
 		for i := s.first; i < s.first+s.size; i++ {
-			key := t.cells[i].key.Load()
+			key := m.cells[i].key.Load()
 			if key == 0 {
 				continue
 			}
-			if label, ok := t.label(i, key); ok {
+			if label, ok := m.label(i, key); ok {
 				c := &fileCell{file: f}
-				c.place.Store(newPlace(t, i, key, label))
+				c.place.Store(newPlace(m, i, key, label))
 				cells = append(cells, c)
 			}
 		}
@@ -183,14 +179,14 @@ func (f *File) list(s shelf) (cells []*fileCell) {
 }
 
 // SetReport implements [Store].
-func (f *File) SetReport(note []byte) {
-	f.use(func(t *table) error { t.post(note); return nil })
+func (f *File) SetReport(report []byte) {
+	f.use(func(m *mapping) error { m.setReport(report); return nil })
 }
 
 // Reports implements [Store].
-func (f *File) Reports() (notes [][]byte) {
-	f.use(func(t *table) error { notes = t.posted(); return nil })
-	return notes
+func (f *File) Reports() (reports [][]byte) {
+	f.use(func(m *mapping) error { reports = m.liveReports(); return nil })
+	return reports
 }
 
 // Now implements [Store].
@@ -203,7 +199,8 @@ func (f *File) Problem() error {
 	return f.problem
 }
 
-// Close leaves the shared state. Calls that are still ending settle in private.
+// Close leaves the shared state. Calls that are still in flight record their results
+// in private memory.
 func (f *File) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -211,5 +208,5 @@ func (f *File) Close() error {
 		return nil
 	}
 	f.closed = true
-	return f.table.Swap(privateTable()).leave()
+	return f.mapping.Swap(privateMapping()).leave()
 }

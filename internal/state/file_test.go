@@ -35,7 +35,7 @@ func open(t *testing.T, dir string) (*state.File, *bytes.Buffer) {
 	return f, &log
 }
 
-func stateFile(dir string) string { return filepath.Join(dir, "state-v1") }
+func stateFile(dir string) string { return filepath.Join(dir, "state-v2") }
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -142,9 +142,8 @@ func TestDamageCostsAWarningAndTheSwarmRejoins(t *testing.T) {
 
 func TestDamageFoundAtStartCostsAWarning(t *testing.T) {
 	all := maps.Clone(damages)
-	// A running process holds good copies of its records, and mends these unseen.
-	records, _ := state.Layout.FieldByName("buffers")
-	all["garbage in records"] = func(dir string) error { return overwrite(dir, int64(records.Offset)) }
+	// A running process holds good copies of its records, and repairs these unseen.
+	all["garbage in records"] = func(dir string) error { return overwrite(dir, state.BuffersAt) }
 	for name, damage := range all {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -181,7 +180,7 @@ func TestOpenCircuitOutlivesTheLossOfTheFile(t *testing.T) {
 	})
 }
 
-func TestUnusableFolderMeansPrivateStateUntilItIsMended(t *testing.T) {
+func TestUnusableFolderMeansPrivateStateUntilItIsRepaired(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := filepath.Join(t.TempDir(), "state")
 		check(t, os.WriteFile(dir, nil, 0o600))
@@ -235,13 +234,13 @@ func TestFullFileEvictsTheLeastRecentlyUsed(t *testing.T) {
 	})
 }
 
-func TestNoteOfAStoppedProcessLapses(t *testing.T) {
+func TestReportOfAStoppedProcessLapses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, _ := open(t, t.TempDir())
 		f.SetReport([]byte("here"))
 		time.Sleep(state.ReportTTL + time.Millisecond)
-		if notes := f.Reports(); len(notes) != 0 {
-			t.Errorf("notes = %q", notes)
+		if reports := f.Reports(); len(reports) != 0 {
+			t.Errorf("reports = %q", reports)
 		}
 	})
 }

@@ -30,6 +30,8 @@ func lockRange(slot int) *windows.Overlapped {
 // ownedByUser leaves ownership to the folder's access list.
 func ownedByUser(fs.FileInfo) bool { return true }
 
+func giveToOwnerOf(*os.File, fs.FileInfo) error { return nil }
+
 // allocate does nothing: a file's blocks come with its size.
 func allocate(*os.File) {}
 

@@ -4,15 +4,14 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"sort"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
 )
 
-// A log in a file is a ring of bytes. A writer takes a stretch of it with one
+// A log in a file is a ring of bytes. A writer takes a range of it with one
 // atomic addition and then fills that in, so it waits for nobody. An entry's
-// checksum covers its place as well, which shows up an entry that is unfinished,
+// checksum covers its position as well, which shows up an entry that is unfinished,
 // overwritten, or left from the last time round. Readers step over those.
 
 const (
@@ -24,31 +23,23 @@ const (
 	writeTime = time.Second
 )
 
-type ringHead struct {
-	// origin is the cursor of the first byte. It is a time in nanoseconds, so the
-	// cursors of a new file are past those of the last.
-	origin atomic.Uint64
-	taken  atomic.Uint64 // bytes, ever
-	_      [48]byte
-}
-
 type ring struct {
 	*ringHead
 	bytes []byte
 }
 
-func (t *table) ring(l Log) ring {
+func (m *mapping) ring(l Log) ring {
 	start := 0
 	for earlier := range l {
 		start += earlier.Size()
 	}
-	return ring{&t.ringHeads[l], t.rings[start : start+l.Size()]}
+	return ring{&m.ringHeads[l], m.rings[start : start+l.Size()]}
 }
 
 func entrySize(data int) uint64 { return uint64(data+2*entryHeader-1) &^ (entryHeader - 1) }
 
-func entrySum(place uint64, rest []byte) uint32 {
-	return crc32.Update(uint32(place/entryHeader), crc32.IEEETable, rest)
+func entrySum(position uint64, rest []byte) uint32 {
+	return crc32.Update(uint32(position/entryHeader), crc32.IEEETable, rest)
 }
 
 func (r ring) append(data []byte, now policy.Instant) {
@@ -62,31 +53,31 @@ func (r ring) append(data []byte, now policy.Instant) {
 	binary.LittleEndian.PutUint64(entry[8:], uint64(now))
 	entry = append(entry, data...)
 
-	place := (r.taken.Add(size) - size) &^ (entryHeader - 1) // as span has it, should the count be damaged
-	binary.LittleEndian.PutUint32(entry, entrySum(place, entry[4:]))
-	n := copy(r.bytes[place%uint64(len(r.bytes)):], entry)
+	position := (r.taken.Add(size) - size) &^ (entryHeader - 1) // as span has it, should the count be damaged
+	binary.LittleEndian.PutUint32(entry, entrySum(position, entry[4:]))
+	n := copy(r.bytes[position%uint64(len(r.bytes)):], entry)
 	copy(r.bytes, entry[n:])
 }
 
-// span returns the places between which the ring's entries lie.
+// span returns the positions between which the ring's entries lie.
 func (r ring) span() (start, end uint64) {
 	end = r.taken.Load() &^ (entryHeader - 1)
 	return end - min(end, uint64(len(r.bytes))), end
 }
 
-// first returns the first whole entry from place on, and its own place.
-func (r ring) first(place, end uint64) (e Entry, at uint64, ok bool) {
-	for ; place < end; place += entryHeader {
-		rest := r.bytes[place%uint64(len(r.bytes)):]
+// first returns the first whole entry from position on, and its own position.
+func (r ring) first(position, end uint64) (e Entry, at uint64, ok bool) {
+	for ; position < end; position += entryHeader {
+		rest := r.bytes[position%uint64(len(r.bytes)):]
 		n := binary.LittleEndian.Uint32(rest[4:])
 		if n == 0 || n > MaxEntry {
 			continue
 		}
 		entry := make([]byte, entryHeader+n)
 		copy(entry[copy(entry, rest):], r.bytes)
-		if binary.LittleEndian.Uint32(entry) == entrySum(place, entry[4:]) {
-			next := Cursor(r.origin.Load() + place + entrySize(int(n)))
-			return Entry{next, policy.Instant(binary.LittleEndian.Uint64(entry[8:])), entry[entryHeader:]}, place, true
+		if binary.LittleEndian.Uint32(entry) == entrySum(position, entry[4:]) {
+			next := Cursor(r.origin.Load() + position + entrySize(int(n)))
+			return Entry{next, policy.Instant(binary.LittleEndian.Uint64(entry[8:])), entry[entryHeader:]}, position, true
 		}
 	}
 	return Entry{}, end, false
@@ -94,17 +85,17 @@ func (r ring) first(place, end uint64) (e Entry, at uint64, ok bool) {
 
 func (r ring) entries(from Cursor, now policy.Instant) (all []Entry) {
 	start, end := r.span()
-	place := start
+	position := start
 	if given := uint64(from) - r.origin.Load(); given > start && given <= end {
-		place = given &^ (entryHeader - 1)
+		position = given &^ (entryHeader - 1)
 	}
 	for {
-		e, at, ok := r.first(place, end)
-		unfinished := at != place && (place != start || start == 0)
+		e, at, ok := r.first(position, end)
+		unfinished := at != position && (position != start || start == 0)
 		if !ok || unfinished && now.Sub(e.At).Abs() < writeTime {
 			return all
 		}
-		all, place = append(all, e), at+entrySize(len(e.Data))
+		all, position = append(all, e), at+entrySize(len(e.Data))
 	}
 }
 
@@ -114,23 +105,23 @@ func (r ring) seek(t policy.Instant) Cursor {
 		e, _, ok := r.first(start+uint64(i)*entryHeader, end)
 		return !ok || e.At >= t
 	})
-	_, place, _ := r.first(start+uint64(steps)*entryHeader, end)
-	return Cursor(r.origin.Load() + place)
+	_, position, _ := r.first(start+uint64(steps)*entryHeader, end)
+	return Cursor(r.origin.Load() + position)
 }
 
 // Append implements [Store].
 func (f *File) Append(l Log, entry []byte) {
-	f.use(func(t *table) error { t.ring(l).append(entry, f.Now()); return nil })
+	f.use(func(m *mapping) error { m.ring(l).append(entry, f.Now()); return nil })
 }
 
 // Seek implements [Store].
 func (f *File) Seek(l Log, at policy.Instant) (c Cursor) {
-	f.use(func(t *table) error { c = t.ring(l).seek(at); return nil })
+	f.use(func(m *mapping) error { c = m.ring(l).seek(at); return nil })
 	return c
 }
 
 // Entries implements [Store].
 func (f *File) Entries(l Log, from Cursor) (all []Entry) {
-	f.use(func(t *table) error { all = t.ring(l).entries(from, f.Now()); return nil })
+	f.use(func(m *mapping) error { all = m.ring(l).entries(from, f.Now()); return nil })
 	return all
 }

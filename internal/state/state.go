@@ -1,8 +1,12 @@
-// Package state keeps what the processes of a swarm know in common.
+// Package state keeps what processes share.
 //
 // A [Store] holds a [Cell] for each dependency. It runs no policy: callers load
 // a record, change it, and swap it back if nobody else has. Figures are kept in
-// a [CounterSet], and whatever has a history in a [Log].
+// a [CounterSet], and events and history in a [Log].
+//
+// [File] is the Store for one machine, and package weirredis has the one for many.
+// layout.go defines the file's format, swap.go and ring.go explain how processes write
+// to it without locks, and v1.go imports the file of the previous format.
 package state
 
 import (
@@ -22,23 +26,24 @@ type Store interface {
 	// Cells returns every cell.
 	Cells() []Cell
 
-	// CounterSet returns the ledger of that name in b, and makes it if need be.
-	CounterSet(b Table, name string) CounterSet
-	// CounterSets returns every ledger in b.
-	CounterSets(b Table) []CounterSet
+	// CounterSet returns the row of that name in table, and makes it if need be.
+	CounterSet(table Table, name string) CounterSet
+	// CounterSets returns every row of table.
+	CounterSets(table Table) []CounterSet
 
 	// Append adds an entry to l, which other processes may see a moment later.
 	Append(l Log, entry []byte)
-	// Seek returns the place in l before the entries appended from at on.
+	// Seek returns the position in l just before the entries appended at or after at.
 	Seek(l Log, at policy.Instant) Cursor
-	// Entries returns what l holds from a place on, oldest first. Reading on from
-	// the last entry's Next repeats nothing, and misses only what has given way.
+	// Entries returns what l holds from a position on, oldest first. Reading on from
+	// the last entry's Next repeats nothing, and misses only what a full log has
+	// dropped.
 	Entries(l Log, from Cursor) []Entry
 
-	// SetReport publishes this process's note, of at most MaxReport bytes, in place of
-	// its last. A note lapses after ReportTTL.
-	SetReport(note []byte)
-	// Reports returns the notes of all processes.
+	// SetReport publishes what this process says of its waiting calls, in at most
+	// MaxReport bytes. It replaces the last report, and expires after ReportTTL.
+	SetReport(report []byte)
+	// Reports returns the reports of all processes.
 	Reports() [][]byte
 
 	// Now reads the clock that the store's processes share.
@@ -67,30 +72,3 @@ type Cell interface {
 
 // Version tells apart the values that a record has held. Zero is none of them.
 type Version uint64
-
-// ID says which dependency a cell is for. Processes share a cell by its URL,
-// Account and Model, or by its Upstream where there is no URL.
-type ID struct {
-	Upstream, Model string
-	// URL and Account may hold secrets. Only keyed hashes of them are stored.
-	URL, Account string
-	// Hold marks the cell of a trip by hand, whose Upstream is a pattern.
-	Hold bool
-}
-
-// Label is all that is stored of an ID.
-type Label struct {
-	Upstream, Model string
-	// Origin stands for the URL, and Account for the URL and the account. Each
-	// is zero where the ID had no URL.
-	Origin, Account uint64
-	Hold            bool
-}
-
-// Name returns the name by which people know the dependency.
-func (l Label) Name() string {
-	if l.Model == "" {
-		return l.Upstream
-	}
-	return l.Upstream + "/" + l.Model
-}

@@ -17,8 +17,11 @@ import (
 // buffer that it displaces becomes its new spare. A reader copies the buffer and
 // then checks that the head has not moved.
 //
+//	before:  cell.head -> buffer A (record)    slot.claim -> buffer B (spare)
+//	after:   cell.head -> buffer B (record)    slot.claim -> buffer A (spare)
+//
 // A writer that dies just after the swap leaves its slot naming the wrong spare.
-// So before the swap it notes its intent in the slot's claim, and whoever is
+// So before the swap it records its intent in the slot's claim, and whoever is
 // about to move the head again first finishes that claim for it. The next owner
 // of the slot can then always tell which buffer is its own.
 
@@ -41,10 +44,12 @@ func (h head) buffer(cell int) int {
 	return int(h & indexMask)
 }
 
+func (h head) swaps() head { return h >> (2 * indexBits) }
+
 func (h head) writer() int { return int(h >> indexBits & indexMask) }
 
 func (h head) next(writer, buffer int) head {
-	return (h>>(2*indexBits)+1)<<(2*indexBits) | head(writer<<indexBits|buffer)
+	return (h.swaps()+1)<<(2*indexBits) | head(writer<<indexBits|buffer)
 }
 
 // claim is a slot's word: from the top, a count of its swaps, whether one is
@@ -77,30 +82,30 @@ func (c claim) lost() claim { return c.count() | c&indexMask }
 
 // finish completes the claim of the writer of h, the head of the cell at index,
 // if that writer has not.
-func (t *table) finish(index int, h head) {
+func (m *mapping) finish(index int, h head) {
 	if h == 0 || h.writer() >= MaxProcesses {
 		return
 	}
-	word := &t.slots[h.writer()].claim
+	word := &m.slots[h.writer()].claim
 	c := claim(word.Load())
 	// The head is read again in case the writer has since got this buffer back.
-	if c&swapping != 0 && c.cell() == index && c.spare(0) == h.buffer(index) && head(t.cells[index].head.Load()) == h {
+	if c&swapping != 0 && c.cell() == index && c.spare(0) == h.buffer(index) && head(m.cells[index].head.Load()) == h {
 		word.CompareAndSwap(uint64(c), uint64(c.won()))
 	}
 }
 
-// inherit settles whatever the last owner of t's slot left undone.
-func (t *table) inherit() {
-	word := &t.slots[t.slot].claim
+// inherit settles whatever the last owner of m's slot left undone.
+func (m *mapping) inherit() {
+	word := &m.slots[m.slot].claim
 	if c := claim(word.Load()); c&swapping != 0 && c.cell() < MaxCells {
-		t.finish(c.cell(), head(t.cells[c.cell()].head.Load()))
+		m.finish(c.cell(), head(m.cells[c.cell()].head.Load()))
 		word.CompareAndSwap(uint64(c), uint64(c.lost()))
 	}
 }
 
 // load copies the record of the cell at index into r, if it has one for key.
-func (t *table) load(index int, key uint64, r *record.Record) (head, error) {
-	word := &t.cells[index].head
+func (m *mapping) load(index int, key uint64, r *record.Record) (head, error) {
+	word := &m.cells[index].head
 	for {
 		h := head(word.Load())
 		if h == 0 {
@@ -110,9 +115,9 @@ func (t *table) load(index int, key uint64, r *record.Record) (head, error) {
 			return h, errDamaged
 		}
 		// r is left alone until the copy is known to be whole.
-		copied := t.copies.Get().(*buffer)
-		b := &t.buffers[h.buffer(index)]
-		copied.key, copied.seal = b.key, b.seal
+		copied := m.copies.Get().(*buffer)
+		b := &m.buffers[h.buffer(index)]
+		copied.key, copied.checksum = b.key, b.checksum
 		data := copied.of(copied.data[:])
 		copy(data, b.data[:])
 		fence()
@@ -120,7 +125,7 @@ func (t *table) load(index int, key uint64, r *record.Record) (head, error) {
 		if !moved && whole && copied.key == key {
 			r.Decode(data)
 		}
-		t.copies.Put(copied)
+		m.copies.Put(copied)
 		switch {
 		case moved:
 		case whole:
@@ -132,12 +137,12 @@ func (t *table) load(index int, key uint64, r *record.Record) (head, error) {
 }
 
 // swap stores data in the cell at index if its head is still from.
-func (t *table) swap(index int, key uint64, data []byte, from head) (head, bool, error) {
-	word := &t.cells[index].head
+func (m *mapping) swap(index int, key uint64, data []byte, from head) (head, bool, error) {
+	word := &m.cells[index].head
 	if from.buffer(index) >= buffers {
 		return 0, false, errDamaged
 	}
-	old := &t.buffers[from.buffer(index)]
+	old := &m.buffers[from.buffer(index)]
 	same := from != 0 && old.key == key && bytes.Equal(old.of(old.data[:]), data)
 	fence()
 	if head(word.Load()) != from {
@@ -147,25 +152,25 @@ func (t *table) swap(index int, key uint64, data []byte, from head) (head, bool,
 		return from, true, nil
 	}
 
-	t.writing.Lock()
-	defer t.writing.Unlock()
-	if t.left {
+	m.writing.Lock()
+	defer m.writing.Unlock()
+	if m.left {
 		return 0, false, nil
 	}
-	mine := &t.slots[t.slot].claim
+	mine := &m.slots[m.slot].claim
 	c := claim(mine.Load())
-	spare := c.spare(t.slot)
+	spare := c.spare(m.slot)
 	if spare >= buffers || spare == from.buffer(index) {
 		return 0, false, errDamaged
 	}
-	b := &t.buffers[spare]
+	b := &m.buffers[spare]
 	b.key = key
 	b.put(b.data[:], data)
 
-	t.finish(index, from)
+	m.finish(index, from)
 	c = c.begin(index, from.buffer(index), spare)
 	mine.Store(uint64(c))
-	to := from.next(t.slot, spare)
+	to := from.next(m.slot, spare)
 	if !word.CompareAndSwap(uint64(from), uint64(to)) {
 		mine.Store(uint64(c.lost()))
 		return 0, false, nil

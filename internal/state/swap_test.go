@@ -12,10 +12,10 @@ import (
 // once each slot's last owner has been cleared up after. No process may be writing.
 func CheckOwnership(t *testing.T, f *File) {
 	t.Helper()
-	tab := f.table.Load()
+	tab := f.mapping.Load()
 	var owners [buffers]int
 	for slot := range tab.slots {
-		(&table{layout: tab.layout, slot: slot}).inherit()
+		(&mapping{layout: tab.layout, slot: slot}).inherit()
 		owners[claim(tab.slots[slot].claim.Load()).spare(slot)]++
 	}
 	for i := range MaxCells {
@@ -48,12 +48,12 @@ func TestWriterThatDiesMidSwapLosesNoBuffer(t *testing.T) {
 			NewReplica(dying, c).Update(bump)
 
 			p := c.place.Load()
-			word, from := &p.table.slots[p.table.slot].claim, head(p.cell.head.Load())
-			spare := claim(word.Load()).spare(p.table.slot)
-			p.table.buffers[spare] = p.table.buffers[from.buffer(p.index)]
+			word, from := &p.mapping.slots[p.mapping.slot].claim, head(p.cell.head.Load())
+			spare := claim(word.Load()).spare(p.mapping.slot)
+			p.mapping.buffers[spare] = p.mapping.buffers[from.buffer(p.index)]
 			word.Store(uint64(claim(word.Load()).begin(p.index, from.buffer(p.index), spare)))
 			if test.swapped {
-				p.cell.head.Store(uint64(from.next(p.table.slot, spare)))
+				p.cell.head.Store(uint64(from.next(p.mapping.slot, spare)))
 			}
 			dying.Close()
 

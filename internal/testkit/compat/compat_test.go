@@ -2,7 +2,6 @@ package compat
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,10 +14,10 @@ import (
 )
 
 func eachVersion(t *testing.T, test func(t *testing.T, version string)) {
-	versions, err := os.ReadDir("testdata")
+	versions, err := filepath.Glob("testdata/v*")
 	check(t, err)
 	for _, v := range versions {
-		t.Run(v.Name(), func(t *testing.T) { test(t, filepath.Join("testdata", v.Name())) })
+		t.Run(filepath.Base(v), func(t *testing.T) { test(t, v) })
 	}
 }
 
@@ -64,7 +63,7 @@ func TestEveryVersionsStateStillOpens(t *testing.T) {
 		c, dir := loadConfig(t, version), unpack(t, version)
 		synctest.Test(t, func(t *testing.T) {
 			time.Sleep(10 * time.Minute) // Every bubble's clock starts at the same time.
-			p := start(t, c, dir)
+			p := start(t, c, weir.Options{State: dir})
 			p.checkFigures()
 			p.checkEvents()
 			want(t, "warnings", "", p.warnings.String())

@@ -44,18 +44,19 @@ func loadConfig(t *testing.T, version string) *config.Config {
 	return c
 }
 
-// process is weir on a state folder, in front of a provider in memory.
+// process is weir on some state, in front of a provider in memory.
 type process struct {
 	*weir.Weir
 	t        *testing.T
+	url      string // of the first upstream
 	provider *weirtest.Provider
 	client   *http.Client
 	warnings strings.Builder
 }
 
-// start must be called in a bubble. It sends alarms nowhere.
-func start(t *testing.T, c *config.Config, dir string) *process {
-	p := &process{t: t, provider: weirtest.New(weirtest.Config{
+// start opens the State or the Store of where. It sends alarms nowhere.
+func start(t *testing.T, c *config.Config, where weir.Options) *process {
+	p := &process{t: t, url: c.Upstreams()[0].URL, provider: weirtest.New(weirtest.Config{
 		Limits: []weirtest.Limit{{N: 500}}, Latency: weirtest.Range{Min: time.Second},
 	})}
 	t.Cleanup(p.provider.Close)
@@ -63,7 +64,7 @@ func start(t *testing.T, c *config.Config, dir string) *process {
 	alarms.Webhook, alarms.Command = "", nil
 	var err error
 	p.Weir, err = weir.Open(weir.Options{
-		State: dir, Agent: "writer", Alarms: alarms,
+		State: where.State, Store: where.Store, Agent: "writer", Alarms: alarms,
 		Logger: slog.New(slog.NewTextHandler(&p.warnings, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	check(t, err)
@@ -87,7 +88,7 @@ func (p *process) outcome(resp *http.Response, err error) (outcome, body string)
 
 func (p *process) ask(model, question string) (outcome, body string) {
 	request := fmt.Sprintf(`{"model":%q,"messages":[{"role":"user","content":%q}]}`, model, question)
-	return p.outcome(p.client.Post("https://main.example/v1/chat/completions", "application/json", strings.NewReader(request)))
+	return p.outcome(p.client.Post(p.url+"/chat/completions", "application/json", strings.NewReader(request)))
 }
 
 func (p *process) quote() (outcome, body string) {
@@ -117,7 +118,7 @@ func writeState(t *testing.T, version string) {
 		return
 	}
 	c, dir := loadConfig(t, version), t.TempDir()
-	synctest.Test(t, func(t *testing.T) { start(t, c, dir).play() })
+	synctest.Test(t, func(t *testing.T) { start(t, c, weir.Options{State: dir}).play() })
 
 	file, err := os.Create(archive)
 	check(t, err)

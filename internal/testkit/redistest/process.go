@@ -82,7 +82,7 @@ func (s *Server) launch() error {
 		close(p.exited)
 	}()
 
-	timeout := time.After(patience)
+	timeout := time.After(waitLimit)
 	for !strings.Contains(s.log(), ready) {
 		select {
 		case <-time.After(5 * time.Millisecond):

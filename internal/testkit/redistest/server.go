@@ -22,8 +22,8 @@ import (
 const (
 	program  = "redis-server"
 	loopback = "127.0.0.1"
-	// patience bounds every wait for a server. Only a failure uses it up.
-	patience = time.Minute
+	// waitLimit bounds every wait for a server. Only a failure uses it up.
+	waitLimit = time.Minute
 )
 
 // TB is the part of testing.TB that this package uses.
@@ -145,7 +145,7 @@ func (s *Server) Flush() {
 // do runs one command on a connection of its own, which no restart has broken.
 func (s *Server) do(args ...any) *redis.Cmd {
 	o := s.ClientOptions()
-	o.ReadTimeout = patience
+	o.ReadTimeout = waitLimit
 	c := redis.NewClient(o)
 	defer c.Close()
 	return c.Do(context.Background(), args...)
@@ -160,9 +160,9 @@ func (s *Server) check(err error) {
 
 func await(t TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", patience, what)
+			t.Fatalf("waited %v for %s", waitLimit, what)
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/weir/weir/internal/state"
 )
 
-func ledgersGoByBookAndName(t *testing.T, open func() state.Store) {
+func counterSetsGoByTableAndName(t *testing.T, open func() state.Store) {
 	a, b := open(), open()
 	long := strings.Repeat("x", 5000)
 	mine := a.CounterSet(state.Agents, long)
@@ -21,7 +21,7 @@ func ledgersGoByBookAndName(t *testing.T, open func() state.Store) {
 	b.CounterSet(state.Agents, long).Add(state.Retries, 3)
 	others := []state.CounterSet{b.CounterSet(state.Tiers, long), b.Cell(state.ID{Upstream: long})}
 
-	Eventually(t, "the book lists one ledger with both counts", func() bool {
+	Eventually(t, "the table lists one counter set with both counts", func() bool {
 		all := b.CounterSets(state.Agents)
 		return len(all) == 1 && all[0].Count(state.Retries) == 5 && all[0].Key() == mine.Key() &&
 			all[0].Name() == long[:state.MaxName] && b.Now().Sub(all[0].Used()).Abs() < time.Minute
@@ -36,18 +36,18 @@ func ledgersGoByBookAndName(t *testing.T, open func() state.Store) {
 	}
 }
 
-func fullBookEvictsOnlyItsOwn(t *testing.T, open func() state.Store) {
+func fullTableEvictsOnlyItsOwn(t *testing.T, open func() state.Store) {
 	s := open()
 	s.Cell(id).Add(state.Retries, 1)
 	s.CounterSet(state.Agents, "agent").Add(state.Retries, 1)
 	for i := range 2 * state.Leases.Size() {
 		l := s.CounterSet(state.Leases, fmt.Sprint(i))
 		if l.Count(state.Retries) != 0 || !l.SwapWord(0, 0, 1) {
-			t.Fatalf("ledger %d began with another's figures", i)
+			t.Fatalf("counter set %d began with another's figures", i)
 		}
 		l.Add(state.Retries, 1)
 	}
-	Eventually(t, "the book is full and the rest is kept", func() bool {
+	Eventually(t, "the table is full and the rest is kept", func() bool {
 		return len(s.CounterSets(state.Leases)) == state.Leases.Size() &&
 			s.Cell(id).Count(state.Retries) == 1 && s.CounterSet(state.Agents, "agent").Count(state.Retries) == 1
 	})
@@ -81,20 +81,20 @@ func texts(entries []state.Entry) (all []string) {
 	return all
 }
 
-func ledgerIsMarkedOnceAStep(t *testing.T, open func() state.Store) {
+func appendOnceAppendsOnceAStep(t *testing.T, open func() state.Store) {
 	const century = 100 * 365 * 24 * time.Hour
 	a, b := open(), open()
 	for _, s := range []state.Store{a, b, a} {
 		s.Cell(id).AppendOnce(state.MinuteLog, century, []byte("cell"))
 		s.CounterSet(state.Agents, "agent").AppendOnce(state.MinuteLog, century, []byte("agent"))
 	}
-	Eventually(t, "each step has its mark", func() bool {
+	Eventually(t, "each step has its entry", func() bool {
 		a.Cell(id).AppendOnce(state.RecentLog, 5*time.Millisecond, []byte("again"))
 		return len(b.Entries(state.RecentLog, 0)) >= 3
 	})
 	got := texts(b.Entries(state.MinuteLog, 0))
 	if slices.Sort(got); !slices.Equal(got, []string{"agent", "cell"}) {
-		t.Errorf("the marks of one step are %q", got)
+		t.Errorf("the entries of one step are %q", got)
 	}
 }
 

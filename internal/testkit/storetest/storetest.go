@@ -31,14 +31,14 @@ func Run(t *testing.T, swarm Swarm) {
 		{"CellsGoByURLAccountAndModel", cellsGoByURLAccountAndModel},
 		{"LabelsAreBounded", labelsAreBounded},
 		{"CountersAddUp", countersAddUp},
-		{"LedgersGoByBookAndName", ledgersGoByBookAndName},
-		{"FullBookEvictsOnlyItsOwn", fullBookEvictsOnlyItsOwn},
+		{"CounterSetsGoByTableAndName", counterSetsGoByTableAndName},
+		{"FullTableEvictsOnlyItsOwn", fullTableEvictsOnlyItsOwn},
 		{"OneSwapOfAWordWins", oneSwapOfAWordWins},
-		{"LedgerIsMarkedOnceAStep", ledgerIsMarkedOnceAStep},
+		{"AppendOnceAppendsOnceAStep", appendOnceAppendsOnceAStep},
 		{"FollowerGetsEachEntryOnceInOrder", followerGetsEachEntryOnceInOrder},
 		{"SeekFindsATime", seekFindsATime},
 		{"FullLogDropsOnlyItsOwnOldest", fullLogDropsOnlyItsOwnOldest},
-		{"NotesReachOthers", notesReachOthers},
+		{"ReportsReachOthers", reportsReachOthers},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, swarm(t)) })
 	}
@@ -190,20 +190,20 @@ func countersAddUp(t *testing.T, open func() state.Store) {
 	})
 }
 
-func notesReachOthers(t *testing.T, open func() state.Store) {
+func reportsReachOthers(t *testing.T, open func() state.Store) {
 	a, b, reader := open(), open(), open()
 	sees := func(want ...string) func() bool {
 		return func() bool {
-			notes := reader.Reports()
-			slices.SortFunc(notes, bytes.Compare)
-			return slices.EqualFunc(notes, want, func(n []byte, w string) bool { return string(n) == w })
+			reports := reader.Reports()
+			slices.SortFunc(reports, bytes.Compare)
+			return slices.EqualFunc(reports, want, func(n []byte, w string) bool { return string(n) == w })
 		}
 	}
 	a.SetReport([]byte("stale"))
 	a.SetReport([]byte("a"))
 	b.SetReport([]byte("b"))
-	Eventually(t, "both notes are posted", sees("a", "b"))
+	Eventually(t, "both reports are seen", sees("a", "b"))
 	a.SetReport(nil)
 	b.SetReport([]byte("b"))
-	Eventually(t, "one note is withdrawn", sees("b"))
+	Eventually(t, "one report is withdrawn", sees("b"))
 }

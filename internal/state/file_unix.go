@@ -32,3 +32,12 @@ func ownedByUser(info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return ok && (int(stat.Uid) == os.Geteuid() || os.Geteuid() == 0)
 }
+
+// giveToOwnerOf makes file belong to the owner of another. It matters when root
+// looks at a service's folder, and so makes a file that the service must go on using.
+func giveToOwnerOf(file *os.File, other fs.FileInfo) error {
+	if stat, ok := other.Sys().(*syscall.Stat_t); ok && int(stat.Uid) != os.Geteuid() {
+		return file.Chown(int(stat.Uid), int(stat.Gid))
+	}
+	return nil
+}

@@ -1,0 +1,275 @@
+package weirredis
+
+import (
+	"context"
+	"encoding/json"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+// index is a sorted set that lists the cells, or the rows of one table, by their last
+// use. It is trimmed to size, and the keys that drop out are deleted.
+type index struct {
+	name string
+	size int
+}
+
+var cellIndex = index{"cells", state.MaxCells}
+
+func tableIndex(t state.Table) index { return index{"table" + strconv.Itoa(int(t)), t.Size()} }
+
+// counterSet is one process's copy of a [state.CounterSet]. Additions gather in it,
+// and flush.go sends them in batches.
+type counterSet struct {
+	process *process
+	index   index
+	key     uint64
+	name    string // of its hash
+	label   state.Label
+	cell    *cell // nil for a counter set of a table
+	listed  bool  // it came from a listing, which read it whole
+
+	// A counter's value is what has been added through this copy, plus what all other
+	// copies are known to have added.
+	added, others [state.NumCounters]atomic.Uint64
+	used          atomic.Int64
+	queued        atomic.Bool // it is among the process's pending
+
+	// These are guarded by process.flushing.
+	sender         uint64 // random; with batches, it identifies a batch
+	batches        uint64
+	sent           [state.NumCounters]uint64 // of added, as Redis has acknowledged
+	unacknowledged *[state.NumCounters]uint64
+	indexed        time.Time
+
+	mu      sync.Mutex
+	words   [state.NumWords]uint64
+	read    time.Time // when Redis last gave its fields
+	samples []sample
+	steps   map[state.Log]int64 // in which each log last got a sample
+}
+
+// sample is an entry given to AppendOnce. It is appended if no other process has one
+// for the same step, which number identifies.
+type sample struct {
+	log    state.Log
+	step   time.Duration
+	number int64
+	entry  []byte
+	// The entry holds the counters as this copy knew them. stale says that they had
+	// not been read from Redis for a while. The entry is then used only if the sum of
+	// what other copies have added turns out still to be others.
+	stale  bool
+	others uint64
+}
+
+// storedLabel is the JSON in a hash's label field.
+type storedLabel struct {
+	Key             uint64
+	Upstream, Model string
+	Origin, Account uint64
+	Hold            bool
+}
+
+func newCounterSet(p *process, in index, key uint64, label state.Label) *counterSet {
+	s := &counterSet{process: p, index: in, key: key, name: p.key(strconv.FormatUint(key, 16)), label: label, sender: rand.Uint64()}
+	if in == cellIndex {
+		s.cell = newCell(s)
+	}
+	return s
+}
+
+// listedCounterSet returns a copy of the counter set whose hash has fields, or nil if
+// the hash has expired or is damaged.
+func listedCounterSet(p *process, in index, fields map[string]string) *counterSet {
+	var stored storedLabel
+	if json.Unmarshal([]byte(fields[labelField]), &stored) != nil {
+		return nil
+	}
+	s := newCounterSet(p, in, stored.Key, state.Label{
+		Upstream: stored.Upstream, Model: stored.Model, Origin: stored.Origin, Account: stored.Account, Hold: stored.Hold,
+	})
+	s.listed = true
+	s.learn(fields, s.sent)
+	return s
+}
+
+func parseUint(s string) uint64 {
+	n, _ := strconv.ParseUint(s, 10, 64) // A field that is missing is zero.
+	return n
+}
+
+// learn updates the copy from the fields of its hash. own is how much of each counter
+// there came from this copy.
+func (s *counterSet) learn(fields map[string]string, own [state.NumCounters]uint64) {
+	for c := range s.others {
+		s.others[c].Store(parseUint(fields[counterFields[c]]) - own[c])
+	}
+	s.learnWords(fields)
+	if s.cell != nil {
+		s.cell.receive([]byte(fields[recordField]), true)
+	}
+}
+
+// fetch reads the counter set for the first time, and adds it to its index.
+func (s *counterSet) fetch() {
+	p := s.process
+	fields, err := ask(p.link, s.name, p.timeout, func(ctx context.Context) (map[string]string, error) {
+		var reply *redis.MapStringStringCmd
+		_, err := p.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+			s.register(ctx, pipe)
+			reply = pipe.HGetAll(ctx, s.name)
+			return nil
+		})
+		return reply.Val(), err
+	})
+	if err == nil {
+		// Nothing has been added yet, and a flush may be using sent.
+		s.learn(fields, [state.NumCounters]uint64{})
+	}
+	s.used.Store(int64(p.now()))
+}
+
+// register labels the counter set and lists it as just used.
+func (s *counterSet) register(ctx context.Context, pipe redis.Pipeliner) {
+	l := s.label
+	label, _ := json.Marshal(storedLabel{s.key, l.Upstream, l.Model, l.Origin, l.Account, l.Hold}) // Strings and numbers cannot fail.
+	pipe.HSet(ctx, s.name, labelField, label)
+	pipe.Expire(ctx, s.name, keyTTL)
+	indexKey := s.process.key(s.index.name)
+	pipe.ZAdd(ctx, indexKey, redis.Z{Score: time.Duration(s.process.now()).Seconds(), Member: s.name})
+	pipe.Expire(ctx, indexKey, keyTTL)
+}
+
+// touch records that the counter set is in use.
+func (s *counterSet) touch() {
+	s.used.Store(int64(s.process.now()))
+	s.enqueue()
+}
+
+// enqueue has the counter set sent and read at the next flush.
+func (s *counterSet) enqueue() {
+	if !s.queued.Load() && !s.queued.Swap(true) {
+		p := s.process
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.pending = append(p.pending, s)
+	}
+}
+
+func (s *counterSet) Name() string         { return s.label.Name() }
+func (s *counterSet) Key() uint64          { return s.key }
+func (s *counterSet) Used() policy.Instant { return policy.Instant(s.used.Load()) }
+
+func (s *counterSet) Add(c state.Counter, n uint64) {
+	s.added[c].Add(n)
+	s.enqueue()
+}
+
+func (s *counterSet) Count(c state.Counter) uint64 { return s.others[c].Load() + s.added[c].Load() }
+
+func (s *counterSet) sumOfOthers() (sum uint64) {
+	for c := range s.others {
+		sum += s.others[c].Load()
+	}
+	return sum
+}
+
+func (s *counterSet) AppendOnce(log state.Log, step time.Duration, entry []byte) {
+	defer s.touch()
+	number := int64(s.process.now()) / int64(step)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last, ok := s.steps[log]; ok && last == number || !s.process.up() {
+		return
+	}
+	if s.steps == nil {
+		s.steps = map[state.Log]int64{}
+	}
+	s.steps[log] = number
+	s.samples = append(s.samples, sample{log, step, number, append([]byte(nil), entry...), time.Since(s.read) > 2*checkEvery, s.sumOfOthers()})
+}
+
+// wordsTTL is how long words that were read from Redis are used without asking again.
+const wordsTTL = 100 * time.Millisecond
+
+func (s *counterSet) learnWords(fields map[string]string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for w := range s.words {
+		s.words[w] = parseUint(fields[wordField(int(w))])
+	}
+	s.read = time.Now()
+}
+
+// wordScript sets a word if it is as expected, and returns whether it was and all
+// the words. With no word named, it only reads.
+var wordScript = redis.NewScript(`
+local won = ARGV[1] ~= '' and (redis.call('HGET', KEYS[1], ARGV[1]) or '0') == ARGV[2]
+if won then
+	redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
+	redis.call('EXPIRE', KEYS[1], ARGV[4])
+end
+local reply = {'won', won and '1' or '0'}
+for i = 0, tonumber(ARGV[5]) - 1 do
+	table.insert(reply, 'w' .. i)
+	table.insert(reply, redis.call('HGET', KEYS[1], 'w' .. i) or '0')
+end
+return reply`)
+
+// askWords runs wordScript on the field of that name, and updates the copy's words.
+func (s *counterSet) askWords(name string, from, to uint64) (won bool, _ error) {
+	p := s.process
+	reply, err := ask(p.link, s.name, p.bulk(), func(ctx context.Context) ([]string, error) {
+		return wordScript.Run(ctx, p.client, []string{s.name}, name, from, to, keyTTL.Seconds(), state.NumWords).StringSlice()
+	})
+	if err != nil {
+		return false, err
+	}
+	fields := pairs(reply)
+	s.learnWords(fields)
+	return fields["won"] == "1", nil
+}
+
+// pairs turns a list of alternating names and values into a map.
+func pairs(list []string) map[string]string {
+	fields := make(map[string]string, len(list)/2)
+	for i := 1; i < len(list); i += 2 {
+		fields[list[i-1]] = list[i]
+	}
+	return fields
+}
+
+func (s *counterSet) Word(w state.Word) uint64 {
+	s.mu.Lock()
+	stale := time.Since(s.read) > wordsTTL && !s.listed
+	s.mu.Unlock()
+	if stale {
+		_, _ = s.askWords("", 0, 0) // Failing that, the last known will do.
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.words[w]
+}
+
+func (s *counterSet) SwapWord(w state.Word, from, to uint64) bool {
+	if won, err := s.askWords(wordField(int(w)), from, to); err == nil {
+		return won
+	}
+	// Without Redis, each process must raise and deliver its own alarms.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.words[w] != from {
+		return false
+	}
+	s.words[w] = to
+	return true
+}

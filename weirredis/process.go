@@ -1,0 +1,256 @@
+package weirredis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strconv"
+	"sync"
+	"time"
+	"weak"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/state"
+)
+
+const (
+	// keyTTL is how long a key lasts after its last use.
+	keyTTL = 7 * 24 * time.Hour
+	// tick is how often figures and log entries are sent, and a lost Redis is tried.
+	tick = 250 * time.Millisecond
+	// checkEvery is how often a working Redis is asked for the time, and for
+	// anything that it failed to publish.
+	checkEvery = time.Second
+)
+
+// process is one process's connection to the state in Redis. It implements
+// [state.Store].
+type process struct {
+	*link
+	prefix     string
+	id         uint64 // random
+	release    func() error
+	subscriber *subscriber
+	logs       logs
+
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	closing sync.Once
+
+	// flushing is held while figures are on their way.
+	flushing sync.Mutex
+
+	mu      sync.Mutex
+	open    map[string]weak.Pointer[counterSet] // the counter sets that callers hold, by key
+	pending []*counterSet                       // those with something to send
+	report  []byte                              // the last one set, for when Redis is down
+}
+
+// join connects a process, and starts its background work. release is called on Close.
+func join(conn *link, prefix string, release func() error) *process {
+	p := &process{link: conn, prefix: prefix, id: rand.Uint64(), release: release, open: map[string]weak.Pointer[counterSet]{}}
+	p.subscriber = newSubscriber(p)
+	p.prepare = p.importV1
+	p.probe(p.key("reports"), p.timeout)
+
+	var ctx context.Context
+	ctx, p.stop = context.WithCancel(context.Background())
+	p.workers.Go(func() { p.maintain(ctx) })
+	p.workers.Go(func() { p.subscriber.listen(ctx) })
+	return p
+}
+
+// maintain runs until ctx ends. It sends figures and log entries, keeps the clock set,
+// refreshes the cells in use, and retries a Redis that is down.
+func (p *process) maintain(ctx context.Context) {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for n := 1; ; n++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if n%int(checkEvery/tick) == 0 || !p.up() {
+			p.probe(p.key("reports"), p.bulk())
+			for _, c := range p.cells() {
+				c.check()
+			}
+		}
+		p.flush()
+	}
+}
+
+// counterSet returns this process's copy of a counter set, and whether it is new. The
+// process forgets a copy once no caller holds it.
+func (p *process) counterSet(in index, key uint64, label state.Label) (s *counterSet, isNew bool) {
+	name := p.key(strconv.FormatUint(key, 16))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s = p.open[name].Value(); s != nil {
+		return s, false
+	}
+	s = newCounterSet(p, in, key, label)
+	ref := weak.Make(s)
+	p.open[name] = ref
+	runtime.AddCleanup(s, func(name string) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.open[name] == ref {
+			delete(p.open, name)
+		}
+	}, name)
+	return s, true
+}
+
+// held returns the counter sets of an index that callers hold.
+func (p *process) held(in index) (all []*counterSet) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, ref := range p.open {
+		if s := ref.Value(); s != nil && s.index == in {
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+func (p *process) cells() (all []*cell) {
+	for _, s := range p.held(cellIndex) {
+		all = append(all, s.cell)
+	}
+	return all
+}
+
+// Cell waits for one round trip the first time, to learn the record.
+func (p *process) Cell(id state.ID) state.Cell {
+	key, label := id.Identify(p.salt())
+	s, isNew := p.counterSet(cellIndex, key, label)
+	if isNew {
+		p.subscriber.update()
+	} else {
+		s.touch()
+	}
+	s.cell.opened.Do(s.fetch)
+	return s.cell
+}
+
+func (p *process) Cells() (all []state.Cell) {
+	for _, s := range p.list(cellIndex) {
+		all = append(all, s.cell)
+	}
+	return all
+}
+
+func (p *process) CounterSet(table state.Table, name string) state.CounterSet {
+	key, label := table.Identify(p.salt(), name)
+	s, _ := p.counterSet(tableIndex(table), key, label)
+	s.touch()
+	return s
+}
+
+func (p *process) CounterSets(table state.Table) (all []state.CounterSet) {
+	for _, s := range p.list(tableIndex(table)) {
+		all = append(all, s)
+	}
+	return all
+}
+
+// list returns the counter sets of an index as they stand in Redis or, if that is
+// down, those that this process holds.
+func (p *process) list(in index) (all []*counterSet) {
+	p.flush()
+	indexKey := p.key(in.name)
+	keys, err := ask(p.link, indexKey, p.timeout, func(ctx context.Context) ([]redis.Z, error) {
+		return p.client.ZRangeWithScores(ctx, indexKey, 0, -1).Result()
+	})
+	replies := make([]*redis.MapStringStringCmd, len(keys))
+	if err == nil && len(keys) > 0 {
+		err = p.pipeline(indexKey, func(ctx context.Context, pipe redis.Pipeliner) {
+			for i, z := range keys {
+				replies[i] = pipe.HGetAll(ctx, fmt.Sprint(z.Member))
+			}
+		})
+	}
+	if err != nil {
+		return p.held(in)
+	}
+	for i, reply := range replies {
+		if s := listedCounterSet(p, in, reply.Val()); s != nil {
+			s.used.Store(int64(keys[i].Score) * int64(time.Second))
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+func (p *process) Now() policy.Instant { return p.now() }
+
+func (p *process) Problem() error {
+	if o := p.down.Load(); o != nil {
+		return o.err
+	}
+	if at := p.emptied.Load(); at != nil && time.Since(*at) < emptiedFor {
+		return errEmptied
+	}
+	return nil
+}
+
+// Close sends what is left to send, if Redis is there to take it.
+func (p *process) Close() (err error) {
+	p.closing.Do(func() {
+		for _, c := range p.cells() {
+			c.drain()
+		}
+		p.flush()
+		p.down.Store(&outage{err: errors.New("the store is closed"), key: p.key("reports")})
+		p.stop()
+		err = errors.Join(p.subscriber.close(), p.release())
+		p.workers.Wait()
+	})
+	return err
+}
+
+func (p *process) SetReport(report []byte) {
+	key, field := p.key("reports"), strconv.FormatUint(p.id, 16)
+	stored := p.withTime(report[:min(len(report), state.MaxReport)])
+	p.mu.Lock()
+	p.report = stored
+	p.mu.Unlock()
+	_ = p.pipeline(key, func(ctx context.Context, pipe redis.Pipeliner) { // It is set again soon.
+		if len(report) == 0 {
+			pipe.HDel(ctx, key, field)
+		} else {
+			pipe.HSet(ctx, key, field, stored)
+			pipe.PExpire(ctx, key, state.ReportTTL)
+		}
+	})
+}
+
+func (p *process) Reports() (reports [][]byte) {
+	key := p.key("reports")
+	all, err := ask(p.link, key, p.bulk(), func(ctx context.Context) (map[string]string, error) {
+		return p.client.HGetAll(ctx, key).Result()
+	})
+	if err != nil {
+		p.mu.Lock()
+		all = map[string]string{"": string(p.report)}
+		p.mu.Unlock()
+	}
+	var expired []string
+	for id, stored := range all {
+		if report, age, ok := p.splitTime([]byte(stored)); ok && len(report) > 0 && age <= state.ReportTTL {
+			reports = append(reports, report)
+		} else {
+			expired = append(expired, id)
+		}
+	}
+	if len(expired) > 0 {
+		_ = p.pipeline(key, func(ctx context.Context, pipe redis.Pipeliner) { pipe.HDel(ctx, key, expired...) }) // Or next time.
+	}
+	return reports
+}

@@ -1,0 +1,98 @@
+package weirredis
+
+import (
+	"strconv"
+
+	"github.com/weir/weir/internal/state"
+)
+
+// How processes share a record
+//
+// Redis holds the latest snapshot of each record, and runs no policy. Each process has
+// a cell with two values: base, the last snapshot that it saw, and local, which is base
+// with the process's own changes. Calls read and change local, and so seldom wait.
+//
+//	process A                      Redis                      process B
+//	base 7, local 7+a            snapshot 7                 base 7, local 7+b
+//	    |                            |                            |
+//	    |-- 7+a, if still 7 -------->|                            |
+//	    |<------------- taken: 8 ----|<-------- 7+b, if still 7 --|
+//	base 8, local 8                  |---- lost: it is 8 -------->|
+//	    |                            |                      base 8, local 8+b
+//	    |                            |<-------- 8+b, if still 8 --|
+//	    |<--- published if urgent ---|---- taken: 9 ------------->|
+//	base 9, local 9              snapshot 9                 base 9, local 9
+//
+// A record has two parts, which writeScript (write.go) treats differently:
+//
+//   - The facts, such as the circuit and the buckets, may be changed by any process. They
+//     are written by compare-and-swap on the snapshot's stamp.
+//   - Each process has an entry in the shared queue. Entries are written without a
+//     comparison, and leave the stamp alone, so calls coming and going lose nobody a swap.
+//
+// Package replication says how urgent each change is. One that can wait, such as a call
+// with allowance to spare, is made to local and sent later in a batch. If that swap
+// loses, the change is merged into the newer snapshot, as b is above. One that must be
+// agreed, such as a turn at a limit or a canary, is sent before the call goes on. If that
+// swap loses, the policy decides again from the newer snapshot. A failure or a trip that
+// loses also reserves the next swap, so that a busy record cannot starve it.
+//
+// Snapshots that others are waiting for are published (subscriber.go). Messages can be
+// lost, so each process also reads its records every second.
+//
+// While Redis is down (link.go), a cell is isolated: local keeps to this process's share
+// of each limit, and is reconciled with Redis when that is back. If Redis comes back
+// empty, the first process to notice writes its own copy.
+//
+// Counters need none of this, since additions can come in any order. They gather in the
+// process, and are sent every 250 ms along with log entries (flush.go).
+//
+// # The keys of format v2
+//
+// Every key is PREFIX:v2:{NAME}, and expires. The braces make a Cluster place a key by
+// its name alone.
+//
+//	NAME              type        holds
+//	a key in hex      hash        a cell or a table's row, in the fields below
+//	cells, tableN     sorted set  the keys of those hashes, by their last use in seconds
+//	logN              stream      a log, with each entry in the field d
+//	reports           hash        each process's report, after the time it was made
+//	imported          string      nothing; it says that v1 has been imported (v1.go)
+//
+// N is the fixed number of a [state.Table] or a [state.Log]. A new table, log or counter
+// is just a new key or field, which older programs ignore.
+const format = "v2"
+
+// The fields of a hash. Counters are c0, c1 and so on, and words w0, w1 and so on, by
+// their numbers in package state. Both are in decimal, and zero if missing.
+const (
+	labelField  = "label"  // a storedLabel
+	recordField = "record" // a snapshot; only a cell has one
+)
+
+var counterFields = func() (names [state.NumCounters]string) {
+	for c := range names {
+		names[c] = "c" + strconv.Itoa(c)
+	}
+	return names
+}()
+
+func wordField(w int) string { return "w" + strconv.Itoa(w) }
+
+func formatKey(prefix, version, name string) string {
+	return prefix + ":" + version + ":{" + name + "}"
+}
+
+func (p *process) key(name string) string { return formatKey(p.prefix, format, name) }
+
+// sibling names a short-lived key that goes with key. It has the same braces, so a
+// Cluster keeps it on the same node, and one script can use both.
+func sibling(key, name string) string { return key + ":" + name }
+
+// cacheKey is the key of a cached answer, or of an index of them. Their format has a
+// version of its own, as it has in a folder.
+func (p *process) cacheKey(name string) string { return formatKey(p.prefix, "v1", name) }
+
+// salt keys the hashes that identify cells. It must not follow the format's version,
+// since history refers to cells by those hashes.
+func (p *process) salt() []byte { return []byte(p.prefix + ":v1") }
