@@ -9,8 +9,6 @@ import (
 // CounterSet is the counters and words that all processes keep under one name.
 // Each [Cell] is one, and so is each row of a [Table]. It is safe for concurrent use.
 type CounterSet interface {
-	oldCounterSet
-
 	// Name is the name that people know it by. That of a table's row is cut to
 	// MaxName bytes.
 	Name() string

@@ -15,19 +15,19 @@ import (
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/state/backend"
 	"github.com/weir/weir/internal/watch"
 )
 
 // opened is a [weir.Store] that is already open, and has no cache.
-type opened struct{ store state.Store }
-
-func (o opened) Join(*slog.Logger) (state.Store, cache.Store) { return o.store, nil }
+type opened struct{ backend.Handle }
 
 func (opened) String() string { return "opened" }
 
 // exercise takes a process through limits, throttles, an outage and a status.
 func exercise(t *testing.T, store state.Store) *engine.Engine {
-	w, err := weir.Open(weir.Options{Store: opened{store}, Agent: "agent", Logger: slog.New(slog.DiscardHandler)})
+	handle := backend.NewHandle(func(*slog.Logger) (state.Store, cache.Store) { return store, nil })
+	w, err := weir.Open(weir.Options{Store: opened{handle}, Agent: "agent", Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	e := engine.Of(w)
 	t.Cleanup(func() { e.Close() })

@@ -18,8 +18,6 @@ import (
 // concurrent use. No method fails or waits for another process: a store that
 // cannot reach the shared state carries on with its own, and says so in Problem.
 type Store interface {
-	oldStore
-
 	// Cell returns the cell for id, and makes it if need be. Past the store's
 	// limit, that evicts the cell least recently used.
 	Cell(id ID) Cell

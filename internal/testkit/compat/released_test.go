@@ -45,20 +45,32 @@ func printedAt(t *testing.T, store string) time.Time {
 // drift is how far the numbers that change with time may move while a test runs.
 var drift = map[string]float64{"open_seconds": 20, "remaining": 0.1}
 
-// includes fails unless got has everything that old has. It may have gained keys.
-func includes(t *testing.T, path string, got, old any) {
+// isLocalTime reports whether a time is given by this machine's clock, not the store's.
+func isLocalTime(path string) bool {
+	return strings.HasSuffix(path, ".retry_at") || strings.HasSuffix(path, ".last_used")
+}
+
+func sameTime(got, old any, shift time.Duration) bool {
+	a, errA := time.Parse(time.RFC3339, fmt.Sprint(got))
+	b, errB := time.Parse(time.RFC3339, fmt.Sprint(old))
+	return errA == nil && errB == nil && a.Sub(b.Add(shift)).Abs() < 20*time.Second
+}
+
+// includes fails unless got has everything that old has. It may have gained keys. shift
+// is how far this machine's clock is ahead of the store's.
+func includes(t *testing.T, path string, got, old any, shift time.Duration) {
 	t.Helper()
 	switch old := old.(type) {
 	case map[string]any:
 		object, _ := got.(map[string]any)
 		for key := range old {
-			includes(t, path+"."+key, object[key], old[key])
+			includes(t, path+"."+key, object[key], old[key], shift)
 		}
 		return
 	case []any:
 		if list, _ := got.([]any); len(list) == len(old) {
 			for i := range old {
-				includes(t, fmt.Sprint(path, ".", i), list[i], old[i])
+				includes(t, fmt.Sprint(path, ".", i), list[i], old[i], shift)
 			}
 			return
 		}
@@ -67,7 +79,7 @@ func includes(t *testing.T, path string, got, old any) {
 			return
 		}
 	default:
-		if got == old || path == "status.time" {
+		if got == old || path == "status.time" || isLocalTime(path) && sameTime(got, old, shift) {
 			return
 		}
 	}
@@ -80,7 +92,7 @@ func (p *process) checkPrinted(store string) {
 		var got, old any
 		text, err := json.Marshal(today)
 		check(p.t, errors.Join(err, json.Unmarshal(text, &got), json.Unmarshal(printed, &old)))
-		includes(p.t, name, got, old)
+		includes(p.t, name, got, old, time.Since(printedAt(p.t, store)))
 	}
 	compare("status", p.StatusSince(time.Hour), readFile(p.t, released, store+"-status.json"))
 	lines := bytes.TrimSpace(readFile(p.t, released, store+"-events.json"))
@@ -90,7 +102,8 @@ func (p *process) checkPrinted(store string) {
 
 // checkReleasedCalls finds the stored facts by today's keys, which a listing does not.
 func (p *process) checkReleasedCalls() {
-	outcome, body := p.ask("big", "Where is Madrid?")
+	const request = `{"model": "big", "messages": [{"role": "user", "content": "Where is Madrid?"}]}` // spaced as it was then
+	outcome, body := p.outcome(p.client.Post(p.url+"/chat/completions", "application/json", strings.NewReader(request)))
 	want(p.t, "a cached answer", "stale true", outcome, strings.Contains(body, "In Spain."))
 	outcome, _ = p.ask("held", "Hello?")
 	want(p.t, "a held model", "circuit_open", outcome)
