@@ -41,25 +41,25 @@ type counterSet struct {
 	// copies are known to have added.
 	added, others [state.NumCounters]atomic.Uint64
 	used          atomic.Int64
-	queued        atomic.Bool // it is among the process's pending
+	queued        atomic.Bool // it is in process.pending
 
 	// These are guarded by process.flushing.
 	sender         uint64 // random; with batches, it identifies a batch
 	batches        uint64
-	sent           [state.NumCounters]uint64 // of added, as Redis has acknowledged
-	unacknowledged *[state.NumCounters]uint64
-	indexed        time.Time
+	sent           [state.NumCounters]uint64  // how much of added Redis has acknowledged
+	unacknowledged *[state.NumCounters]uint64 // the batch in flight, or one that timed out
+	indexed        time.Time                  // when it was last written to its index
 
-	mu      sync.Mutex
-	words   [state.NumWords]uint64
-	read    time.Time // when Redis last gave its fields
-	samples []sample
-	steps   map[state.Log]int64 // in which each log last got a sample
+	mu          sync.Mutex
+	words       [state.NumWords]uint64
+	read        time.Time // when Redis last gave its fields
+	stepEntries []stepEntry
+	steps       map[state.Log]int64 // in which each log last got an entry
 }
 
-// sample is an entry given to AppendOnce. It is appended if no other process has one
+// stepEntry is an entry given to AppendOnce. It is appended if no other process has one
 // for the same step, which number identifies.
-type sample struct {
+type stepEntry struct {
 	log    state.Log
 	step   time.Duration
 	number int64
@@ -176,6 +176,7 @@ func (s *counterSet) Add(c state.Counter, n uint64) {
 
 func (s *counterSet) Count(c state.Counter) uint64 { return s.others[c].Load() + s.added[c].Load() }
 
+// sumOfOthers changes whenever another copy is found to have added anything.
 func (s *counterSet) sumOfOthers() (sum uint64) {
 	for c := range s.others {
 		sum += s.others[c].Load()
@@ -195,7 +196,7 @@ func (s *counterSet) AppendOnce(log state.Log, step time.Duration, entry []byte)
 		s.steps = map[state.Log]int64{}
 	}
 	s.steps[log] = number
-	s.samples = append(s.samples, sample{log, step, number, append([]byte(nil), entry...), time.Since(s.read) > 2*checkEvery, s.sumOfOthers()})
+	s.stepEntries = append(s.stepEntries, stepEntry{log, step, number, append([]byte(nil), entry...), time.Since(s.read) > 2*checkEvery, s.sumOfOthers()})
 }
 
 // wordsTTL is how long words that were read from Redis are used without asking again.
@@ -205,7 +206,7 @@ func (s *counterSet) learnWords(fields map[string]string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for w := range s.words {
-		s.words[w] = parseUint(fields[wordField(int(w))])
+		s.words[w] = parseUint(fields[wordField(w)])
 	}
 	s.read = time.Now()
 }

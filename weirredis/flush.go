@@ -45,7 +45,7 @@ func (p *process) flush() {
 	p.pending = nil
 	p.mu.Unlock()
 	if len(batch) > 0 {
-		p.sendSamples(p.sendCounters(batch))
+		p.sendStepEntries(p.sendCounters(batch))
 	}
 	p.logs.send(p)
 }
@@ -139,37 +139,37 @@ func (p *process) evict(trim *redis.Cmd) {
 	}
 }
 
-// sendSamples appends the samples of batch that are the first for their steps.
+// sendStepEntries appends the entries of batch that are the first for their steps.
 // Processes race to set a key for each step, and the winner appends.
-func (p *process) sendSamples(batch []*counterSet) {
+func (p *process) sendStepEntries(batch []*counterSet) {
 	var (
-		samples []sample
-		keys    []string
+		stepEntries []stepEntry
+		keys        []string
 	)
 	for _, s := range batch {
 		s.mu.Lock()
-		for _, one := range s.samples {
-			if !one.stale || one.others == s.sumOfOthers() {
-				samples, keys = append(samples, one), append(keys, sibling(s.name, fmt.Sprint("sample:", one.log, ":", one.number)))
+		for _, e := range s.stepEntries {
+			if !e.stale || e.others == s.sumOfOthers() {
+				stepEntries, keys = append(stepEntries, e), append(keys, sibling(s.name, fmt.Sprint("once:", e.log, ":", e.number)))
 			} else {
-				delete(s.steps, one.log) // The next will have the true counts.
+				delete(s.steps, e.log) // The next will have the true counts.
 			}
 		}
-		s.samples = nil
+		s.stepEntries = nil
 		s.mu.Unlock()
 	}
-	if len(samples) == 0 {
+	if len(stepEntries) == 0 {
 		return
 	}
-	firsts := make([]*redis.BoolCmd, len(samples))
+	firsts := make([]*redis.BoolCmd, len(stepEntries))
 	err := p.pipeline(keys[0], func(ctx context.Context, pipe redis.Pipeliner) {
-		for i, one := range samples {
-			firsts[i] = pipe.SetNX(ctx, keys[i], "", min(one.step+bulkTimeout, keyTTL))
+		for i, e := range stepEntries {
+			firsts[i] = pipe.SetNX(ctx, keys[i], "", min(e.step+bulkTimeout, keyTTL))
 		}
 	})
-	for i, one := range samples {
+	for i, e := range stepEntries {
 		if err == nil && firsts[i].Val() {
-			p.Append(one.log, one.entry)
+			p.Append(e.log, e.entry)
 		}
 	}
 }

@@ -250,7 +250,7 @@ func (p *process) Reports() (reports [][]byte) {
 		}
 	}
 	if len(expired) > 0 {
-		_ = p.pipeline(key, func(ctx context.Context, pipe redis.Pipeliner) { pipe.HDel(ctx, key, expired...) }) // Or next time.
+		_ = p.pipeline(key, func(ctx context.Context, pipe redis.Pipeliner) { pipe.HDel(ctx, key, expired...) }) // Failing that, the next reader does.
 	}
 	return reports
 }
