@@ -190,7 +190,7 @@ func (c *cell) schedule() {
 	}
 }
 
-// awaited reports which parts of local others are waiting to receive of.
+// awaited reports which parts of local other processes are waiting for.
 func (c *cell) awaited() (facts, entries bool) {
 	work := newScratch(c.base.record(), c.local)
 	defer work.release()

@@ -101,7 +101,7 @@ func TestCountersKeepTheirNumbers(t *testing.T) {
 	for _, o := range []policy.Outcome{policy.OK, policy.Throttled, policy.Unavailable, policy.Failed, policy.Spent, policy.DoesNotFit, policy.CallersFault} {
 		all = append(all, Calls(o), Attempts(o))
 	}
-	if got := fmt.Sprint(all); got != "[0 1 2 3 4 5 6 7 8 9 24 40 56 57 58 10 17 11 18 12 19 13 20 14 21 15 22 16 23]" {
+	if got := fmt.Sprintf("%d", all); got != "[0 1 2 3 4 5 6 7 8 9 24 40 56 57 58 10 17 11 18 12 19 13 20 14 21 15 22 16 23]" {
 		t.Errorf("the numbers are %s", got)
 	}
 	for o := range policy.Outcome(policy.Outcomes) {
@@ -136,9 +136,22 @@ func TestSamplesStayReadableWhenCountersAreAdded(t *testing.T) {
 	}
 }
 
+func TestTablesAndLogsFitInTheFile(t *testing.T) {
+	if last := tableCells(Table(len(tableSizes) - 1)); last.first+last.size > numCells {
+		t.Errorf("the tables end at cell %d of %d", last.first+last.size, numCells)
+	}
+	size := 0
+	for _, n := range logSizes {
+		size += n
+	}
+	if size > ringsSize {
+		t.Errorf("the logs take %d bytes of %d", size, ringsSize)
+	}
+}
+
 func TestFileKeepsItsLayout(t *testing.T) {
 	dir := t.TempDir()
-	synctest.Test(t, func(t *testing.T) { // The clock stands at 2000-01-01.
+	synctest.Test(t, func(*testing.T) { // The clock stands at 2000-01-01.
 		f := OpenFile(dir, slog.Default())
 		defer f.Close()
 		m := f.current()

@@ -15,8 +15,8 @@ import (
 // overwritten, or left from the last time round. Readers step over those.
 
 const (
-	// An entry is a checksum, a length and a time, and then its data. It begins
-	// at a multiple of entryHeader.
+	// An entry is a checksum (4 bytes), a length (4) and a time (8), all little-endian,
+	// and then its data. It begins at a multiple of entryHeader.
 	entryHeader = 16
 	// writeTime is how long readers wait at an unfinished entry before they take
 	// its writer for dead.
@@ -53,7 +53,7 @@ func (r ring) append(data []byte, now policy.Instant) {
 	binary.LittleEndian.PutUint64(entry[8:], uint64(now))
 	entry = append(entry, data...)
 
-	position := (r.taken.Add(size) - size) &^ (entryHeader - 1) // as span has it, should the count be damaged
+	position := (r.taken.Add(size) - size) &^ (entryHeader - 1) // aligned as in span, in case the count is damaged
 	binary.LittleEndian.PutUint32(entry, entrySum(position, entry[4:]))
 	n := copy(r.bytes[position%uint64(len(r.bytes)):], entry)
 	copy(r.bytes, entry[n:])

@@ -178,7 +178,8 @@ func (f v1File) record(cellAt int, key uint64) []byte {
 const (
 	// V1FactsAt and V1FactsEnd bound the part that Redis kept a checksum of. The shared
 	// queue follows it.
-	V1FactsAt, V1FactsEnd = 8, 2344
+	V1FactsAt  = 8
+	V1FactsEnd = 2344
 
 	v1NumBucketsAt, v1BucketsAt = 1568, 1576
 	v1MaxBuckets, v1BucketSize  = 8, 96

@@ -202,7 +202,7 @@ func pastStore(t *testing.T, server *redistest.Server, pipelines int64) weir.Opt
 func restore(t *testing.T, client *redis.Client) {
 	for line := range strings.Lines(string(readFile(t, released, "redis.txt"))) {
 		var args []any
-		for _, quoted := range strings.Fields(line) {
+		for quoted := range strings.FieldsSeq(line) {
 			word, err := strconv.Unquote(quoted)
 			check(t, err)
 			args = append(args, word)
