@@ -165,9 +165,9 @@ func tryInTurn[T any](ctx context.Context, results []sourceResult[T]) (int, erro
 		}
 		tiers[i] = engine.Tier{Name: t.name, Prepare: func() (engine.Target, error) { return target, nil }}
 	}
-	passage, ended := engine.Chain(ctx, tiers)
-	err := callError(ended, chained[passage.Tier].err)
-	for _, s := range passage.Setbacks {
+	report, ended := engine.Chain(ctx, tiers)
+	err := callError(ended, chained[report.Tier].err)
+	for _, s := range report.Failures {
 		t := &chained[slices.IndexFunc(chained, func(t sourceResult[T]) bool { return t.name == s.Tier })]
 		if refusal, ok := errors.AsType[*engine.Refusal](s.Err); ok {
 			t.err = callError(refusal, t.err)
@@ -177,5 +177,5 @@ func tryInTurn[T any](ctx context.Context, results []sourceResult[T]) (int, erro
 	if err != nil {
 		return -1, err
 	}
-	return lead + passage.Tier, nil
+	return lead + report.Tier, nil
 }

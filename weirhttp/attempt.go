@@ -228,7 +228,7 @@ func (w *watchdog) check() {
 	switch {
 	case w.limit == 0:
 		return
-	case silent >= w.limit+engine.Overslept:
+	case silent >= w.limit+engine.SuspendedAfter:
 		// This process was suspended, and the reply may be waiting to be read.
 		w.since, silent = time.Now(), 0
 	case silent >= w.limit:

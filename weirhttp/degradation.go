@@ -81,8 +81,8 @@ func (t *target) degradation(kind Degraded) Degradation {
 }
 
 // reasons says why each tier that was passed over did not answer t, as "name: why".
-func (t *target) reasons(setbacks []engine.Setback) (reasons []string) {
-	for _, s := range setbacks {
+func (t *target) reasons(failures []engine.TierFailure) (reasons []string) {
+	for _, s := range failures {
 		reasons = append(reasons, printable(s.Tier, 2*maxName)+": "+t.redact(reason(s.Err)))
 	}
 	return reasons

@@ -87,7 +87,7 @@ func (s *eventStream) judge() {
 	switch a := s.attempt; {
 	case s.Failure != nil:
 		v.Reply, v.code = a.judgeError(s.Failure)
-		v.Readings = nil // They were reported when the headers came.
+		v.Limits = nil // They were reported when the headers came.
 	case s.Whole:
 		v.Status = a.resp.StatusCode
 	default:

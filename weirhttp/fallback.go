@@ -134,8 +134,8 @@ func (c *call) runChain(primary engine.Target, tiers []tier) result {
 	outcome, err := engine.Chain(c.ctx, chain)
 
 	res := result{err: err, report: outcome.Report}
-	if outcome.Tier > 0 || len(outcome.Setbacks) > 1 {
-		res.reasons = c.target.reasons(outcome.Setbacks)
+	if outcome.Tier > 0 || len(outcome.Failures) > 1 {
+		res.reasons = c.target.reasons(outcome.Failures)
 	}
 	for i, t := range tiers {
 		if t.sender != nil && i+1 != outcome.Tier {

@@ -66,8 +66,8 @@ func (a *attempt) readReply() reply {
 	if resp.StatusCode >= http.StatusBadRequest {
 		return a.readError(r)
 	}
-	r.Status, r.Readings = resp.StatusCode, limit.Read(resp.Header, time.Now())
-	t.hideResetFromGoGitHub(resp.Header, r.Readings)
+	r.Status, r.Limits = resp.StatusCode, limit.Read(resp.Header, time.Now())
+	t.hideResetFromGoGitHub(resp.Header, r.Limits)
 
 	contentType := resp.Header.Get("Content-Type")
 	isJSON := strings.HasPrefix(contentType, "application/json")
@@ -179,9 +179,9 @@ func (a *attempt) buffer(maxSize int) (body []byte, whole bool, err error) {
 // reportLimits gives the engine the limits that the headers announce, without
 // waiting for the body.
 func (r *reply) reportLimits() {
-	if r.Readings != nil {
-		r.attempt.turn.Accept(r.Readings)
-		r.Readings = nil
+	if r.Limits != nil {
+		r.attempt.turn.Accept(r.Limits)
+		r.Limits = nil
 	}
 }
 
@@ -225,11 +225,11 @@ func (d download) end(result policy.Result) {
 // of a limit. With that header, the go-github client would fail every call until the
 // reset without sending it. The header stays if weir could do no better: when the
 // reset is too far off to wait for and there are no tiers.
-func (t *target) hideResetFromGoGitHub(h http.Header, limits []policy.Reading) {
+func (t *target) hideResetFromGoGitHub(h http.Header, limits []policy.LimitHeaders) {
 	if h.Get("X-Ratelimit-Remaining") != "0" || !strings.HasPrefix(t.req.UserAgent(), "go-github") {
 		return
 	}
-	tooFar := func(r policy.Reading) bool { return r.Reset+time.Second > t.route.upstream.Policy.MaxWait }
+	tooFar := func(r policy.LimitHeaders) bool { return r.Reset+time.Second > t.route.upstream.Policy.MaxWait }
 	if !slices.ContainsFunc(limits, tooFar) || t.primary != nil || len(t.tiers()) > 0 {
 		h.Del("X-Ratelimit-Reset")
 	}

@@ -69,7 +69,7 @@ func TestEveryKeyExpiresAndNoneHoldsACredential(t *testing.T) {
 	state.NewReplica(s, c).Update(storetest.Bump)
 	c.Add(state.Retries, 1)
 	c.AppendOnce(state.MinuteLog, 60e9, []byte("row"))
-	s.CounterSet(state.Leases, "duty").SwapWord(0, 0, 1)
+	s.CounterSet(state.Leases, "leader").SwapWord(0, 0, 1)
 	s.SetReport([]byte("report"))
 	if err := answers.Put(cache.NewKey("hunter2"), []byte("answer"), 60e9); err != nil {
 		t.Fatal(err)

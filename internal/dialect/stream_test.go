@@ -207,8 +207,8 @@ func TestRecordingsAreReadRight(t *testing.T) {
 			t.Errorf("%s: got %+v, want %d tokens", e.Name, answer, reportedTotal(e.Body))
 		}
 		provider, _, _ := strings.Cut(e.Name, "-")
-		readings := limit.Read(e.Header(), time.Now())
-		for _, r := range readings {
+		limits := limit.Read(e.Header(), time.Now())
+		for _, r := range limits {
 			if r.Limit == 0 || r.Remaining < r.Limit/2 || r.Window != time.Minute || r.Reset > time.Minute {
 				t.Errorf("%s: got %+v", e.Name, r)
 			}
@@ -216,8 +216,8 @@ func TestRecordingsAreReadRight(t *testing.T) {
 		if provider == "mistral" && e.IsStream() {
 			provider = "" // its streams announce nothing
 		}
-		if len(readings) != announced[provider] {
-			t.Errorf("%s: got %+v", e.Name, readings)
+		if len(limits) != announced[provider] {
+			t.Errorf("%s: got %+v", e.Name, limits)
 		}
 	}
 }

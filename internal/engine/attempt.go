@@ -39,7 +39,7 @@ func (a *Attempt) send(sender Sender) Reply {
 
 // Accept tells of headers that look like a success, so that the limits in them
 // are followed without waiting for the body.
-func (a *Attempt) Accept(limits []policy.Reading) {
+func (a *Attempt) Accept(limits []policy.LimitHeaders) {
 	a.tell(func(r *record.Record, t *policy.Ticket, _ *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
 		r.Headers(t, limits, now)
 		return record.Unchanged
@@ -63,7 +63,7 @@ func (a *Attempt) Stalled() {
 // firstContent tells of the first content of a reply that is still arriving.
 func (a *Attempt) firstContent(reply *Reply) {
 	a.tell(func(r *record.Record, t *policy.Ticket, _ *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
-		r.Headers(t, reply.Readings, now)
+		r.Headers(t, reply.Limits, now)
 		return r.FirstContent(a.run.dep.policy, t, now)
 	})
 }

@@ -35,17 +35,17 @@ type Target struct {
 	Send Sender
 }
 
-// Passage is a call's way down its tiers.
-type Passage struct {
+// ChainReport says how a call fared on its tiers.
+type ChainReport struct {
 	Report
 	// Tier is the index of the tier whose last reply is the answer.
 	Tier int
-	// Setbacks says why each other tier that was tried did not answer.
-	Setbacks []Setback
+	// Failures says why each other tier that was tried did not answer.
+	Failures []TierFailure
 }
 
-// Setback is why a tier did not answer.
-type Setback struct {
+// TierFailure is why a tier did not answer.
+type TierFailure struct {
 	Tier string
 	Err  error
 }
@@ -57,13 +57,13 @@ type Setback struct {
 // When no tier will have it now, it waits for whichever does first. A bad request
 // on the first tier is final. If no tier succeeds, the outcome is what
 // [Dependency.Run] would give for the first, so a fallback's error masks nothing.
-func Chain(ctx context.Context, tiers []Tier) (Passage, error) {
+func Chain(ctx context.Context, tiers []Tier) (ChainReport, error) {
 	c := chain{ctx: ctx, tiers: make([]tierState, len(tiers))}
 	for i := range tiers {
 		c.tiers[i].Tier = tiers[i]
 	}
 	if c.prepare(&c.tiers[0]); c.tiers[0].run == nil {
-		return Passage{}, cmp.Or(c.tiers[0].err, errors.New("weir: the first tier has no dependency"))
+		return ChainReport{}, cmp.Or(c.tiers[0].err, errors.New("weir: the first tier has no dependency"))
 	}
 	answered, err := c.run()
 	return c.end(answered), err
@@ -217,8 +217,8 @@ func (c *chain) total() (sum Report) {
 }
 
 // end counts the call on each tier that it was sent to.
-func (c *chain) end(answered int) Passage {
-	p, first := Passage{Report: c.total(), Tier: answered}, c.tiers[0].run
+func (c *chain) end(answered int) ChainReport {
+	p, first := ChainReport{Report: c.total(), Tier: answered}, c.tiers[0].run
 	if s := &c.tiers[answered]; answered > 0 && (s.run == nil || s.err == nil) {
 		first.ending = state.Fallbacks
 	} else if answered > 0 { // The call was cut short there.
@@ -237,12 +237,12 @@ func (c *chain) end(answered int) Passage {
 		if d, ok := errors.AsType[*movedOn](s.err); err == nil || ok && d.Reason == policy.Backoff {
 			err = replyError(&s.run.last)
 		}
-		p.Setbacks = append(p.Setbacks, Setback{s.Name, err})
+		p.Failures = append(p.Failures, TierFailure{s.Name, err})
 	}
 	first.countCaller(p.Report)
 	if first.ending == state.Fallbacks {
 		c.recordFallback(&c.tiers[answered])
-	} else if len(p.Setbacks) > 1 && c.ctx.Err() == nil && first.ending != ongoing && first.ending != state.Calls(policy.OK) {
+	} else if len(p.Failures) > 1 && c.ctx.Err() == nil && first.ending != ongoing && first.ending != state.Calls(policy.OK) {
 		c.recordFallback(nil)
 	}
 	return p

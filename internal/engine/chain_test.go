@@ -59,7 +59,7 @@ func TestWhenACallMovesToItsNextTier(t *testing.T) {
 func TestHealthyCallPreparesNoOtherTier(t *testing.T) {
 	inSwarm(t, func(s *swarm) {
 		costly := Tier{"costly", func() (Target, error) { s.Error("prepared"); return Target{}, nil }}
-		if p, err := Chain(bg, []Tier{s.server(0, always(ok)).tier(s.model("a", policy.Policy{})), costly}); err != nil || p.Setbacks != nil {
+		if p, err := Chain(bg, []Tier{s.server(0, always(ok)).tier(s.model("a", policy.Policy{})), costly}); err != nil || p.Failures != nil {
 			s.Errorf("%+v, %v", p, err)
 		}
 	})
@@ -73,8 +73,8 @@ func TestOpenCircuitMovesOnAtOnceAndSaysWhy(t *testing.T) {
 		if err != nil || p.Tier != 2 || v.sent() != 0 || s.now() != 0 {
 			s.Fatalf("%+v, %v", p, err)
 		}
-		if b := p.Setbacks; len(b) != 2 || !errors.Is(b[0].Err, ErrOpen) || b[1].Err.Error() != "it takes no images" {
-			s.Errorf("setbacks: %v", b)
+		if b := p.Failures; len(b) != 2 || !errors.Is(b[0].Err, ErrOpen) || b[1].Err.Error() != "it takes no images" {
+			s.Errorf("failures: %v", b)
 		}
 	})
 }
@@ -102,7 +102,7 @@ func TestFallbacksErrorNeverMasksThePrimarys(t *testing.T) {
 	inSwarm(t, func(s *swarm) {
 		a, b := s.server(0, always(unavailable)), s.server(0, always(reply(policy.Throttled, 429, 0)))
 		p, err := Chain(bg, []Tier{a.tier(s.model("a", policy.Policy{})), b.tier(s.model("b", policy.Policy{})), unfit})
-		if r, ok := errors.AsType[*Refusal](err); !ok || r.Dependency != "up/a" || p.Tier != 0 || len(p.Setbacks) != 3 {
+		if r, ok := errors.AsType[*Refusal](err); !ok || r.Dependency != "up/a" || p.Tier != 0 || len(p.Failures) != 3 {
 			s.Errorf("%+v, %v", p, err)
 		}
 		s.within("took", s.now(), 3*time.Minute, 4*time.Minute)

@@ -71,7 +71,7 @@ func (c *chain) recordFallback(answered *tierState) {
 	e.monitor.Load().Record(event)
 }
 
-// whyNot says why s did not answer. It is for the shared log, so unlike a Setback
+// whyNot says why s did not answer. It is for the shared log, so unlike a TierFailure
 // it never quotes the tier, whose words may quote the request.
 func (s *tierState) whyNot() string {
 	refusal, refused := errors.AsType[*Refusal](refusalIn(s.err))

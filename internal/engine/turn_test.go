@@ -98,7 +98,7 @@ func TestAgentWithOneCallIsNotCrowdedOut(t *testing.T) {
 
 func TestHighPriorityPassesASwarmAndLowNeverStarves(t *testing.T) {
 	inSwarm(t, func(s *swarm) {
-		crowd := func(p policy.Priority, until time.Duration) {
+		flood := func(p policy.Priority, until time.Duration) {
 			v := s.server(0, always(ok))
 			for process := range 4 {
 				d := s.model("m", perSecond(10))
@@ -112,14 +112,14 @@ func TestHighPriorityPassesASwarmAndLowNeverStarves(t *testing.T) {
 			}
 		}
 		v, d := s.server(0, always(ok)), s.model("m", perSecond(10))
-		crowd(policy.Low, 10*time.Second)
+		flood(policy.Low, 10*time.Second)
 		for range 8 {
 			time.Sleep(time.Second)
 			s.within("a high call waited", v.must(as("person", policy.High), d).Waited, 0, 250*ms)
 		}
 		s.calls.Wait()
 
-		crowd(policy.High, time.Minute)
+		flood(policy.High, time.Minute)
 		time.Sleep(5 * time.Second)
 		s.within("a low call waited", v.must(as("batch", policy.Low), d).Waited, time.Second, 5*time.Second)
 	})
@@ -194,7 +194,7 @@ func TestCallFarOverAnAnnouncedLimitNeitherQueuesNorCoolsAnyone(t *testing.T) {
 	inSwarm(t, func(s *swarm) {
 		d := s.model("m", policy.Policy{})
 		drained := ok
-		drained.Readings = []policy.Reading{{Unit: policy.Tokens, Limit: 30_000, Window: time.Minute}}
+		drained.Limits = []policy.LimitHeaders{{Unit: policy.Tokens, Limit: 30_000, Window: time.Minute}}
 		s.server(0, always(drained)).must(bg, d)
 		s.calls.Go(func() { _, _ = spend(d, 10_000, 0) })
 		time.Sleep(ms)

@@ -120,9 +120,9 @@ func (r *run) wait(reason policy.Reason, until time.Time) (end func()) {
 	}
 }
 
-// Overslept is later than any timer runs in a process that was not stopped. A
-// timeout that is so late starts again, since a reply may be waiting to be read.
-const Overslept = time.Second
+// SuspendedAfter is how late a timer must run to show that the process was suspended.
+// A timeout that is so late starts again, since a reply may be waiting to be read.
+const SuspendedAfter = time.Second
 
 // longestLapse is the longest time between two readings of the awakeClock in a
 // process that is running, even if its store has frozen.

@@ -70,11 +70,11 @@ func (req *request) callTool() {
 		chain = append(chain, c.addFallback(tier))
 	}
 
-	passage, err := engine.Chain(req.ctx, chain)
+	report, err := engine.Chain(req.ctx, chain)
 	switch {
 	case req.ctx.Err() != nil: // A cancelled request gets no response.
-	case err == nil && passage.Tier > 0:
-		req.respond(c.degradedResult(c.tiers[passage.Tier], passage.Setbacks[0].Err), nil)
+	case err == nil && report.Tier > 0:
+		req.respond(c.degradedResult(c.tiers[report.Tier], report.Failures[0].Err), nil)
 	case err == nil && primary.response != nil && !primary.reply.Outcome.IsError():
 		// The tool succeeded, or reported an error that is the caller's fault.
 		if primary.reply.Outcome == policy.OK {

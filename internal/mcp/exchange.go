@@ -106,7 +106,7 @@ func (c *connection) awaitResponse(ctx context.Context, x *exchange, written <-c
 			timeout = x.timeouts.Idle
 			timer.Reset(timeout)
 		case due := <-timer.C:
-			if time.Since(due) >= engine.Overslept {
+			if time.Since(due) >= engine.SuspendedAfter {
 				// This process was suspended, and the response may be waiting to be read.
 				timer.Reset(timeout)
 			} else if x.pauses.Load() == 0 && len(x.activity) == 0 {

@@ -59,8 +59,8 @@ type Result struct {
 	// then open.
 	CircuitOpen bool
 
-	// Readings are the limits that the reply announced.
-	Readings []Reading
+	// Limits are the limits that the reply announced.
+	Limits []LimitHeaders
 	// Usage is what the reply says that the attempt used.
 	Usage Usage
 }
@@ -74,7 +74,7 @@ const (
 	Tokens        // input and output together
 	InputTokens
 	OutputTokens
-	InFlight // attempts at once; only a reading's Limit has meaning
+	InFlight // attempts at once; only LimitHeaders.Limit has meaning
 	Share    // parts of a subscription's allowance, of which a call takes an unknown number
 
 	// Units is how many units there are.
@@ -85,9 +85,9 @@ var unitNames = [Units]string{"requests", "tokens", "input_tokens", "output_toke
 
 func (u Unit) String() string { return unitNames[u] }
 
-// Reading is one announced limit, as it stood when the dependency admitted the
-// attempt whose reply carried it.
-type Reading struct {
+// LimitHeaders is what a reply announced of one limit. It describes the limit as it
+// stood when the dependency admitted the attempt.
+type LimitHeaders struct {
 	Unit Unit
 
 	// Limit is the allowance when full. Zero means that it was not given.

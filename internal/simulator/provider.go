@@ -26,8 +26,8 @@ type Provider struct {
 	// ChargeRefused makes refused calls count against Limit.
 	ChargeRefused bool
 
-	// Stray is the share of calls that are refused for no reason.
-	Stray float64
+	// RandomRefusals is the share of calls that are refused for no reason.
+	RandomRefusals float64
 	// Outsider is what someone else takes from Limit each second, while it lasts.
 	Outsider float64
 	// At ResizeAt, if that is not zero, Limit is multiplied by ResizeBy.
@@ -86,7 +86,7 @@ func (p *provider) receive(r *request, now time.Duration) policy.Result {
 	if p.Also != nil {
 		wait = max(wait, p.Also.Wait(now, 1))
 	}
-	if p.rand.Float64() < p.Stray {
+	if p.rand.Float64() < p.RandomRefusals {
 		wait = max(wait, 1)
 	}
 
@@ -107,7 +107,7 @@ func (p *provider) receive(r *request, now time.Duration) policy.Result {
 		p.Also.Charge(now, 1)
 	}
 	if p.Announce {
-		res.Readings = []policy.Reading{p.reading(now)}
+		res.Limits = []policy.LimitHeaders{p.headers(now)}
 	}
 	return res
 }
@@ -124,8 +124,8 @@ func (p *provider) catchUp(now time.Duration) {
 	}
 }
 
-func (p *provider) reading(now time.Duration) policy.Reading {
-	r := policy.Reading{
+func (p *provider) headers(now time.Duration) policy.LimitHeaders {
+	r := policy.LimitHeaders{
 		Limit: p.Limit.Size(), Remaining: math.Floor(p.Limit.Remaining(now)),
 		Window: time.Minute, Grain: time.Millisecond,
 	}
@@ -150,7 +150,7 @@ func (p *provider) finish(res *policy.Result, latency time.Duration) {
 		}
 	}
 	if p.Coarse && p.Announce { // The reset is a date, so it has come nearer.
-		res.Readings[0].Reset = max(res.Readings[0].Reset-latency, 0)
+		res.Limits[0].Reset = max(res.Limits[0].Reset-latency, 0)
 	}
 }
 

@@ -89,13 +89,13 @@ func TestOutsiderIsLeftItsShare(t *testing.T) {
 }
 
 func TestRefusalsThatComeAtAnyPaceDoNotStallASwarm(t *testing.T) {
-	for _, test := range []struct{ stray, keeps float64 }{{0.001, 0.98}, {0.02, 0.75}, {0.1, 0.6}, {0.3, 0.15}} {
+	for _, test := range []struct{ share, keeps float64 }{{0.001, 0.98}, {0.02, 0.75}, {0.1, 0.6}, {0.3, 0.15}} {
 		for _, agents := range []int{1, 32} {
 			for seed := range uint64(5) {
 				c := Case{Seed: unseen + seed, Agents: agents, Calls: 200, Latency: time.Second, RoundTrip: 20 * time.Millisecond}
-				c.Provider = Provider{Limit: allowance.NewInFlight(1e6), Stray: test.stray}
+				c.Provider = Provider{Limit: allowance.NewInFlight(1e6), RandomRefusals: test.share}
 				if r := Run(c); r.Used() < test.keeps {
-					t.Errorf("%d agents with %v of strays keep %.0f%% of their speed", agents, test.stray, 100*r.Used())
+					t.Errorf("%d agents with %v of random refusals keep %.0f%% of their speed", agents, test.share, 100*r.Used())
 				}
 			}
 		}

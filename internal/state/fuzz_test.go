@@ -33,7 +33,7 @@ func exercise(t *testing.T, store state.Store) *engine.Engine {
 	t.Cleanup(func() { e.Close() })
 	p := policy.Policy{MaxWait: 2 * time.Second, Limits: policy.Limits{Requests: policy.Rate{N: 50, Per: time.Second}}}.Or(policy.ForModels())
 	d := e.Dependency(id, &p)
-	served := policy.Result{Status: 200, Usage: policy.Usage{Input: 30, Output: 5}, Readings: []policy.Reading{
+	served := policy.Result{Status: 200, Usage: policy.Usage{Input: 30, Output: 5}, Limits: []policy.LimitHeaders{
 		{Unit: policy.Tokens, Limit: 1e6, Remaining: 9e5, Window: time.Minute},
 	}}
 	for _, result := range []policy.Result{served, {Outcome: policy.Throttled, Status: 429}, served, {Outcome: policy.Unavailable, Status: 503}} {

@@ -61,7 +61,7 @@ func normalize(question string) (q normalized, ok bool) {
 	return q, len(q.keyWords) > 0
 }
 
-// quoteMarks holds the characters that set off a quotation, a passage or code.
+// quoteMarks holds the characters that set off a quotation, a chained or code.
 const quoteMarks = "\"`:\n\t{<“”„«‘「『："
 
 // key is the same for all the questions that could match q.

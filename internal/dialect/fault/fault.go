@@ -61,7 +61,7 @@ func Read(r Reply, now time.Time) Fault {
 	}
 	c.copyHeaders()
 	c.result.Status = c.Status
-	c.result.Readings = limit.Read(c.Header, now)
+	c.result.Limits = limit.Read(c.Header, now)
 	c.result.Hint = c.hint()
 	c.result.Outcome = c.outcome()
 

@@ -183,9 +183,9 @@ func TestToolErrors(t *testing.T) {
 }
 
 func TestGeminiQuotaIsAnAnnouncedLimit(t *testing.T) {
-	got := Read(Reply{Status: 429, Body: []byte(quota("InputTokensPerMinute", "9000", "")), Model: true}, now).Readings
-	want := policy.Reading{Unit: policy.InputTokens, Limit: 9000, Window: time.Minute, Reset: 27 * time.Second, Grain: time.Second, Stepped: true}
-	if !slices.Equal(got, []policy.Reading{want}) {
+	got := Read(Reply{Status: 429, Body: []byte(quota("InputTokensPerMinute", "9000", "")), Model: true}, now).Limits
+	want := policy.LimitHeaders{Unit: policy.InputTokens, Limit: 9000, Window: time.Minute, Reset: 27 * time.Second, Grain: time.Second, Stepped: true}
+	if !slices.Equal(got, []policy.LimitHeaders{want}) {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -64,8 +64,8 @@ func (c *classifier) limitIsZero() bool {
 
 // usedUp returns an announced limit that has nothing left. If there are several,
 // it returns the one that resets last.
-func (c *classifier) usedUp() (last policy.Reading) {
-	for _, r := range c.result.Readings {
+func (c *classifier) usedUp() (last policy.LimitHeaders) {
+	for _, r := range c.result.Limits {
 		if r.Remaining == 0 && r.Reset > last.Reset {
 			last = r
 		}
@@ -74,7 +74,7 @@ func (c *classifier) usedUp() (last policy.Reading) {
 }
 
 // untilNext returns how long a limit that is used up takes to allow one more call.
-func untilNext(r policy.Reading) time.Duration {
+func untilNext(r policy.LimitHeaders) time.Duration {
 	if r.Stepped {
 		return r.Reset
 	}
@@ -154,7 +154,7 @@ func (c *classifier) googleQuota() (policy.Outcome, bool) {
 	case spent, perMinute && c.limitIsZero():
 		return policy.Spent, true
 	case tooLarge:
-		c.result.Readings = nil // being too large says nothing of what is left
+		c.result.Limits = nil // being too large says nothing of what is left
 		return policy.DoesNotFit, true
 	}
 	return policy.Throttled, perMinute
@@ -162,7 +162,7 @@ func (c *classifier) googleQuota() (policy.Outcome, bool) {
 
 func (c *classifier) noteQuota(unit policy.Unit, quota float64) {
 	if quota > 0 {
-		c.result.Readings = append(c.result.Readings, policy.Reading{
+		c.result.Limits = append(c.result.Limits, policy.LimitHeaders{
 			Unit: unit, Limit: quota, Window: time.Minute,
 			Reset: cmp.Or(c.result.Hint, time.Minute), Grain: time.Second, Stepped: true,
 		})

@@ -20,12 +20,12 @@ import (
 const (
 	day = 24 * time.Hour
 
-	// maxReadings is the most limits that are read from one reply.
-	maxReadings = 8
+	// maxLimits is the most limits that are read from one reply.
+	maxLimits = 8
 )
 
 // Read returns every limit that h announces. The header's keys are canonical.
-func Read(h http.Header, now time.Time) []policy.Reading {
+func Read(h http.Header, now time.Time) []policy.LimitHeaders {
 	var openAI, anthropic, lists bool
 	for name := range h {
 		openAI = openAI || strings.HasPrefix(name, "X-Ratelimit-Remaining-")
@@ -45,15 +45,15 @@ func Read(h http.Header, now time.Time) []policy.Reading {
 		r.genericHeaders("Ratelimit-")
 		r.ietf()
 	}
-	return r.readings
+	return r.found
 }
 
 // reader collects the limits that one reply announces.
 type reader struct {
-	header   http.Header
-	now      time.Time
-	server   time.Time // the server's clock, once it has been needed
-	readings []policy.Reading
+	header http.Header
+	now    time.Time
+	server time.Time // the server's clock, once it has been needed
+	found  []policy.LimitHeaders
 }
 
 // names are the headers that describe one limit.
@@ -67,33 +67,33 @@ func (r *reader) get(name string) string {
 }
 
 // readNamed reads the limit that the named headers describe.
-func (r *reader) readNamed(n names, unit policy.Unit, window time.Duration) (policy.Reading, bool) {
+func (r *reader) readNamed(n names, unit policy.Unit, window time.Duration) (policy.LimitHeaders, bool) {
 	remaining := r.get(n.remaining)
 	if remaining == "" {
-		return policy.Reading{}, false
+		return policy.LimitHeaders{}, false
 	}
-	reading, ok := r.reading(r.get(n.limit), remaining, r.get(n.reset))
-	reading.Unit, reading.Window = unit, window
-	return reading, ok
+	announced, ok := r.parse(r.get(n.limit), remaining, r.get(n.reset))
+	announced.Unit, announced.Window = unit, window
+	return announced, ok
 }
 
-// reading parses the values of a limit's three headers, of which only remaining is
+// announced parses the values of a limit's three headers, of which only remaining is
 // required. It returns false for a limit of -1 (Azure's "unknown") or 0 (Brave's
 // "unlimited").
-func (r *reader) reading(limit, remaining, reset string) (policy.Reading, bool) {
-	var reading policy.Reading
+func (r *reader) parse(limit, remaining, reset string) (policy.LimitHeaders, bool) {
+	var announced policy.LimitHeaders
 	var ok bool
-	if reading.Remaining, ok = number(remaining); !ok {
-		return reading, false
+	if announced.Remaining, ok = number(remaining); !ok {
+		return announced, false
 	}
 	if limit != "" {
-		if reading.Limit, _ = number(limit); reading.Limit == 0 {
-			return reading, false
+		if announced.Limit, _ = number(limit); announced.Limit == 0 {
+			return announced, false
 		}
-		reading.Remaining = min(reading.Remaining, reading.Limit)
+		announced.Remaining = min(announced.Remaining, announced.Limit)
 	}
-	reading.Reset, reading.Grain = r.reset(reset)
-	return reading, true
+	announced.Reset, announced.Grain = r.reset(reset)
+	return announced, true
 }
 
 // reset returns the time until a limit resets, and the precision (grain) of that
@@ -126,22 +126,22 @@ func (r *reader) clock() time.Time {
 	return r.server
 }
 
-// add keeps a reading. The policy cannot tell apart two limits with the same unit
+// add keeps a limit. The policy cannot tell apart two limits with the same unit
 // and window, so only the one with less left is kept.
-func (r *reader) add(reading policy.Reading) {
-	for i, known := range r.readings {
-		if known.Unit == reading.Unit && known.Window == reading.Window {
-			if reading.Remaining < known.Remaining {
-				r.readings[i] = reading
+func (r *reader) add(announced policy.LimitHeaders) {
+	for i, known := range r.found {
+		if known.Unit == announced.Unit && known.Window == announced.Window {
+			if announced.Remaining < known.Remaining {
+				r.found[i] = announced
 			}
 			return
 		}
 	}
-	if r.readings == nil {
-		r.readings = make([]policy.Reading, 0, 3)
+	if r.found == nil {
+		r.found = make([]policy.LimitHeaders, 0, 3)
 	}
-	if len(r.readings) < maxReadings {
-		r.readings = append(r.readings, reading)
+	if len(r.found) < maxLimits {
+		r.found = append(r.found, announced)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 var now = time.Date(2026, 8, 19, 14, 0, 0, 0, time.UTC) // 1787148000
 
-// describe gives each reading as "unit remaining/limit window reset±grain".
+// describe gives each limit as "unit remaining/limit window reset±grain".
 func describe(header string) string {
 	var lines []string
 	for _, r := range Read(dialecttest.Header(header), now) {

@@ -27,7 +27,7 @@ func (it item) param(name string) string {
 
 // list returns the first few items of a header that is a list. If it has fewer,
 // the rest are empty.
-func (r *reader) list(name string) (items [maxReadings]item) {
+func (r *reader) list(name string) (items [maxLimits]item) {
 	rest := strings.Join(r.header[name], ",")
 	for i := range items {
 		var text string
@@ -42,13 +42,13 @@ func (r *reader) list(name string) (items [maxReadings]item) {
 func (r *reader) genericHeaders(prefix string) {
 	limits, resets, policies := r.list(prefix+"Limit"), r.list(prefix+"Reset"), r.list(prefix+"Policy")
 	for i, remaining := range r.list(prefix + "Remaining") {
-		reading, ok := r.reading(limits[i].value(), remaining.value(), resets[i].value())
+		announced, ok := r.parse(limits[i].value(), remaining.value(), resets[i].value())
 		if !ok {
 			continue
 		}
-		reading.Window = cmp.Or(r.window(policies[i]), r.window(limits[i]), r.gitHubWindow())
-		reading.Stepped = reading.Grain != 0
-		r.add(reading)
+		announced.Window = cmp.Or(r.window(policies[i]), r.window(limits[i]), r.gitHubWindow())
+		announced.Stepped = announced.Grain != 0
+		r.add(announced)
 	}
 }
 
@@ -70,9 +70,9 @@ func (r *reader) ietf() {
 
 	// An earlier draft has one limit, as "limit=100, remaining=50, reset=5".
 	old := item(strings.ReplaceAll(r.get("Ratelimit"), ",", ";"))
-	if reading, ok := r.reading(old.param("limit"), old.param("remaining"), old.param("reset")); ok {
-		reading.Window, reading.Stepped = r.window(policies[0]), reading.Grain != 0
-		r.add(reading)
+	if announced, ok := r.parse(old.param("limit"), old.param("remaining"), old.param("reset")); ok {
+		announced.Window, announced.Stepped = r.window(policies[0]), announced.Grain != 0
+		r.add(announced)
 	}
 
 	for _, state := range r.list("Ratelimit") {
@@ -83,15 +83,15 @@ func (r *reader) ietf() {
 				break
 			}
 		}
-		reading, ok := r.reading(rule.param("q"), state.param("r"), state.param("t"))
+		announced, ok := r.parse(rule.param("q"), state.param("r"), state.param("t"))
 		if unit := rule.param("qu"); ok && (unit == "" || unit == "requests") {
-			reading.Window, reading.Stepped = r.window(rule), reading.Grain != 0
-			r.add(reading)
+			announced.Window, announced.Stepped = r.window(rule), announced.Grain != 0
+			r.add(announced)
 		}
 	}
 	for _, rule := range policies {
 		if n, _ := number(rule.param("q")); n > 0 && rule.param("qu") == "concurrent-requests" {
-			r.add(policy.Reading{Unit: policy.InFlight, Limit: n, Remaining: n})
+			r.add(policy.LimitHeaders{Unit: policy.InFlight, Limit: n, Remaining: n})
 		}
 	}
 }

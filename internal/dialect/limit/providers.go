@@ -21,13 +21,13 @@ func (r *reader) openAI() {
 		if !ok {
 			continue
 		}
-		reading, ok := r.reading(r.get(prefix+"Limit-"+suffix), r.get(name), r.get(prefix+"Reset-"+suffix))
+		announced, ok := r.parse(r.get(prefix+"Limit-"+suffix), r.get(name), r.get(prefix+"Reset-"+suffix))
 		if !ok {
 			continue
 		}
-		reading.Unit = unit
-		reading.Window = cmp.Or(window, r.renewal(unit), r.usualWindow(reading))
-		r.add(reading)
+		announced.Unit = unit
+		announced.Window = cmp.Or(window, r.renewal(unit), r.usualWindow(announced))
+		r.add(announced)
 	}
 }
 
@@ -67,20 +67,20 @@ func (r *reader) renewal(unit policy.Unit) time.Duration {
 }
 
 // usualWindow returns the window of a limit that states none.
-func (r *reader) usualWindow(reading policy.Reading) time.Duration {
-	if reading.Unit != policy.Requests {
+func (r *reader) usualWindow(announced policy.LimitHeaders) time.Duration {
+	if announced.Unit != policy.Requests {
 		return time.Minute
 	}
 	// Older Azure deployments give no limit, and count over 1 or 10 seconds.
-	if reading.Limit == 0 {
+	if announced.Limit == 0 {
 		return 0
 	}
 	// Groq's requests are per day under the name that OpenAI uses per minute.
 	// A proxy may drop Groq's own header. Then the only sign is that, at the rate
 	// that the reset implies, the whole limit would take over half a day to refill.
-	used := max(reading.Limit-reading.Remaining, 1)
-	refill := (reading.Reset - reading.Grain).Seconds() * reading.Limit / used
-	if r.get("X-Groq-Region") != "" || reading.Grain < time.Second && refill > day.Seconds()/2 {
+	used := max(announced.Limit-announced.Remaining, 1)
+	refill := (announced.Reset - announced.Grain).Seconds() * announced.Limit / used
+	if r.get("X-Groq-Region") != "" || announced.Grain < time.Second && refill > day.Seconds()/2 {
 		return day
 	}
 	return time.Minute
@@ -105,15 +105,15 @@ func (r *reader) anthropic() {
 		{names{output + "Limit", output + "Remaining", output + "Reset"}, policy.OutputTokens},
 		{names{tokens + "Limit", tokens + "Remaining", tokens + "Reset"}, policy.Tokens},
 	} {
-		reading, ok := r.readNamed(l.names, l.unit, time.Minute)
+		announced, ok := r.readNamed(l.names, l.unit, time.Minute)
 		// Unless a workspace has a limit of its own, "tokens" only repeats the
 		// tighter of input and output, or their sum.
 		in, out := limits[policy.InputTokens], limits[policy.OutputTokens]
 		repeats := l.unit == policy.Tokens && in+out > 0 &&
-			(reading.Limit == in || reading.Limit == out || reading.Limit == in+out)
+			(announced.Limit == in || announced.Limit == out || announced.Limit == in+out)
 		if ok && !repeats {
-			limits[l.unit] = reading.Limit
-			r.add(reading)
+			limits[l.unit] = announced.Limit
+			r.add(announced)
 		}
 	}
 }
@@ -137,7 +137,7 @@ func (r *reader) subscription() {
 			continue
 		}
 		reset, grain := r.reset(r.get(stem + "Reset"))
-		r.add(policy.Reading{
+		r.add(policy.LimitHeaders{
 			Unit: policy.Share, Limit: 1, Remaining: max(1-used, 0),
 			Window: window, Reset: reset, Grain: grain, Stepped: true,
 		})

@@ -80,7 +80,7 @@ type ID struct {
 
 func configuredID(unit policy.Unit, r policy.Rate) ID { return ID{unit, r.Per, float64(r.N)} }
 
-func announcedID(h *policy.Reading) ID { return ID{unit: h.Unit, window: h.Window} }
+func announcedID(h *policy.LimitHeaders) ID { return ID{unit: h.Unit, window: h.Window} }
 
 // ID returns the identity of the limit that b mirrors.
 func (b *Bucket) ID() ID {

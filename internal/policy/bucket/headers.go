@@ -35,7 +35,7 @@ type Since struct {
 }
 
 // Follow sets the buckets of announced limits from the headers of t's reply.
-func (s *Set) Follow(headers []policy.Reading, t *policy.Ticket, since *Since, now policy.Instant) {
+func (s *Set) Follow(headers []policy.LimitHeaders, t *policy.Ticket, since *Since, now policy.Instant) {
 	for i := range headers {
 		h := &headers[i]
 		if !usable(h) {
@@ -50,12 +50,12 @@ func (s *Set) Follow(headers []policy.Reading, t *policy.Ticket, since *Since, n
 }
 
 // usable reports whether h says enough to tell when more will be allowed.
-func usable(h *policy.Reading) bool {
+func usable(h *policy.LimitHeaders) bool {
 	knownRefill := h.Limit > 0 && (h.Window > 0 || h.Reset > 0 || h.Unit == policy.InFlight || h.Unit == policy.Share)
 	return h.Unit < policy.Units && h.Remaining >= 0 && (knownRefill || h.Stepped && h.Reset != 0)
 }
 
-func (b *Bucket) follow(h *policy.Reading, t *policy.Ticket, since *Since, now policy.Instant) {
+func (b *Bucket) follow(h *policy.LimitHeaders, t *policy.Ticket, since *Since, now policy.Instant) {
 	first := b.Seen == 0
 	b.Seen = now
 	if !b.Drains() {
@@ -93,7 +93,7 @@ func (b *Bucket) follow(h *policy.Reading, t *policy.Ticket, since *Since, now p
 
 // levelBounds returns the least and the most that the provider's bucket can hold
 // now, by h. first says that these are the first headers seen for the limit.
-func (b *Bucket) levelBounds(h *policy.Reading, t *policy.Ticket, since *Since, first bool, now policy.Instant) (least, most float64) {
+func (b *Bucket) levelBounds(h *policy.LimitHeaders, t *policy.Ticket, since *Since, first bool, now policy.Instant) (least, most float64) {
 	refillSince := func(at policy.Instant) float64 { return b.Refill() * now.Sub(at).Seconds() }
 
 	most = h.Remaining - since.Drawn[b.Unit]
@@ -131,7 +131,7 @@ func (b *Bucket) levelBounds(h *policy.Reading, t *policy.Ticket, since *Since, 
 }
 
 // setSizeAndRefill takes the limit's size and its rate of refill from h.
-func (b *Bucket) setSizeAndRefill(h *policy.Reading, t *policy.Ticket, now policy.Instant) {
+func (b *Bucket) setSizeAndRefill(h *policy.LimitHeaders, t *policy.Ticket, now policy.Instant) {
 	limit := cmp.Or(h.Limit, max(b.Limit, h.Remaining+t.Cost[b.Unit], 1))
 	if limit != b.Limit {
 		b.Level += limit - b.Limit
@@ -166,7 +166,7 @@ func (b *Bucket) setSizeAndRefill(h *policy.Reading, t *policy.Ticket, now polic
 }
 
 // windowEnd returns when the fixed window that h describes is over.
-func (b *Bucket) windowEnd(h *policy.Reading, t *policy.Ticket, now policy.Instant) policy.Instant {
+func (b *Bucket) windowEnd(h *policy.LimitHeaders, t *policy.Ticket, now policy.Instant) policy.Instant {
 	end := now.Add(h.Reset)
 	if h.Reset == 0 && h.Remaining == 0 {
 		end = now.Add(max(h.Grain, b.period()/60))
@@ -192,8 +192,8 @@ func (b *Bucket) learnError(excess float64, interval, latency time.Duration) {
 // Explain reports whether the headers of a throttled reply show that an announced
 // limit had too little left for the attempt. If so, that bucket becomes more careful.
 func (s *Set) Explain(t *policy.Ticket, res *policy.Result, now policy.Instant) bool {
-	for i := range res.Readings {
-		h := &res.Readings[i]
+	for i := range res.Limits {
+		h := &res.Limits[i]
 		b := s.Find(announcedID(h))
 		if b == nil || !b.Drains() {
 			continue
@@ -210,7 +210,7 @@ func (s *Set) Explain(t *policy.Ticket, res *policy.Result, now policy.Instant) 
 	return false
 }
 
-func (b *Bucket) overdrawn(h *policy.Reading, hint time.Duration, cost float64, now policy.Instant) {
+func (b *Bucket) overdrawn(h *policy.LimitHeaders, hint time.Duration, cost float64, now policy.Instant) {
 	b.Margin = min(b.Margin+cost/2, b.Limit/10)
 	// A bucket has room for a call long before it is full. Being told to wait
 	// until then reveals a fixed window.

@@ -19,26 +19,26 @@ func TestAnnouncedLimitsAreFollowed(t *testing.T) {
 	text := policy.Size{Text: 4000, MaxOutput: 10}
 	for _, test := range []struct {
 		name    string
-		reading policy.Reading
+		headers policy.LimitHeaders
 		size    policy.Size
 		leave   int
 		wait    time.Duration // for the next, to within a tenth
 	}{
-		{"reset means full, not the next slot", policy.Reading{Limit: 600, Remaining: 5, Window: time.Minute, Reset: 59500 * ms, Grain: ms}, policy.Size{}, 4, 100 * ms},
-		{"a daily limit under a minute's header", policy.Reading{Limit: 1000, Remaining: 2, Window: time.Minute, Reset: day * 998 / 1000, Grain: ms}, policy.Size{}, 1, 86400 * ms},
-		{"a window that returns at once", policy.Reading{Limit: 5000, Remaining: 3, Window: time.Hour, Reset: 5 * time.Minute, Grain: time.Second, Stepped: true}, policy.Size{}, 3, 5 * time.Minute},
-		{"a window whose size is not given", policy.Reading{Remaining: 2, Reset: 30 * time.Second, Stepped: true}, policy.Size{}, 2, 30 * time.Second},
-		{"input tokens", policy.Reading{Unit: policy.InputTokens, Limit: 60_000, Remaining: 4000, Window: time.Minute}, text, 3, time.Second},
-		{"an output cap that is reserved", policy.Reading{Unit: policy.Tokens, Limit: 60_000, Remaining: 12_200, Window: time.Minute}, policy.Size{Text: 4000, MaxOutput: 10_000, Reserve: policy.ReserveSum}, 1, 11 * time.Second},
-		{"an output cap that is not", policy.Reading{Unit: policy.Tokens, Limit: 60_000, Remaining: 12_504, Window: time.Minute}, policy.Size{Text: 4000, MaxOutput: 128_000}, 9, 1256 * ms},
-		{"images", policy.Reading{Unit: policy.InputTokens, Limit: 60_000, Remaining: 7200, Window: time.Minute}, policy.Size{Media: 3000}, 2, 3 * time.Second},
-		{"calls in flight", policy.Reading{Unit: policy.InFlight, Limit: 4}, policy.Size{}, 4, ms},
-		{"not a share of a subscription", policy.Reading{Unit: policy.Share, Limit: 1, Reset: time.Hour, Stepped: true}, policy.Size{}, 100_000, 0},
-		{"not a remainder with no refill", policy.Reading{Remaining: 1}, policy.Size{}, 100_000, 0},
+		{"reset means full, not the next slot", policy.LimitHeaders{Limit: 600, Remaining: 5, Window: time.Minute, Reset: 59500 * ms, Grain: ms}, policy.Size{}, 4, 100 * ms},
+		{"a daily limit under a minute's header", policy.LimitHeaders{Limit: 1000, Remaining: 2, Window: time.Minute, Reset: day * 998 / 1000, Grain: ms}, policy.Size{}, 1, 86400 * ms},
+		{"a window that returns at once", policy.LimitHeaders{Limit: 5000, Remaining: 3, Window: time.Hour, Reset: 5 * time.Minute, Grain: time.Second, Stepped: true}, policy.Size{}, 3, 5 * time.Minute},
+		{"a window whose size is not given", policy.LimitHeaders{Remaining: 2, Reset: 30 * time.Second, Stepped: true}, policy.Size{}, 2, 30 * time.Second},
+		{"input tokens", policy.LimitHeaders{Unit: policy.InputTokens, Limit: 60_000, Remaining: 4000, Window: time.Minute}, text, 3, time.Second},
+		{"an output cap that is reserved", policy.LimitHeaders{Unit: policy.Tokens, Limit: 60_000, Remaining: 12_200, Window: time.Minute}, policy.Size{Text: 4000, MaxOutput: 10_000, Reserve: policy.ReserveSum}, 1, 11 * time.Second},
+		{"an output cap that is not", policy.LimitHeaders{Unit: policy.Tokens, Limit: 60_000, Remaining: 12_504, Window: time.Minute}, policy.Size{Text: 4000, MaxOutput: 128_000}, 9, 1256 * ms},
+		{"images", policy.LimitHeaders{Unit: policy.InputTokens, Limit: 60_000, Remaining: 7200, Window: time.Minute}, policy.Size{Media: 3000}, 2, 3 * time.Second},
+		{"calls in flight", policy.LimitHeaders{Unit: policy.InFlight, Limit: 4}, policy.Size{}, 4, ms},
+		{"not a share of a subscription", policy.LimitHeaders{Unit: policy.Share, Limit: 1, Reset: time.Hour, Stepped: true}, policy.Size{}, 100_000, 0},
+		{"not a remainder with no refill", policy.LimitHeaders{Remaining: 1}, policy.Size{}, 100_000, 0},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			b := recordtest.New()
-			b.Learn(test.reading)
+			b.Learn(test.headers)
 			if n, v := b.Drain(test.size); n != test.leave || (v.Wait-test.wait).Abs() > test.wait/10 {
 				t.Errorf("%d left and the next waits %v, want %d and %v", n, v.Wait, test.leave, test.wait)
 			}
@@ -48,16 +48,16 @@ func TestAnnouncedLimitsAreFollowed(t *testing.T) {
 
 func TestOnlyTheLatestSentReadingCounts(t *testing.T) {
 	b := recordtest.New()
-	b.Learn(policy.Reading{Limit: 100, Remaining: 13, Window: 24 * time.Hour})
+	b.Learn(policy.LimitHeaders{Limit: 100, Remaining: 13, Window: 24 * time.Hour})
 	for range 2 {
 		b.Send(policy.Size{})
 		b.Pass(time.Second)
 	}
-	reading := func(remaining float64) policy.Result {
-		return policy.Result{Readings: []policy.Reading{{Limit: 100, Remaining: remaining, Window: 24 * time.Hour}}}
+	headers := func(remaining float64) policy.Result {
+		return policy.Result{Limits: []policy.LimitHeaders{{Limit: 100, Remaining: remaining, Window: 24 * time.Hour}}}
 	}
-	b.Reply(1, reading(11))
-	b.Reply(0, reading(90))
+	b.Reply(1, headers(11))
+	b.Reply(0, headers(90))
 	if n, _ := b.Drain(policy.Size{}); n != 10 {
 		t.Errorf("%d left, want 10", n)
 	}
@@ -65,7 +65,7 @@ func TestOnlyTheLatestSentReadingCounts(t *testing.T) {
 
 func TestExhaustedDailyAllowanceIsStillProbedEachMinute(t *testing.T) {
 	b := recordtest.New()
-	b.Learn(policy.Reading{Limit: 50, Window: 24 * time.Hour, Reset: 20 * time.Hour, Stepped: true})
+	b.Learn(policy.LimitHeaders{Limit: 50, Window: 24 * time.Hour, Reset: 20 * time.Hour, Stepped: true})
 	for _, want := range []int{0, 1, 0, 1} {
 		b.Pass(30 * time.Second)
 		if n, _ := b.Drain(policy.Size{}); n != want {
@@ -122,8 +122,8 @@ func anyResult(t *rapid.T) policy.Result {
 		Outcome: policy.Outcome(rapid.IntRange(0, policy.Outcomes-1).Draw(t, "outcome")), Hint: span.Draw(t, "hint"),
 		Usage: policy.Usage{Input: rapid.IntRange(0, 1e6).Draw(t, "input"), Free: rapid.IntRange(0, 1e3).Draw(t, "free")},
 	}
-	for range rapid.IntRange(0, 2).Draw(t, "readings") {
-		res.Readings = append(res.Readings, policy.Reading{
+	for range rapid.IntRange(0, 2).Draw(t, "limits") {
+		res.Limits = append(res.Limits, policy.LimitHeaders{
 			Unit: policy.Unit(rapid.IntRange(0, policy.Units-1).Draw(t, "unit")), Limit: amount.Draw(t, "limit"), Remaining: amount.Draw(t, "remaining"),
 			Window: span.Draw(t, "window"), Reset: span.Draw(t, "reset"), Grain: span.Draw(t, "grain"), Stepped: rapid.Bool().Draw(t, "stepped"),
 		})
@@ -197,7 +197,7 @@ func TestFirstReadingOfAnUnpacedBurstIsNeitherBelievedNorFeared(t *testing.T) {
 			b.Pass(2 * time.Millisecond)
 		}
 		b.Pass(200 * time.Millisecond)
-		b.Reply(test.first, policy.Result{Readings: []policy.Reading{{Limit: 1200, Remaining: test.remaining, Window: time.Minute}}})
+		b.Reply(test.first, policy.Result{Limits: []policy.LimitHeaders{{Limit: 1200, Remaining: test.remaining, Window: time.Minute}}})
 		if n, _ := b.Drain(policy.Size{}); n < 3 || n > 5 {
 			t.Errorf("after %s, %d left on a refill of 5", name, n)
 		}

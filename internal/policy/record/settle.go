@@ -35,7 +35,7 @@ func (r *Record) sentAfter(t *policy.Ticket) uint64 { return r.Sent - min(t.Seq,
 func (r *Record) Received(clock policy.Instant) { r.Traffic.LastByte = r.Touch(clock) }
 
 // Headers learns from the headers of a reply that looks like a success.
-func (r *Record) Headers(t *policy.Ticket, limits []policy.Reading, clock policy.Instant) {
+func (r *Record) Headers(t *policy.Ticket, limits []policy.LimitHeaders, clock policy.Instant) {
 	now := r.Touch(clock)
 	r.Answered, r.Traffic.LastByte = true, now
 	if r.issued(t) {
@@ -84,7 +84,7 @@ func (r *Record) Settle(p *policy.Policy, c *policy.Call, t *policy.Ticket, res 
 	}
 	now := r.Touch(clock)
 	r.Answered = r.Answered || res.Status != 0
-	r.followLimits(t, res.Readings, now)
+	r.followLimits(t, res.Limits, now)
 	r.correctCost(c, t, res)
 
 	switch {
@@ -102,7 +102,7 @@ func (r *Record) Settle(p *policy.Policy, c *policy.Call, t *policy.Ticket, res 
 }
 
 // followLimits sets the buckets from the limits that t's reply announced.
-func (r *Record) followLimits(t *policy.Ticket, limits []policy.Reading, now policy.Instant) {
+func (r *Record) followLimits(t *policy.Ticket, limits []policy.LimitHeaders, now policy.Instant) {
 	if len(limits) == 0 {
 		return
 	}

@@ -12,7 +12,7 @@ import (
 
 func TestNoDamagedWordOfARecordIsFatal(t *testing.T) {
 	sound := recordtest.New()
-	sound.Learn(policy.Reading{Limit: 100, Remaining: 90, Window: time.Minute})
+	sound.Learn(policy.LimitHeaders{Limit: 100, Remaining: 90, Window: time.Minute})
 	for range 6 {
 		sound.Send(policy.Size{Text: 100})
 	}

@@ -74,9 +74,9 @@ func (p *Process) Reply(i int, res policy.Result) {
 }
 
 // Learn makes one call whose reply announces limits.
-func (p *Process) Learn(limits ...policy.Reading) {
+func (p *Process) Learn(limits ...policy.LimitHeaders) {
 	p.Send(policy.Size{})
-	p.Reply(len(p.InFlight)-1, policy.Result{Status: 200, Readings: limits})
+	p.Reply(len(p.InFlight)-1, policy.Result{Status: 200, Limits: limits})
 }
 
 // Drain sends calls of size s until one must wait, and returns how many left.

@@ -10,14 +10,14 @@ import (
 )
 
 func TestWhatMustBeAgreedFirst(t *testing.T) {
-	roomy := policy.Reading{Limit: 10_000, Remaining: 10_000, Window: time.Minute}
-	tight := policy.Reading{Limit: 10_000, Remaining: 10, Window: time.Minute}
+	roomy := policy.LimitHeaders{Limit: 10_000, Remaining: 10_000, Window: time.Minute}
+	tight := policy.LimitHeaders{Limit: 10_000, Remaining: 10, Window: time.Minute}
 	call := func(res policy.Result) func(*recordtest.Process) {
 		return func(b *recordtest.Process) { b.Send(policy.Size{}); b.Reply(0, res) }
 	}
 	for _, test := range []struct {
 		name    string
-		reading policy.Reading
+		headers policy.LimitHeaders
 		change  func(*recordtest.Process)
 		want    Urgency
 	}{
@@ -28,7 +28,7 @@ func TestWhatMustBeAgreedFirst(t *testing.T) {
 				call(policy.Result{})(b)
 			}
 		}, Agreed},
-		{"a turn under a small cap", policy.Reading{Unit: policy.InFlight, Limit: 8}, call(policy.Result{}), Agreed},
+		{"a turn under a small cap", policy.LimitHeaders{Unit: policy.InFlight, Limit: 8}, call(policy.Result{}), Agreed},
 		{"a failure", roomy, call(policy.Result{Outcome: policy.Failed}), Pressing},
 		{"a throttle", roomy, call(policy.Result{Outcome: policy.Throttled}), Pressing},
 		{"a trip by hand", roomy, func(b *recordtest.Process) { b.Hold(time.Hour, b.Now) }, Pressing},
@@ -36,7 +36,7 @@ func TestWhatMustBeAgreedFirst(t *testing.T) {
 		{"a new waiter", tight, func(b *recordtest.Process) { b.Publish(&queue.Entry{Process: 1, Waiting: 1}, b.Now) }, Lazy},
 	} {
 		base := recordtest.New()
-		base.Learn(test.reading)
+		base.Learn(test.headers)
 		mine := base.Fork()
 		if test.change(mine); UrgencyOf(&base.Record, &base.Record, &mine.Record, 1) != test.want {
 			t.Errorf("%s: urgency %d, want %d", test.name, UrgencyOf(&base.Record, &base.Record, &mine.Record, 1), test.want)
@@ -46,7 +46,7 @@ func TestWhatMustBeAgreedFirst(t *testing.T) {
 
 func TestWhatOthersAreWaitingToHear(t *testing.T) {
 	capped := func(b *recordtest.Process) {
-		b.Learn(policy.Reading{Unit: policy.InFlight, Limit: 1})
+		b.Learn(policy.LimitHeaders{Unit: policy.InFlight, Limit: 1})
 		b.Send(policy.Size{})
 		b.Publish(&queue.Entry{Process: 2, Waiting: 1}, b.Now)
 	}
@@ -64,7 +64,7 @@ func TestWhatOthersAreWaitingToHear(t *testing.T) {
 			b.Reply(0, policy.Result{Outcome: policy.Throttled, Status: 429})
 		}, admit, false, true},
 		{"the first reply", func(*recordtest.Process) {}, healthy, true, false},
-		{"a new limit", healthy, func(b *recordtest.Process) { b.Learn(policy.Reading{Unit: policy.InFlight, Limit: 8}) }, true, false},
+		{"a new limit", healthy, func(b *recordtest.Process) { b.Learn(policy.LimitHeaders{Unit: policy.InFlight, Limit: 8}) }, true, false},
 		{"a new waiter", healthy, func(b *recordtest.Process) { b.Publish(&queue.Entry{Process: 1, Waiting: 1}, b.Now) }, false, true},
 		{"a freed slot", capped, func(b *recordtest.Process) { b.Publish(&queue.Entry{Process: 1}, b.Now) }, false, true},
 		{"a heartbeat", capped, func(b *recordtest.Process) { b.Pass(queue.Heartbeat); b.Heartbeat() }, false, false},
@@ -82,7 +82,7 @@ func TestWhatOthersAreWaitingToHear(t *testing.T) {
 func TestMergeCountsTheDrawsAndEntriesOfBoth(t *testing.T) {
 	for _, mineReads := range []bool{false, true} {
 		base := recordtest.New()
-		daily := policy.Reading{Limit: 1000, Remaining: 100, Window: 1000 * time.Hour}
+		daily := policy.LimitHeaders{Limit: 1000, Remaining: 100, Window: 1000 * time.Hour}
 		base.Learn(daily)
 		base.Pass(time.Second)
 		theirs, mine := base.Fork(), base.Fork()
@@ -121,7 +121,7 @@ func TestFirstBurstThatIsToldLateLeavesNoDebt(t *testing.T) {
 		shared.Pass(20 * time.Millisecond)
 		p.Now = shared.Now
 		for j := range 2 {
-			p.Reply(0, policy.Result{Status: 200, Readings: []policy.Reading{{Limit: 1200, Remaining: float64((7*i + j) % 32), Window: time.Minute}}})
+			p.Reply(0, policy.Result{Status: 200, Limits: []policy.LimitHeaders{{Limit: 1200, Remaining: float64((7*i + j) % 32), Window: time.Minute}}})
 		}
 		Merge(&shared.Record, &base.Record, &p.Record, shared.Now)
 	}
@@ -134,7 +134,7 @@ func TestFirstReadingAllowsForAttemptsThatOnlyEntriesShow(t *testing.T) {
 	b := recordtest.New()
 	b.Send(policy.Size{})
 	b.Publish(&queue.Entry{Process: 2, InFlight: 29}, b.Now)
-	b.Reply(0, policy.Result{Status: 200, Readings: []policy.Reading{{Limit: 1200, Remaining: 31, Window: time.Minute}}})
+	b.Reply(0, policy.Result{Status: 200, Limits: []policy.LimitHeaders{{Limit: 1200, Remaining: 31, Window: time.Minute}}})
 	if n, _ := b.Drain(policy.Size{}); n > 2 {
 		t.Errorf("%d more calls left", n)
 	}
@@ -142,7 +142,7 @@ func TestFirstReadingAllowsForAttemptsThatOnlyEntriesShow(t *testing.T) {
 
 func TestAnothersEntryUndoesNoRejoin(t *testing.T) {
 	base := recordtest.New()
-	base.Learn(policy.Reading{Limit: 1000, Remaining: 1000, Window: 1000 * time.Hour})
+	base.Learn(policy.LimitHeaders{Limit: 1000, Remaining: 1000, Window: 1000 * time.Hour})
 	alone, mine, theirs := base.Fork(), base.Fork(), base.Fork()
 	alone.Drain(policy.Size{})
 	Rejoin(&mine.Record, &alone.Record, mine.Now)

@@ -1,4 +1,0 @@
-package translate
-
-// Chat is the name of the Chat Completions format.
-const Chat = "chat"
