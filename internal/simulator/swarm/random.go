@@ -70,8 +70,9 @@ func Random(seed uint64) Scenario {
 		p.Hangs = Hangs{Share: oneOf(d, 0.002, 0.005, 0.01, 0.02), AfterHeaders: d.chance(0.5)}
 	}
 	if d.chance(0.25) {
+		least := oneOf(d, 10*time.Second, 4*time.Minute) // The second outlasts most caches.
 		p.Outage = Outage{
-			Start: between(d.Rand, 0, length*3/4).Round(time.Second), Length: d.span(10*time.Second, 10*time.Minute),
+			Start: between(d.Rand, 0, length*3/4).Round(time.Second), Length: d.span(least, 10*time.Minute),
 			Status: oneOf(d, statusOverloaded, http.StatusServiceUnavailable, http.StatusInternalServerError),
 		}
 	}

@@ -26,14 +26,16 @@ type Options struct {
 	State string
 	// Store is the store that the processes share.
 	Store weir.Store
+	// Logger gets the processes' warnings. Nil means [slog.Default].
+	Logger *slog.Logger
 
 	// Deadline ends a run that has not finished by then. Zero means two days.
 	Deadline time.Duration
 	// JitterSeed varies the agents' backoff and nothing else, to show how much of
 	// a difference between two runs is chance.
 	JitterSeed uint64
-	// Trace, if set, gets a line for each attempt, for each failure that an agent
-	// sees and for each of weir's warnings. It must be safe for concurrent use.
+	// Trace, if set, gets a line for each attempt and for each failure that an agent
+	// sees. It must be safe for concurrent use.
 	Trace io.Writer
 }
 
@@ -80,7 +82,7 @@ func Run(s Scenario, o Options) (Result, error) {
 		transports = nil
 	}
 	for i := range o.Processes {
-		w, err := weir.Open(weir.Options{State: o.State, Store: o.Store, Agent: fmt.Sprintf("process-%d", i), Logger: logger(o.Trace)})
+		w, err := weir.Open(weir.Options{State: o.State, Store: o.Store, Agent: fmt.Sprintf("process-%d", i), Logger: o.Logger})
 		if err != nil {
 			return Result{}, err
 		}
@@ -124,11 +126,4 @@ func Run(s Scenario, o Options) (Result, error) {
 	r.Tally, shortest = provider.finish()
 	r.Used = shortest.Seconds() / r.Time.Seconds()
 	return r, nil
-}
-
-func logger(trace io.Writer) *slog.Logger {
-	if trace == nil {
-		return slog.New(slog.DiscardHandler)
-	}
-	return slog.New(slog.NewTextHandler(trace, nil))
 }

@@ -13,8 +13,10 @@
 //
 // The tests print the reports:
 //
-//	go test ./internal/simulator/swarm -v -run Targets -full -seeds 3 -processes 1,8
+//	go test ./internal/simulator/swarm -v -run Targets -full -seeds 3
 //	go test ./internal/simulator/swarm -v -run Random -random 1000
+//
+// With -redis the processes share a real Redis server, and -trace prints every attempt.
 package swarm
 
 import (

@@ -1,43 +1,96 @@
 package swarm
 
 import (
+	"bytes"
+	"cmp"
 	"flag"
 	"fmt"
+	"io"
+	"log/slog"
+	"net"
 	"os"
 	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/testkit/redistest"
+	"github.com/weir/weir/weirredis"
 )
 
 var (
 	firstSeed = flag.Uint64("first-seed", 1_000_000, "the first seed; tuning uses those under 1000")
-	processes = flag.String("processes", "1,8", "the numbers of processes to run weir in")
+	processes = flag.String("processes", "", "the numbers of processes to run weir in (default 1 for small targets, else 1,8)")
+	onRedis   = flag.Bool("redis", false, "keep weir's state in Redis")
 	trace     = flag.Bool("trace", false, "print every attempt")
 )
 
-// simulate runs a scenario on a simulated clock and a new state.
-func simulate(t *testing.T, s Scenario, o Options) (r Result) {
+// A rig runs scenarios on a simulated clock, each on a new state.
+type rig struct {
+	redis *redistest.Server // nil means that the state is a folder
+}
+
+// newRig returns the rig that the flags ask for.
+func newRig(t *testing.T) rig {
+	if *onRedis {
+		return rig{redistest.Start(t, redistest.Options{})}
+	}
+	return rig{}
+}
+
+// bubble calls f on a simulated clock, with a client of an empty Redis if the rig has one.
+func (g rig) bubble(t *testing.T, f func(*testing.T, *redis.Client)) {
+	t.Helper()
+	if g.redis == nil {
+		synctest.Test(t, func(t *testing.T) { f(t, nil) })
+		return
+	}
+	server, err := net.Dial("tcp", g.redis.Addr())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	synctest.Test(t, func(t *testing.T) { f(t, bridgedClient(t, server)) })
+}
+
+func (g rig) run(t *testing.T, s Scenario, o Options) (r Result) {
 	t.Helper()
 	if *trace {
 		o.Trace = os.Stdout
 		fmt.Printf("--- seed %d, %s: %v\n", s.Seed, side(o.Processes), s)
 	}
-	synctest.Test(t, func(t *testing.T) {
-		if o.Processes > 0 {
+	var log bytes.Buffer
+	o.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(&log, cmp.Or(o.Trace, io.Discard)), nil))
+	var err error
+	g.bubble(t, func(t *testing.T, client *redis.Client) {
+		if client != nil {
+			o.Store = weirredis.New(client, weirredis.Options{})
+		} else if o.Processes > 0 {
 			o.State = t.TempDir()
 		}
-		var err error
-		if r, err = Run(s, o); err != nil {
-			t.Fatal(err)
-		}
+		r, err = Run(s, o)
 	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Processes that lose their state go on alone, and would give misleading figures.
+	for line := range strings.Lines(log.String()) {
+		if strings.Contains(line, "shared state") {
+			t.Fatalf("seed %d: %s", s.Seed, line)
+		}
+	}
 	return r
 }
 
-func processCounts(t *testing.T) (counts []int) {
+// processCounts returns the numbers that -processes lists, or else the usual ones.
+func processCounts(t *testing.T, usual ...int) (counts []int) {
 	t.Helper()
+	if *processes == "" {
+		return usual
+	}
 	for field := range strings.SplitSeq(*processes, ",") {
 		n, err := strconv.Atoi(field)
 		if err != nil || n < 1 {

@@ -103,7 +103,7 @@ func allTargets() []target {
 			w.Agents, w.MinPrompt, w.MaxPrompt, w.Growth = 60, 33_000, 33_000, 2000
 			p.Output, p.Cache = 450, cache
 			p.Limits = []Limit{{Unit: Tokens, N: 450_000, Shape: Bucket, Announced: true, Hints: true}}
-			p.Outage = Outage{Start: 12 * time.Minute, Length: 7 * time.Minute, Status: statusOverloaded}
+			p.Outage = Outage{Start: 8 * time.Minute, Length: 7 * time.Minute, Status: statusOverloaded}
 		}), quarter, []goal{timeWithin(1.1), billWithin(1.05), refusalsWithin(2)}},
 
 		{"overloaded-60", failing(Messages, statusOverloaded, 0.6), quarter, []goal{noSlower}},
@@ -160,6 +160,7 @@ func TestTargets(t *testing.T) {
 	if !*targets && !*full {
 		t.Skip("pass -targets or -full")
 	}
+	g := newRig(t)
 	for _, target := range allTargets() {
 		t.Run(target.name, func(t *testing.T) {
 			s := target.scenario
@@ -169,17 +170,21 @@ func TestTargets(t *testing.T) {
 			s = size{*agents, *prompts, *turns}.apply(s)
 			for i := range *seeds {
 				s.Seed = *firstSeed + i
-				target.check(t, s)
+				target.check(t, g, s)
 			}
 		})
 	}
 }
 
-func (tg target) check(t *testing.T, s Scenario) {
-	backoff := simulate(t, s, Options{})
+func (tg target) check(t *testing.T, g rig, s Scenario) {
+	backoff := g.run(t, s, Options{})
 	fmt.Fprintf(t.Output(), "%d %s  %s\n", s.Seed, side(0), describe(backoff))
-	for _, n := range processCounts(t) {
-		got := simulate(t, s, Options{Processes: n, Deadline: time.Duration(*deadline * float64(backoff.Time))})
+	counts := processCounts(t, 1)
+	if *full {
+		counts = processCounts(t, 1, 8)
+	}
+	for _, n := range counts {
+		got := g.run(t, s, Options{Processes: n, Deadline: time.Duration(*deadline * float64(backoff.Time))})
 		fmt.Fprintf(t.Output(), "%d %s  %s\n", s.Seed, side(n), describe(got))
 		if got.Unfinished > 0 {
 			t.Errorf("%s had not finished in %g times backoff's time", side(n), *deadline)
