@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/origin"
 )
 
@@ -20,18 +21,21 @@ type address struct {
 	// state, so that processes agree however each of them spelled the URL.
 	canonical string
 	api       API
-	builtin   bool // it is a built-in upstream's own URL
+	builtin   bool // it is a built-in upstream's usual URL, or the lack of one
 }
 
 // newAddress takes apart the URL of a valid upstream.
 func newAddress(u *Upstream) address {
 	base, _ := url.Parse(u.URL) // Upstream.Validate has checked it.
+	if u.URL == "" {
+		return address{url: base, api: u.API, builtin: true}
+	}
 	a := address{url: base, origin: origin.Of(base), root: strings.TrimRight(base.EscapedPath(), "/"), api: u.API}
 	if i := strings.LastIndexByte(a.root, '/'); u.API.IsModel() && i >= 0 && isVersion(a.root[i+1:]) {
 		a.root, a.version = a.root[:i], a.root[i:]
 	}
 	a.canonical = a.origin + a.root
-	a.builtin = slices.ContainsFunc(Builtins(), func(b Builtin) bool { return b.URL == a.canonical })
+	a.builtin = slices.ContainsFunc(catalog.All, func(p catalog.Provider) bool { return strings.TrimSuffix(p.URL, a.version) == a.canonical })
 	return a
 }
 
@@ -72,6 +76,8 @@ func (a *address) joinPath(rest string) string {
 	}
 	first, _, _ := strings.Cut(rest[1:], "/")
 	switch {
+	case a.repeatsRoot(rest):
+		return rest
 	case !isVersion(first):
 		return a.root + cmp.Or(a.version, a.missingVersion(first)) + rest
 	case a.api == OpenAI && first == "v1" && (a.version != "" || isEndpointBase(a.root)):
@@ -79,6 +85,14 @@ func (a *address) joinPath(rest string) string {
 		return a.root + a.version + rest[len("/v1"):]
 	}
 	return a.root + rest
+}
+
+// repeatsRoot reports whether rest is a whole path already. Groq's SDK, for one, adds
+// /openai/v1 to its base URL by itself.
+func (a *address) repeatsRoot(rest string) bool {
+	after, repeats := strings.CutPrefix(rest, a.root+"/")
+	next, _, _ := strings.Cut(after, "/")
+	return repeats && a.root != "" && (isVersion(next) || next == "deployments")
 }
 
 // missingVersion returns the version that belongs before a path's first segment.

@@ -15,6 +15,8 @@ func TestURLsJoinAsPeopleWriteThem(t *testing.T) {
 		{OpenAI, "http://h/v1", "/responses", "http://h/v1/responses"},
 		{OpenAI, "http://h", "/chat/completions", "http://h/chat/completions"},
 		{OpenAI, "https://api.groq.com/openai", "/chat/completions", "https://api.groq.com/openai/v1/chat/completions"},
+		{OpenAI, "https://api.groq.com/openai", "/openai/v1/models", "https://api.groq.com/openai/v1/models"},
+		{OpenAI, "http://h/api", "/api/chat", "http://h/api/api/chat"},
 		{OpenAI, "http://localhost:11434", "/api/chat", "http://localhost:11434/api/chat"},
 		{OpenAI, "http://h/backend-api/codex", "/responses", "http://h/backend-api/codex/responses"},
 		{OpenAI, "http://h/api/paas/v4", "/v1/chat/completions", "http://h/api/paas/v4/chat/completions"},

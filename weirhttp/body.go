@@ -44,8 +44,11 @@ func (r *Route) readBody(req *http.Request, kind dialect.Kind, held *memory.Rese
 		if kind == dialect.Other {
 			limit = maxOtherRequest
 		}
-		body.raw, err = held.ReadAll(req.Body, req.ContentLength, limit)
-		if kind == dialect.Other && errors.Is(err, memory.ErrTooLarge) {
+		duplex := kind == dialect.Other && isDuplex(req.Header)
+		if !duplex {
+			body.raw, err = held.ReadAll(req.Body, req.ContentLength, limit)
+		}
+		if duplex || kind == dialect.Other && errors.Is(err, memory.ErrTooLarge) {
 			upload := unread(body.raw, req.Body)
 			req.Body = nil
 			return requestBody{upload: upload}, nil
@@ -67,6 +70,13 @@ func (r *Route) readBody(req *http.Request, kind dialect.Kind, held *memory.Rese
 		}
 	}
 	return body, nil
+}
+
+// isDuplex reports whether the sender of h may wait for a reply before it ends its
+// request, so that the body must pass as it arrives.
+func isDuplex(h http.Header) bool {
+	contentType := h.Get("Content-Type")
+	return hasPrefixFold(contentType, "application/grpc") || hasPrefixFold(contentType, "application/vnd.amazon.eventstream")
 }
 
 // decompress undoes the Content-Encoding that h declares. The result counts against

@@ -207,7 +207,7 @@ func TestRequestsThatWeirCannotServeAreRefusedAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := play(ok)
 		r := newRig(t, s, weirhttp.Options{}).throughGateway("api")
-		r.expect(r.get(responsesURL, "connection: Upgrade | upgrade: websocket"), 426, "weir-error: upgrade_unsupported")
+		r.expect(r.get(responsesURL, "connection: Upgrade | upgrade: websocket | user-agent: codex_exec/1"), 426, "weir-error: upgrade_unsupported")
 		r.expect(r.post(chatURL, "weir-priority: urgent", ask), 422, "weir-error: bad_header")
 		for _, path := range []string{"/v1/%2e%2e/admin", "/..;/admin", "/a%5c..%5cadmin"} {
 			r.expect(r.get("http://gateway"+path, ""), 404, "weir-error: bad_path")

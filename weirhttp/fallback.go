@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/internal/policy"
@@ -38,7 +39,7 @@ func (t *Transport) setFallbacks(f Fallbacks) error {
 		if err := t.checkChain(chain, upstreams); err != nil {
 			return fmt.Errorf("weirhttp: fallbacks for %q: %w", key, err)
 		}
-		for _, r := range append(slices.Clip(t.routes), &t.otherHosts) {
+		for _, r := range append(slices.Clip(t.routes), &t.otherTools, &t.otherModels) {
 			r.chains = append(r.chains, fallback.Chain{Key: chain.Key, Tiers: upstreams.Usable(chain.Tiers, r.describe())})
 			r.hasChain = r.hasChain || chain.Key.Covers(r.name) && len(chain.Tiers) > 0
 		}
@@ -79,9 +80,8 @@ func (t *Transport) checkChain(chain fallback.Chain, upstreams fallback.Upstream
 
 // lacksKey reports whether r is known to need a key, and has none.
 func (r *Route) lacksKey() bool {
-	return r.upstream.Key == "" && r.upstream.FallbackKey == "" && slices.ContainsFunc(Builtins(), func(b Builtin) bool {
-		return b.URL == r.address.canonical && b.KeyEnv != ""
-	})
+	p := catalog.At(r.address.url)
+	return r.keys == keys{} && r.address.builtin && p != nil && p.KeyEnv != ""
 }
 
 // tier is one of a call's fallbacks. It is prepared only when its turn comes, and
@@ -168,10 +168,13 @@ func (c *call) prepareTier(t *tier) (_ engine.Target, err error) {
 		}}, err
 	}
 	var to *target
-	route := c.target.route.transport.Route(t.Upstream)
-	if route.isModel() {
+	route := c.target.route.tierRoute(t.Upstream)
+	switch {
+	case route.address.origin == "":
+		err = errNoURL
+	case route.isModel():
 		to, err = c.modelTarget(route, t.Name)
-	} else {
+	default:
 		to, err = c.target.toolTarget(route)
 	}
 	if err != nil {
@@ -205,7 +208,7 @@ func (r *Route) fallbackCap() *engine.Dependency {
 // authorizeTier adds a credential to a request for the tier at r. That is r's own key
 // if it has one. The caller's is used only if r is at the origin that it was sent to.
 func (r *Route) authorizeTier(req *http.Request, primary *target) {
-	key := cmp.Or(r.upstream.Key, r.upstream.FallbackKey)
+	key := cmp.Or(r.keys.always, r.keys.asTier)
 	if key == "" && r.address.origin == primary.route.address.origin {
 		key = credential(primary.req)
 		if r.upstream.API == primary.route.upstream.API {

@@ -7,6 +7,7 @@ import (
 	"net/http/httptrace"
 	"net/http/httputil"
 	"net/textproto"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -25,9 +26,33 @@ func (r *Route) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		r.Refuse(w, req, http.StatusNotFound, codeBadPath, `weir does not forward a path with ".." in it.`)
 		return
 	}
+	if r.address.origin == "" {
+		r.Refuse(w, req, http.StatusNotFound, codeBadPath, "weir cannot call "+r.name+": "+errNoURL.Error()+".")
+		return
+	}
+	r.serve(w, req, r.address.join(req.URL))
+}
+
+// ServeHTTP is the handler of a forward proxy. It sends req to its own URL, which must
+// be absolute, by the route that [Transport.RouteFor] finds. The host, the path, the
+// query and the links in the reply all pass unchanged.
+func (t *Transport) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	if !req.URL.IsAbs() {
+		t.otherTools.Refuse(w, req, http.StatusNotFound, codeBadPath, "weir needs an absolute URL here.")
+		return
+	}
+	t.RouteFor(req).serve(w, req, req.URL)
+}
+
+// serve sends req to the URL to, and writes the answer. to is req.URL itself if the
+// caller addressed the upstream, and not this server.
+func (r *Route) serve(w http.ResponseWriter, req *http.Request, to *url.URL) {
 	conn := &connection{w: w}
 	defer conn.close()
-	out := r.outboundRequest(req, conn)
+	out, direct := outboundRequest(req, conn), to == req.URL
+	if !direct {
+		out.URL, out.Host = to, ""
+	}
 
 	var resp *http.Response
 	c, err := r.newCall(out, conn)
@@ -50,7 +75,9 @@ func (r *Route) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		panic(http.ErrAbortHandler) // The caller has hung up, or broken off its request.
 	}
 
-	r.rewriteLinks(resp.Header, req)
+	if !direct {
+		r.rewriteLinks(resp.Header, req)
+	}
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		conn.tunnel(req, resp)
 		return
@@ -74,10 +101,9 @@ func (r *Route) Refuse(w http.ResponseWriter, req *http.Request, status int, cod
 
 // outboundRequest returns req as it should go to the upstream. Unlike most proxies,
 // weir neither adds nor removes X-Forwarded-For and its kin.
-func (r *Route) outboundRequest(req *http.Request, conn *connection) *http.Request {
+func outboundRequest(req *http.Request, conn *connection) *http.Request {
 	out := req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{Got1xxResponse: conn.writeInterim}))
-	out.URL, out.Host, out.Close = r.address.join(req.URL), "", false
-	out.Body = nil
+	out.Body, out.Close = nil, false
 	if req.ContentLength != 0 && req.Body != nil {
 		conn.body.reader = req.Body
 		out.Body = &conn.body

@@ -30,6 +30,7 @@ type Route struct {
 	upstream  *Upstream // with its defaults filled in
 	address   address
 	dialect   dialect.Dialect
+	keys      keys
 
 	// The engine recognises a policy by its address, so each is converted only once.
 	policy        *policy.Policy
@@ -40,9 +41,17 @@ type Route struct {
 	hasChain bool            // some chain that covers this route lists a tier
 }
 
+// keys are an upstream's Key and FallbackKey.
+type keys struct{ always, asTier string }
+
+// errNoURL is the reason why nothing can be sent to a built-in upstream that has no
+// usual URL, until it is given one.
+var errNoURL = errors.New("it has no URL; set its url in the configuration")
+
 func newRoute(t *Transport, w *weir.Weir, u Upstream) *Route {
 	u = u.WithDefaults()
 	r := &Route{transport: t, name: u.Name, upstream: &u, address: newAddress(&u), policy: engine.PolicyFor(w, u.Policy)}
+	r.keys = keys{u.Key, u.FallbackKey}
 	r.modelPolicies = make(map[string]*policy.Policy, len(u.Models))
 	for model, p := range u.Models {
 		r.modelPolicies[model] = engine.PolicyFor(w, p)
@@ -70,7 +79,7 @@ func (r *Route) recognise(req *http.Request) (dialect.Dialect, dialect.Kind) {
 // readRequest makes a caller's request ready to be sent, and reserves memory for
 // its body in held. It may change req, and does not close its body.
 func (r *Route) readRequest(req *http.Request, held *memory.Reservation) (target, error) {
-	if r.isModel() && strings.EqualFold(req.Header.Get("Upgrade"), "websocket") {
+	if r.isModel() && isCodexWebSocket(req) {
 		// At this status Codex changes to HTTP at once. Any other costs it seconds.
 		return target{}, &rejection{
 			Status: http.StatusUpgradeRequired, Code: codeUpgrade, Message: "weir cannot pace a WebSocket; call this API over HTTP.",
@@ -79,7 +88,7 @@ func (r *Route) readRequest(req *http.Request, held *memory.Reservation) (target
 	if _, ok := req.Header["User-Agent"]; !ok {
 		req.Header["User-Agent"] = nil // Otherwise net/http would add its own.
 	}
-	r.authorize(req, r.upstream.Key)
+	r.authorize(req, r.keys.always)
 
 	d, kind := r.recognise(req)
 	body, err := r.readBody(req, kind, held)
@@ -98,6 +107,15 @@ func (r *Route) readRequest(req *http.Request, held *memory.Reservation) (target
 		return target{}, fmt.Errorf("weirhttp: reading the request: %w", err)
 	}
 	return r.newTarget(req, d, kind, body), nil
+}
+
+// isCodexWebSocket reports whether req is Codex's attempt to make its model calls over
+// a WebSocket, inside which weir could not pace them. Other clients have nothing to fall
+// back on, so their WebSockets pass.
+func isCodexWebSocket(req *http.Request) bool {
+	h := req.Header
+	return strings.EqualFold(h.Get("Upgrade"), "websocket") && strings.HasSuffix(req.URL.Path, "/responses") &&
+		(hasPrefixFold(h.Get("User-Agent"), "codex") || hasPrefixFold(h.Get("Originator"), "codex") || h.Get("X-Codex-Turn-Metadata") != "")
 }
 
 // maxName bounds the names that callers give to models and to themselves.

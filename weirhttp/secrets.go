@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/catalog"
 )
 
 // credentials calls yield with each credential in a request, until it returns
@@ -55,11 +56,25 @@ func (r *Route) authorize(req *http.Request, key string) {
 	case credential(req) != "":
 	case key != "":
 		req.Header.Del("Authorization") // An SDK that has no key may send "Bearer" alone.
-		r.dialect.Authorize(req, key)
+		if header := r.keyHeader(); header != "" {
+			req.Header.Set(header, key)
+		} else {
+			r.dialect.Authorize(req, key)
+		}
 	case r.address.url != nil && r.address.url.User != nil:
 		password, _ := r.address.url.User.Password()
 		req.SetBasicAuth(r.address.url.User.Username(), password)
 	}
+}
+
+// keyHeader returns the header in which r's provider takes a key, or "" if that is the
+// usual one for its API. A provider is also recognised by the upstream's name, so that
+// it can be reached through a proxy.
+func (r *Route) keyHeader() string {
+	if p := cmp.Or(catalog.At(r.address.url), catalog.Named(r.name)); p != nil && API(p.API) == r.upstream.API {
+		return p.KeyHeader
+	}
+	return ""
 }
 
 const (

@@ -33,17 +33,13 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/cache"
-	"github.com/weir/weir/internal/dialect/plain"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/memory"
-	"github.com/weir/weir/internal/origin"
 )
 
 // Options configures a Transport. The zero Options knows the built-in
@@ -84,8 +80,8 @@ type Transport struct {
 	onDegraded    func(Degradation)
 
 	routes []*Route // longest URL first, so that the first match is the best
-	// otherHosts is the template for the route to a URL that no upstream covers.
-	otherHosts Route
+	// These are the templates for a route to a URL that no upstream covers.
+	otherTools, otherModels Route
 
 	memory   *memory.Budget
 	failures recentFailures
@@ -121,7 +117,7 @@ func New(w *weir.Weir, o Options) (*Transport, error) {
 		}
 	}
 	slices.SortStableFunc(t.routes, func(a, b *Route) int { return len(b.address.root) - len(a.address.root) })
-	t.otherHosts = *newRoute(t, w, Upstream{})
+	t.otherTools, t.otherModels = *newRoute(t, w, Upstream{}), *newRoute(t, w, Upstream{API: OpenAI})
 	if err := t.setFallbacks(o.Fallbacks); err != nil {
 		return nil, err
 	}
@@ -148,12 +144,13 @@ func newBase() *http.Transport {
 }
 
 // RoundTrip implements http.RoundTripper. A URL that belongs to no upstream is
-// treated as a plain HTTP API named by its host.
+// named by its host. It is treated as a plain HTTP API, unless the request can only
+// be meant for a model.
 //
 // It returns an error only if req's context ends or req cannot be read. Every
 // other failure is a response with a Weir-Error header.
 func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error) {
-	route, out := t.routeFor(req.URL), *req
+	route, out := t.RouteFor(req), *req
 	out.Header = shallowClone(req.Header) // A RoundTripper must not modify its argument.
 
 	c, err := route.newCall(&out, nil)
@@ -179,20 +176,6 @@ func (t *Transport) Route(name string) *Route {
 		}
 	}
 	return nil
-}
-
-// routeFor returns the route that u belongs to, and makes one up if there is none.
-func (t *Transport) routeFor(u *url.URL) *Route {
-	at := origin.Of(u)
-	for _, r := range t.routes {
-		if r.address.covers(at, u.Path) {
-			return r
-		}
-	}
-	r := t.otherHosts
-	_, r.name, _ = strings.Cut(at, "://")
-	r.address, r.dialect = address{canonical: at}, plain.For("", u)
-	return &r
 }
 
 // CloseIdleConnections closes the connections that no call is using.

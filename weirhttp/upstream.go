@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/dialect/providers"
 	"github.com/weir/weir/internal/origin"
 )
@@ -105,38 +106,10 @@ type Capacity struct {
 	NoImages bool
 }
 
-// Builtin is an upstream that needs no configuration.
-type Builtin struct {
-	// Name is the upstream's name, such as "openai".
-	Name string
-	// URL is its base.
-	URL string
-	// API is the wire format that it speaks.
-	API API
-	// KeyEnv is the variable that usually holds its key, if it needs one. This
-	// package never reads it.
-	KeyEnv string
-}
-
-// Builtins returns the upstreams that every Transport knows.
-func Builtins() []Builtin {
-	return []Builtin{
-		{"openai", "https://api.openai.com", OpenAI, "OPENAI_API_KEY"},
-		{"anthropic", "https://api.anthropic.com", Anthropic, "ANTHROPIC_API_KEY"},
-		{"gemini", "https://generativelanguage.googleapis.com", Gemini, "GEMINI_API_KEY"},
-		{"ollama", "http://localhost:11434", OpenAI, ""},
-		{"openrouter", "https://openrouter.ai/api", OpenAI, "OPENROUTER_API_KEY"},
-		{"groq", "https://api.groq.com/openai", OpenAI, "GROQ_API_KEY"},
-		{"github", "https://api.github.com", HTTP, "GITHUB_TOKEN"},
-	}
-}
-
 // WithDefaults returns u with every zero field replaced by its default.
 func (u Upstream) WithDefaults() Upstream {
-	for _, b := range Builtins() {
-		if b.Name == u.Name {
-			u.URL, u.API = cmp.Or(u.URL, b.URL), cmp.Or(u.API, b.API)
-		}
+	if p := catalog.Named(u.Name); p != nil {
+		u.URL, u.API = cmp.Or(u.URL, p.URL), cmp.Or(u.API, API(p.API))
 	}
 	u.API, u.Stream = cmp.Or(u.API, HTTP), cmp.Or(u.Stream, Live)
 
@@ -169,7 +142,9 @@ func (u Upstream) Validate() error {
 	switch {
 	case u.Name == "":
 		return errors.New("it has no name")
-	case err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https":
+	case u.URL == "" && catalog.Named(u.Name) != nil && u.Key+u.FallbackKey != "":
+		return errors.New("it has a key, so it needs the URL that the key is for")
+	case (u.URL != "" || catalog.Named(u.Name) == nil) && (err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https"):
 		return errors.New("its URL must look like https://host/path")
 	case !u.API.IsModel() && u.API != HTTP:
 		return fmt.Errorf("%q is not an API; write %s or http", u.API, strings.Join(providers.APIs(), ", "))

@@ -24,6 +24,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/dialect/catalog"
+	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/internal/mcp"
 	"github.com/weir/weir/weirhttp"
 )
@@ -45,6 +47,7 @@ type Config struct {
 type upstream struct {
 	weirhttp.Upstream
 	keyEnv string
+	inFile bool // the file has an entry for it
 	hasURL bool // the file sets url, even if its value is invalid
 	badAPI bool // api is invalid, so keys that depend on it are not checked
 
@@ -114,6 +117,19 @@ func (c *Config) Upstreams() []weirhttp.Upstream {
 		}
 	}
 	return all
+}
+
+// Protects reports whether a proxy should read calls to the named upstream without being
+// asked to. It is false only for a service such as GitHub, which many other programs
+// call, and only while the file says nothing about it.
+func (c *Config) Protects(name string) bool {
+	if p := catalog.Named(name); p == nil || !p.OptIn {
+		return true
+	}
+	u := c.find(name)
+	return u.inFile && u.API != mcpAPI || !u.inFile && slices.ContainsFunc(c.chains, func(ch chain) bool {
+		return fallback.ParseTier(string(ch.Key)).Upstream == name
+	})
 }
 
 // AllUpstreams is Upstreams, and then the name and API of each MCP server.

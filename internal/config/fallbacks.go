@@ -65,6 +65,10 @@ func (u *upstream) findKey(behind []*upstream, base BaseURLs) error {
 	key := strings.TrimSpace(os.Getenv(b.KeyEnv))
 	urlInFile := u.hasURL && b.Name == u.Name
 	switch {
+	case u.WithDefaults().URL == "":
+		return fmt.Errorf("%s has no usual URL; write upstreams.%s.url", u.Name, u.Name)
+	case key == "" && urlInFile && u.API != "" && !origin.Same(u.URL, b.URL):
+		return nil // The file describes a server of the user's own, which may need no key.
 	case key == "":
 		return fmt.Errorf("%s needs a key of its own, since a caller's never goes to another origin; export %s, or name a variable in upstreams.%s.key_env",
 			u.Name, b.KeyEnv, u.Name)

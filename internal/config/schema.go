@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/weirhttp"
 )
@@ -155,6 +156,7 @@ func (u *upstream) forModels() error {
 
 // check validates an upstream once all its keys have been read.
 func (u *upstream) check() error {
+	u.inFile = true
 	if err := fallback.CheckUpstreamName(u.Name); err != nil {
 		return err
 	}
@@ -163,6 +165,12 @@ func (u *upstream) check() error {
 	}
 	if u.hasURL || u.WithDefaults().URL != "" {
 		return nil
+	}
+	if catalog.Named(u.Name) != nil {
+		if u.keyEnv != "" {
+			return errors.New("has key_env, so it needs the url that the key is for")
+		}
+		return nil // Its settings apply to calls that are addressed to its provider's hosts.
 	}
 	if u.mcp.Command != nil {
 		return nil // It lacks api: mcp, which the command key has already reported.

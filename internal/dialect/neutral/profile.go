@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/weir/weir/internal/dialect/catalog"
 )
 
 // Server is who serves an API, where that makes a difference.
@@ -61,16 +63,16 @@ var versioned = sync.OnceValue(func() *regexp.Regexp {
 })
 
 func serverAt(u *url.URL) Server {
-	switch host := strings.ToLower(u.Hostname()); {
-	case host == "api.openai.com", host == "chatgpt.com", strings.HasSuffix(host, ".openai.azure.com"):
+	switch host, name := strings.ToLower(u.Hostname()), catalog.NameAt(u); {
+	case name == catalog.OpenAI, name == catalog.Azure, host == "chatgpt.com":
 		return OpenAI
-	case host == "api.anthropic.com":
+	case name == catalog.Anthropic:
 		return Anthropic
 	case strings.HasSuffix(host, ".googleapis.com"):
 		return Google
-	case strings.HasSuffix(host, ".mistral.ai"):
+	case name == catalog.Mistral:
 		return Mistral
-	case host == "api.deepseek.com":
+	case name == catalog.DeepSeek:
 		return DeepSeek
 	case host == "ollama.com", u.Port() == "11434":
 		return Ollama

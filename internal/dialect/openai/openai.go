@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/rawjson"
 )
@@ -95,12 +96,11 @@ func deployment(path string) string {
 // reserve returns how the provider at u counts a request's output cap against its
 // token limit. An unknown host is most often a proxy for OpenAI.
 func reserve(u *url.URL) policy.Reserve {
-	host := u.Hostname()
-	switch {
-	case isAzure(u), host == "api.groq.com", host == "api.cerebras.ai", strings.HasSuffix(host, ".amazonaws.com"):
+	if p := catalog.At(u); p != nil {
+		return p.Reserve
+	}
+	if isAzure(u) {
 		return policy.ReserveSum
-	case host == "api.mistral.ai", host == "api.deepseek.com", host == "openrouter.ai", strings.HasSuffix(host, ".googleapis.com"):
-		return policy.ReserveNone
 	}
 	return policy.ReserveLarger
 }

@@ -2,6 +2,7 @@
 package plain
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"path"
@@ -12,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/rawjson"
 )
 
@@ -22,21 +24,22 @@ type Dialect uint8
 // The services that need special handling.
 const (
 	GitHub Dialect = iota + 1
-	Brave
 	Tavily
+	Exa
 )
 
 // For returns the dialect of the upstream with this name and URL. A service is
 // also recognised by the upstream's name, so that it can be reached through a
 // proxy.
 func For(name string, base *url.URL) Dialect {
-	switch host := strings.ToLower(base.Hostname()); {
-	case name == "github", host == "api.github.com", strings.HasSuffix(host, ".ghe.com"), strings.HasPrefix(host, "github."):
+	host, known := strings.ToLower(base.Hostname()), cmp.Or(catalog.NameAt(base), name)
+	switch {
+	case known == catalog.GitHub, strings.HasSuffix(host, ".ghe.com"), strings.HasPrefix(host, "github."):
 		return GitHub
-	case name == "brave", host == "api.search.brave.com":
-		return Brave
-	case name == "tavily", host == "api.tavily.com":
+	case known == catalog.Tavily:
 		return Tavily
+	case known == catalog.Exa:
+		return Exa
 	}
 	return 0
 }
@@ -50,6 +53,11 @@ func (d Dialect) Inspect(r *http.Request, body []byte) (req dialect.Request) {
 	switch {
 	case d == GitHub:
 		req.Model = gitHubResource(r.URL.Path)
+	case d == Exa && posted:
+		req.Read = endpoint == "search" || endpoint == "contents" || endpoint == "findSimilar" || endpoint == "answer"
+		if endpoint == "contents" {
+			req.Model = endpoint // it has a limit of its own
+		}
 	case d == Tavily && posted:
 		req.Read = endpoint == "search" || endpoint == "extract" || endpoint == "map"
 		req.Account = gjson.GetBytes(body, "api_key").Str // where its older clients put it
@@ -97,13 +105,7 @@ func (Dialect) Answer(_ string, body []byte) dialect.Answer {
 }
 
 // Authorize implements dialect.Dialect.
-func (d Dialect) Authorize(r *http.Request, key string) {
-	if d == Brave {
-		r.Header.Set("X-Subscription-Token", key)
-		return
-	}
-	r.Header.Set("Authorization", "Bearer "+key)
-}
+func (Dialect) Authorize(r *http.Request, key string) { r.Header.Set("Authorization", "Bearer "+key) }
 
 // Error implements dialect.Dialect. The message is given twice, in the two places
 // where clients look for one.

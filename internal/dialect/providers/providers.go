@@ -3,7 +3,9 @@
 package providers
 
 import (
+	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/anthropic"
@@ -58,6 +60,24 @@ func Recognise(own dialect.Dialect, path string) (dialect.Dialect, dialect.Kind)
 		}
 	}
 	return own, dialect.Other
+}
+
+// IsModelCall reports whether a request to an unknown host can only be meant for a model.
+// Paths such as /messages and /responses are not enough, since other APIs use them
+// for writes, which must never be repeated.
+func IsModelCall(r *http.Request) bool {
+	if r.Method != http.MethodPost {
+		return false
+	}
+	switch path := r.URL.Path; {
+	case strings.HasSuffix(path, "/v1/messages"):
+		return r.Header.Get("Anthropic-Version") != ""
+	case strings.HasSuffix(path, "/v1/responses"), strings.HasSuffix(path, "/v1/embeddings"):
+		return strings.Contains(strings.ToLower(r.UserAgent()), "openai")
+	default:
+		return strings.HasSuffix(path, "/chat/completions") || strings.HasSuffix(path, ":generateContent") ||
+			strings.HasSuffix(path, ":streamGenerateContent")
+	}
 }
 
 // FindFormat returns the first format for which match is true, or nil.

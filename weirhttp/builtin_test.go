@@ -1,0 +1,116 @@
+package weirhttp_test
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir/weirhttp"
+)
+
+func TestHostsBelongToTheirUpstreams(t *testing.T) {
+	r := newRig(t, nil, weirhttp.Options{Upstreams: []weirhttp.Upstream{
+		{Name: "corp", URL: "https://llm.corp.test:8443/v1", API: weirhttp.OpenAI},
+		{Name: "east", URL: "https://east.openai.azure.com", API: weirhttp.OpenAI},
+	}})
+	for host, want := range map[string]string{
+		"llm.corp.test:8443": "corp", "llm.corp.test": "", "east.openai.azure.com:443": "east", "west.openai.azure.com": "azure",
+		"API.OpenAI.com:443": "openai", "eu.api.openai.com": "openai", "auth.openai.com": "", "api.openai.com.evil.test": "",
+		"bedrock-runtime.eu-west-3.amazonaws.com": "bedrock", "bedrock-runtime.x.s3.amazonaws.com": "", "sts.amazonaws.com": "",
+		"us-east5-aiplatform.googleapis.com": "vertex", "oauth2.googleapis.com": "", "open.bigmodel.cn": "zai", "localhost:11434": "",
+	} {
+		if got := r.transport.UpstreamAt(host); got != want {
+			t.Errorf("%s belongs to %q, want %q", host, got, want)
+		}
+	}
+}
+
+// viaProxy makes the rig's calls cross a connection to its Transport, as a forward proxy.
+func (r *rig) viaProxy() *rig {
+	client := serve(r.T, r.transport)
+	client.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: "proxy"})
+	r.entry = client
+	return r
+}
+
+func TestRegionalHostGetsItsProvidersSettingsButNotItsKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := play(respond(400, "", `{"error":{"code":"context_length_exceeded"}}`), ok)
+		r := newRig(t, s, weirhttp.Options{
+			Upstreams: []weirhttp.Upstream{{Name: "openai", URL: "https://api.openai.com", Key: "configured-key"}},
+			Fallbacks: weirhttp.Fallbacks{"openai/m": {"openai/larger"}},
+		}).viaProxy()
+		r.expect(r.post("http://eu.api.openai.com/v1/chat/completions?a=%2F", "", ask), 200, "weir-source: openai/larger")
+		for _, seen := range s.seen {
+			if seen.Host != "eu.api.openai.com" || seen.RequestURI != "/v1/chat/completions?a=%2F" || seen.Header.Get("Authorization") != "" {
+				t.Errorf("sent to %s%s with %v", seen.Host, seen.RequestURI, seen.Header)
+			}
+		}
+	})
+}
+
+func TestProxyLeavesLinksAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, play(respond(302, "location: /next")), with(weirhttp.Upstream{Name: "tool", URL: "http://tool.test"})).viaProxy()
+		r.expect(r.get(toolURL, ""), 302, "location: /next | weir-source: tool")
+	})
+}
+
+func TestUnknownHostIsAModelOnlyIfTheRequestShowsIt(t *testing.T) {
+	for _, c := range []struct{ path, header, source, attempts string }{
+		{"/v1/chat/completions", "", "new.test/m", "2"},
+		{"/v1/messages", "anthropic-version: 2023-06-01", "new.test/m", "2"},
+		{"/v1/messages", "", "new.test", "1"},
+		{"/v1/responses", "", "new.test", "1"},
+	} {
+		simulate(t, c.path, func(t *testing.T) {
+			r := newRig(t, play(respond(500, ""), respond(400, "")), weirhttp.Options{})
+			got := r.post("http://new.test"+c.path, c.header, ask)
+			r.expect(got, got.status, "weir-source: "+c.source+" | weir-attempts: "+c.attempts)
+		})
+	}
+}
+
+func TestWebSocketToAModelPasses(t *testing.T) {
+	echo := func(w http.ResponseWriter, _ *http.Request) {
+		conn, rw, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		line, _ := rw.ReadString('\n')
+		_, _ = io.WriteString(conn, line)
+	}
+	for name, enter := range map[string]func(*rig) *rig{
+		"transport": func(r *rig) *rig { return r },
+		"route":     func(r *rig) *rig { return r.throughGateway("api") },
+		"proxy":     (*rig).viaProxy,
+	} {
+		simulate(t, name, func(t *testing.T) {
+			r := enter(newRig(t, play(echo), weirhttp.Options{}))
+			resp, err := r.entry.RoundTrip(r.request(t.Context(), "GET", "http://api.test/v1/realtime?model=m", "connection: Upgrade | upgrade: websocket", ""))
+			if err != nil || resp.StatusCode != http.StatusSwitchingProtocols {
+				t.Fatal(resp, err)
+			}
+			defer resp.Body.Close()
+			time.Sleep(time.Hour)
+			_, _ = io.WriteString(resp.Body.(io.Writer), "hello\n")
+			if line, err := bufio.NewReader(resp.Body).ReadString('\n'); line != "hello\n" {
+				t.Errorf("got %q, %v", line, err)
+			}
+		})
+	}
+}
+
+func TestAzureWithoutAURLSaysSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, play(ok), weirhttp.Options{}).throughGateway("azure")
+		got := r.post("http://gateway/openai/v1/chat/completions", "", ask)
+		if r.expect(got, 404, ""); !strings.Contains(got.body, "set its url") {
+			t.Error(got.body)
+		}
+	})
+}
