@@ -9,32 +9,50 @@ import (
 	"github.com/weir/weir/internal/rawjson"
 )
 
+// Contents is what a request to a model gives the model to read.
+type Contents struct {
+	// Text and Media are as in [policy.Size].
+	Text, Media int
+	Prompt      policy.Prompt
+}
+
 // ScanRequest calls member for each top-level member of a request's body, and
-// returns the request's size. An attachment (an image, a document or a sound,
+// returns the request's contents. An attachment (an image, a document or a sound,
 // inline or linked) counts as attachmentTokens, and its data does not count as
 // text. The body is not validated: that is the provider's job.
-func ScanRequest(body []byte, attachmentTokens int, member func(key, value []byte)) policy.Size {
-	size := policy.Size{Text: len(body)}
-	rawjson.Scan(body, member, func(parent, key, value []byte) {
-		switch string(key) {
-		case "data":
-			if !isBase64(value) || !holdsAttachment(parent) {
-				return
-			}
-		case "url":
-			if !holdsAttachment(parent) {
-				return
-			}
-		case "image_url", "file_url", "file_data", "fileUri", "file_uri":
-		default:
+func ScanRequest(body []byte, attachmentTokens int, member func(key, value []byte)) Contents {
+	contents, hasher := Contents{Text: len(body)}, promptHashers.Get().(*promptHasher)
+	defer promptHashers.Put(hasher)
+	rawjson.Scan(body, func(key, value []byte) {
+		hasher.endMember(key)
+		member(key, value)
+	}, func(parent, key, value []byte) {
+		if !isAttachment(parent, key, value) {
+			hasher.text(parent, key, value)
 			return
 		}
-		size.Media += attachmentTokens
+		hasher.add(value, attachmentTokens*bytesPerToken)
+		contents.Media += attachmentTokens
 		if bytes.HasPrefix(value, []byte("data:")) || isBase64(value) {
-			size.Text -= len(value)
+			contents.Text -= len(value)
 		}
 	})
-	return size
+	contents.Prompt = hasher.finish()
+	return contents
+}
+
+// isAttachment reports whether a string is an attachment's data or its link. It is
+// the value of key, in an object that is the value of parent.
+func isAttachment(parent, key, value []byte) bool {
+	switch string(key) {
+	case "data":
+		return isBase64(value) && holdsAttachment(parent)
+	case "url":
+		return holdsAttachment(parent)
+	case "image_url", "file_url", "file_data", "fileUri", "file_uri":
+		return true
+	}
+	return false
 }
 
 // holdsAttachment reports whether key names an object that holds an attachment.

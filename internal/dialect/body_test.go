@@ -5,11 +5,10 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/dialect"
-	"github.com/weir/weir/internal/policy"
 )
 
 // measure returns the size of a request whose attachments cost one token each.
-func measure(body string) policy.Size {
+func measure(body string) dialect.Contents {
 	return dialect.ScanRequest([]byte(body), 1, func(_, _ []byte) {})
 }
 
@@ -36,9 +35,9 @@ func TestAttachmentsAreNotText(t *testing.T) {
 	}
 }
 
-func TestScanRequestAllocatesNothing(t *testing.T) {
+func TestScanRequestAllocatesOnlyThePrompt(t *testing.T) {
 	body := []byte(`{"messages":[{"content":"hi"},{"source":{"url":"data:,x"}}],"model":"m"}`)
-	if n := testing.AllocsPerRun(3, func() { dialect.ScanRequest(body, 1, func(_, _ []byte) {}) }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { dialect.ScanRequest(body, 1, func(_, _ []byte) {}) }); n > 2 { // The race detector empties pools at random.
 		t.Errorf("%v allocations", n)
 	}
 }

@@ -55,6 +55,7 @@ type Request struct {
 	// when its credential is refreshed.
 	Account string
 	Size    policy.Size
+	Prompt  policy.Prompt
 
 	// Stateful marks a generation that also makes the provider run or change
 	// something, and so is not safe to repeat.

@@ -136,8 +136,10 @@ const (
 type Usage struct {
 	// Input is all the input, cached or not.
 	Input int
-	// Free is the part of Input that the provider leaves out of its limits:
-	// cache reads, for some.
+	// Cached is the part of Input that was read from the provider's prompt cache.
+	Cached int
+	// Free is the part of Input that the provider leaves out of its limits. For some
+	// that is Cached, and for the others it is nothing.
 	Free int
 	// Output includes reasoning.
 	Output int

@@ -38,7 +38,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 		return req
 	}
 	streamed := false
-	size := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
+	contents := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
 		switch string(key) {
 		case "model":
 			req.Model = gjson.ParseBytes(value).Str
@@ -55,7 +55,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 			req.Account = subscriber(r.Header, value)
 		}
 	})
-	req.Size.Text, req.Size.Media = size.Text, size.Media
+	req.Size.Text, req.Size.Media, req.Prompt = contents.Text, contents.Media, contents.Prompt
 	if req.Document = !streamed; streamed {
 		req.Events = events{req.Model}
 	}
@@ -99,7 +99,7 @@ func addUsage(u policy.Usage, model string, counts gjson.Result) policy.Usage {
 		}
 		return true
 	})
-	u.Input = max(u.Input, input+cached)
+	u.Input, u.Cached = max(u.Input, input+cached), max(u.Cached, cached)
 	if !strings.Contains(model, "3-5-haiku") { // the only model whose cache reads count against its limits
 		u.Free = max(u.Free, cached)
 	}

@@ -60,7 +60,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 		return req
 	}
 	var chunks events
-	size := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
+	contents := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
 		switch string(key) {
 		case "model":
 			req.Model = strings.TrimPrefix(gjson.ParseBytes(value).Str, "models/")
@@ -76,7 +76,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	})
 	model, method := splitPath(r.URL.Path)
 	req.Model = cmp.Or(model, req.Model)
-	req.Size.Text, req.Size.Media = size.Text, size.Media
+	req.Size.Text, req.Size.Media, req.Prompt = contents.Text, contents.Media, contents.Prompt
 
 	// Without alt=sse a stream is one JSON array, which weir passes on unread.
 	req.Document = method != "streamGenerateContent"
@@ -118,9 +118,12 @@ func readUsage(counts gjson.Result) (u policy.Usage) {
 			u.Input = rawjson.Count(value)
 		case "candidatesTokenCount", "thoughtsTokenCount":
 			u.Output += rawjson.Count(value)
+		case "cachedContentTokenCount":
+			u.Cached = rawjson.Count(value)
 		}
 		return true
 	})
+	u.Cached = min(u.Cached, u.Input)
 	return u
 }
 

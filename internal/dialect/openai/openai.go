@@ -52,7 +52,7 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	path, sdk := r.URL.Path, r.Header.Get("X-Stainless-Lang")
 	streamed := isOllama(path)
 	var chunks chatEvents
-	size := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
+	contents := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
 		switch string(key) {
 		case "model":
 			req.Model = gjson.ParseBytes(value).Str
@@ -69,7 +69,7 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 		}
 	})
 	req.Model = cmp.Or(deployment(path), req.Model)
-	req.Size.Text, req.Size.Media = size.Text, size.Media
+	req.Size.Text, req.Size.Media, req.Prompt = contents.Text, contents.Media, contents.Prompt
 	req.Size.Reserve = reserve(r.URL)
 
 	switch {
@@ -142,9 +142,14 @@ func readUsage(counts gjson.Result) (u policy.Usage) {
 			u.Input = rawjson.Count(value)
 		case "completion_tokens", "output_tokens":
 			u.Output = rawjson.Count(value)
+		case "prompt_tokens_details", "input_tokens_details":
+			u.Cached = max(u.Cached, rawjson.Count(value.Get("cached_tokens")))
+		case "cached_tokens", "prompt_cache_hit_tokens":
+			u.Cached = max(u.Cached, rawjson.Count(value))
 		}
 		return true
 	})
+	u.Cached = min(u.Cached, u.Input)
 	return u
 }
 
@@ -152,7 +157,7 @@ func readUsage(counts gjson.Result) (u policy.Usage) {
 // its limits.
 func readGroqUsage(counts gjson.Result) policy.Usage {
 	u := readUsage(counts)
-	u.Free = min(rawjson.Count(counts.Get("prompt_tokens_details.cached_tokens")), u.Input)
+	u.Free = u.Cached
 	return u
 }
 

@@ -3,6 +3,7 @@ package plain
 import (
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"testing"
 
 	"github.com/weir/weir/internal/dialect"
@@ -54,7 +55,7 @@ func TestServicesAreKnownByTheirHostOrName(t *testing.T) {
 		{"github", "http://proxy/repos/graphql/graphql", `{"query":"{a}"}`, dialect.Request{}},
 	} {
 		r := httptest.NewRequest(http.MethodPost, c.url, nil)
-		if got := For(c.name, r.URL).Inspect(r, []byte(c.body)); got != c.want {
+		if got := For(c.name, r.URL).Inspect(r, []byte(c.body)); !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %+v, want %+v", c.url, got, c.want)
 		}
 	}
