@@ -91,6 +91,20 @@ func (a *Attempt) release() {
 	}
 }
 
+// refund is release for an attempt that was never sent, and so has used nothing of
+// any limit.
+func (a *Attempt) refund() {
+	for _, turn := range [...]*Attempt{a, a.pool, a.cap} {
+		if turn != nil {
+			turn.tell(func(r *record.Record, t *policy.Ticket, _ *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
+				r.Refund(t, now)
+				return record.Unchanged
+			})
+		}
+	}
+	a.release()
+}
+
 // settle ends the attempt with reply, on each dependency where it took a turn. The
 // records may correct the outcome, and they set reply.CircuitOpen. It reports false
 // if the attempt had ended already.

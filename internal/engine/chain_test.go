@@ -145,6 +145,28 @@ func TestCapBoundsWhatATierIsSent(t *testing.T) {
 	})
 }
 
+func TestCallThatACapTurnsAwayUsesNoOtherLimit(t *testing.T) {
+	hourly := func(n int) policy.Policy {
+		return policy.Policy{Limits: policy.Limits{Requests: policy.Rate{N: n, Per: time.Hour}}}
+	}
+	inSwarm(t, func(s *swarm) {
+		a, b := s.model("a", policy.Policy{}), s.model("b", hourly(10))
+		pool, limit := s.model("pool", hourly(10)), s.model("cap", hourly(1))
+		down, v := s.server(0, always(reply(policy.Spent, 402, 0))), s.server(0, always(ok))
+		capped := Tier{"b", func() (Target, error) { return Target{b, Call{Pool: pool, Cap: limit}, v.send}, nil }}
+		for range 10 {
+			if _, err := Chain(bg, []Tier{down.tier(a), capped, cacheTier(ok)}); err != nil {
+				s.Fatal(err)
+			}
+		}
+		for _, name := range []string{"up/b", "up/pool"} {
+			if got := s.observe(name).Limits[0].Remaining; got != 9 || v.sent() != 1 {
+				s.Errorf("%s has %v left after %d sends, want 9 after 1", name, got, v.sent())
+			}
+		}
+	})
+}
+
 func TestPoolSharesThrottlesButNotFailures(t *testing.T) {
 	inSwarm(t, func(s *swarm) {
 		pool, dead, live := s.model("pool", policy.Policy{}), s.model("dead", once), s.model("live", once)

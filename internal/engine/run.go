@@ -153,7 +153,7 @@ func (r *run) admit() (*Attempt, error) {
 		if err == nil && (r.report.Waited == waited || ticket.Canary || !r.dep.circuitOpen()) {
 			return a, nil
 		}
-		if a.release(); err != nil {
+		if a.refund(); err != nil {
 			return nil, err
 		}
 	}

@@ -101,6 +101,21 @@ func (r *Record) Settle(p *policy.Policy, c *policy.Call, t *policy.Ticket, res 
 	return r.fail(p, c, t, res, r.Queue.Summarise(me, r.Sent, now).InFlight, chance, now)
 }
 
+// Refund gives back what t took from each limit, for an attempt that was admitted but
+// never sent. The attempt must still be settled.
+func (r *Record) Refund(t *policy.Ticket, clock policy.Instant) {
+	if !r.issued(t) {
+		return
+	}
+	r.Touch(clock)
+	r.Buckets.Correct(t, &policy.Cost{})
+	for unit, cost := range t.Cost {
+		r.Drawn.Total[unit] -= cost
+	}
+	r.Inferred.Count(-int(r.Weight()), t.At)
+	t.Cost = policy.Cost{}
+}
+
 // followLimits sets the buckets from the limits that t's reply announced.
 func (r *Record) followLimits(t *policy.Ticket, limits []policy.LimitHeaders, now policy.Instant) {
 	if len(limits) == 0 {
