@@ -168,7 +168,7 @@ func tryInTurn[T any](ctx context.Context, results []sourceResult[T]) (int, erro
 	report, ended := engine.Chain(ctx, tiers)
 	err := callError(ended, chained[report.Tier].err)
 	for _, s := range report.Failures {
-		t := &chained[slices.IndexFunc(chained, func(t sourceResult[T]) bool { return t.name == s.Tier })]
+		t := &chained[s.Index]
 		if refusal, ok := errors.AsType[*engine.Refusal](s.Err); ok {
 			t.err = callError(refusal, t.err)
 		}

@@ -139,3 +139,20 @@ func TestGatherFailsOnlyWithNothingAtAll(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestSourcesOnOneDependencyEachHaveTheirOwnError(t *testing.T) {
+	w := open(t, t.TempDir())
+	if _, err := w.Trip("live", time.Hour); err != nil {
+		t.Fatal(err)
+	}
+	live := w.Dependency("live", weir.Policy{})
+	got, err := weir.First(t.Context(), weir.From(live, returns(1, nil)), weir.From(live, returns(2, nil)), weir.Local("a guess", returns(3, nil)))
+	if err != nil || got.Value != 3 || len(got.Errors) != 2 {
+		t.Fatalf("%+v, %v", got, err)
+	}
+	for _, err := range got.Errors {
+		if !errors.Is(err, weir.ErrOpen) || strings.Count(err.Error(), "tripped") != 1 {
+			t.Errorf("a source's error is %q", err)
+		}
+	}
+}

@@ -46,8 +46,10 @@ type ChainReport struct {
 
 // TierFailure is why a tier did not answer.
 type TierFailure struct {
-	Tier string
-	Err  error
+	// Index is the tier's place in the chain, and Tier its name, which another may share.
+	Index int
+	Tier  string
+	Err   error
 }
 
 // Chain makes a call on the first of tiers that will have it. The first tier
@@ -237,7 +239,7 @@ func (c *chain) end(answered int) ChainReport {
 		if d, ok := errors.AsType[*movedOn](s.err); err == nil || ok && d.Reason == policy.Backoff {
 			err = replyError(&s.run.last)
 		}
-		p.Failures = append(p.Failures, TierFailure{s.Name, err})
+		p.Failures = append(p.Failures, TierFailure{i, s.Name, err})
 	}
 	first.countCaller(p.Report)
 	if first.ending == state.Fallbacks {
