@@ -2,6 +2,7 @@ package weir
 
 import (
 	"encoding/json"
+	"fmt"
 	"math/rand"
 	"reflect"
 	"testing"
@@ -47,5 +48,18 @@ func TestPublicConstantsMatchTheEngines(t *testing.T) {
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("the constants are called %q, want %q", got, want)
+	}
+}
+
+func TestEveryValueOfAnEnumerationHasAName(t *testing.T) {
+	for n := range 256 {
+		for _, v := range []fmt.Stringer{Priority(n), Outcome(n), WhenOpen(n)} {
+			if v.String() == "" {
+				t.Errorf("%T(%d) has no name", v, n)
+			}
+		}
+	}
+	if got := fmt.Sprint(Priority(2), Priority(-128), Outcome(9)); got != "high low Outcome(9)" {
+		t.Errorf("got %q", got)
 	}
 }

@@ -27,7 +27,12 @@ var outcomeNames = [Outcomes]string{
 	"ok", "throttled", "unavailable", "failed", "spent", "does_not_fit", "callers_fault",
 }
 
-func (o Outcome) String() string { return outcomeNames[o] }
+func (o Outcome) String() string {
+	if o >= Outcomes {
+		return fmt.Sprintf("Outcome(%d)", uint8(o))
+	}
+	return outcomeNames[o]
+}
 
 // IsError reports whether the dependency, and not the request, was at fault.
 func (o Outcome) IsError() bool { return o >= Throttled && o <= Spent }
@@ -155,7 +160,11 @@ const (
 	High
 )
 
-func (p Priority) String() string { return [...]string{"low", "normal", "high"}[p-Low] }
+// String names the priority that p acts as: any above High is "high", and any below
+// Low is "low".
+func (p Priority) String() string {
+	return [...]string{"low", "normal", "high"}[min(max(p, Low), High)-Low]
+}
 
 // UnmarshalText reads a priority by its name, in any case.
 func (p *Priority) UnmarshalText(text []byte) error {
