@@ -32,15 +32,21 @@ func (t *Counts) fields(c *stored.Codec) {
 // Add counts results, dated to the nearest eighth of window.
 func (t *Counts) Add(now policy.Instant, window time.Duration, good, bad uint32) {
 	if t.n == 0 || now.Sub(t.slots[t.n-1].from) >= window/8 {
-		if t.n == len(t.slots) {
-			t.remove(0)
-		}
-		t.slots[t.n] = slot{from: now}
-		t.n++
+		t.begin(now)
 	}
 	last := &t.slots[t.n-1]
 	last.good = min(last.good+good, policy.Off)
 	last.bad = min(last.bad+bad, policy.Off)
+}
+
+// begin adds an empty slot, in place of the oldest if there is no room.
+func (t *Counts) begin(now policy.Instant) *slot {
+	if t.n == len(t.slots) {
+		t.remove(0)
+	}
+	t.slots[t.n] = slot{from: now}
+	t.n++
+	return &t.slots[t.n-1]
 }
 
 // addExactly counts one bad result in a slot of its own, and so at its exact time.
@@ -75,13 +81,33 @@ func (t *Counts) within(now policy.Instant, window time.Duration) (good, bad int
 	return good, bad
 }
 
-// GoodSince returns the good results that t has counted since it was base.
-func (t *Counts) GoodSince(base *Counts) (good uint32) {
-	for _, s := range t.slots[:t.n] {
-		if i := slices.IndexFunc(base.slots[:base.n], func(b slot) bool { return b.from == s.from }); i >= 0 {
-			s.good -= min(base.slots[i].good, s.good)
+// MergeGood adds to t the good results that mine has counted since it was base, which
+// t also follows from. shift converts an instant of mine to the time of t.
+//
+// It needs no window. Where mine began a new slot, its own window called for one, so t
+// gets one too, unless another process has begun one since base.
+func (t *Counts) MergeGood(base, mine *Counts, shift time.Duration) {
+	othersBegan := t.n > 0 && base.find(t.slots[t.n-1].from) == nil
+	for _, s := range mine.slots[:mine.n] {
+		var into *slot
+		if old := base.find(s.from); old != nil {
+			s.good -= min(old.good, s.good)
+			into = t.find(s.from) // nil if it has been dropped as too old
+		} else if othersBegan {
+			into = &t.slots[t.n-1]
+		} else {
+			into = t.begin(s.from.Add(shift))
 		}
-		good = min(good+s.good, policy.Off)
+		if into != nil {
+			into.good = min(into.good+s.good, policy.Off)
+		}
 	}
-	return good
+}
+
+// find returns the slot that began at from, or nil.
+func (t *Counts) find(from policy.Instant) *slot {
+	if i := slices.IndexFunc(t.slots[:t.n], func(s slot) bool { return s.from == from }); i >= 0 {
+		return &t.slots[i]
+	}
+	return nil
 }

@@ -30,9 +30,8 @@ func Merge(latest, base, mine *record.Record, clock policy.Instant) {
 		latest.Costs = mine.Costs
 		latest.Costs.Reports += reports - base.Costs.Reports
 	}
-	good := mine.Circuit.Evidence.Results.GoodSince(&base.Circuit.Evidence.Results)
-	if good > 0 && latest.Circuit.Epoch == mine.Circuit.Epoch {
-		latest.Circuit.Evidence.Results.Add(now, time.Minute, good, 0)
+	if latest.Circuit.Epoch == mine.Circuit.Epoch {
+		latest.Circuit.Evidence.Results.MergeGood(&base.Circuit.Evidence.Results, &mine.Circuit.Evidence.Results, shift)
 	}
 	latest.Answered = latest.Answered || mine.Answered
 	latest.Changed = max(latest.Changed, mine.Changed.Add(shift))
