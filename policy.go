@@ -74,7 +74,8 @@ type Retry struct {
 	Jitter float64
 	// On lists the only results that are retried. Empty means those that are
 	// throttled, unavailable or failed. A send that is not safe to repeat is
-	// never retried.
+	// never retried. In [Do] and [First], listing Failed or Timeout says that the
+	// function is safe to repeat.
 	On Match
 }
 

@@ -168,7 +168,7 @@ func (c *chain) try(i int, when moveOn) (done bool, _ error) {
 	s.finished = !moved
 	switch {
 	case s.err == nil:
-		return r.last.Outcome == policy.OK || r.last.Outcome == policy.CallersFault && i == 0, nil
+		return r.last.Outcome == policy.OK || r.last.Outcome == policy.CallersFault && !r.last.Declined && i == 0, nil
 	case moved || refused:
 		return false, nil
 	}

@@ -41,6 +41,9 @@ func (q *localQueue) headStart(r *run) time.Duration {
 		q.lost[r.caller] = r.report.Waited
 		return r.report.Waited
 	}
+	if !r.arrived.IsZero() && r.report.Attempts == 0 {
+		return time.Since(r.arrived)
+	}
 	if len(q.lost) == 0 {
 		return 0
 	}

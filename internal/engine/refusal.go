@@ -40,6 +40,10 @@ type Refusal struct {
 	// RetryAfter is the earliest that coming back could help. Zero means that
 	// it will not.
 	RetryAfter time.Duration
+	// Reset is how long until a spent quota returns, as the dependency stated it. Zero
+	// means that it did not say. Billing says that the whole account has no credit.
+	Reset   time.Duration
+	Billing bool
 	// Status and Message are the dependency's last refusal or failure, as far
 	// as this process knows them.
 	Status  int
@@ -48,7 +52,7 @@ type Refusal struct {
 
 // refusal turns a call away because of v. d.mu must be held.
 func (d *Dependency) refusal(code Code, v *policy.Verdict) *Refusal {
-	r := &Refusal{Code: code, Dependency: d.name, Reason: v.Reason, Status: v.Status}
+	r := &Refusal{Code: code, Dependency: d.name, Reason: v.Reason, Status: v.Status, Reset: v.Reset, Billing: v.Billing}
 	if code == TooLarge {
 		r.Message = fmt.Sprintf("%d tokens/%s", d.policy.Limits.Tokens.N, words.Period(d.policy.Limits.Tokens.Per))
 		return r

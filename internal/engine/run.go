@@ -22,6 +22,9 @@ type Call struct {
 	Once bool
 	// Waited is time that it has spent waiting already, which counts toward MaxWait.
 	Waited time.Duration
+	// Arrived, if set, is when the caller first made the call, and gives it that place
+	// in the queue. It is for a call that weir has sent away to come again.
+	Arrived time.Time
 	// OnWait, if set, is told each time that the call begins to wait. It must
 	// not block.
 	OnWait func(Wait)
@@ -79,7 +82,9 @@ type run struct {
 
 	last    Reply          // of the last attempt
 	resumes time.Time      // when its backoff is over
+	slow    bool           // the last attempt took longer than fallbackAfter
 	since   policy.Instant // the call's place in the queue
+	arrived time.Time      // see [Call.Arrived]
 
 	// moveOn says when the call would rather try another tier than wait, and
 	// fallbackAfter is for how long in all it waits before that.
@@ -101,7 +106,7 @@ func (d *Dependency) newRun(ctx context.Context, c *Call) *run {
 	caller.Agent = cmp.Or(caller.Agent, d.engine.agent)
 	caller.Priority = min(max(caller.Priority, policy.Low), policy.High)
 	r := &run{
-		ctx: ctx, dep: d, caller: caller, onWait: c.OnWait,
+		ctx: ctx, dep: d, caller: caller, onWait: c.OnWait, arrived: c.Arrived,
 		call:   policy.Call{ID: newID(), Size: c.Size, Repeatable: c.Repeatable, Once: c.Once},
 		budget: d.policy.MaxWait - c.Waited,
 	}
@@ -202,7 +207,7 @@ func (r *run) conclude(a *Attempt) (done bool, err error) {
 	if !again || reply.Outcome == policy.Spent && reply.Hint > r.waitLeft() {
 		return true, nil
 	}
-	r.resumes = time.Now().Add(backoff)
+	r.resumes, r.slow = time.Now().Add(backoff), !a.left.IsZero() && time.Since(a.left) > r.fallbackAfter
 	return false, nil
 }
 

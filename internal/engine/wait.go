@@ -78,7 +78,7 @@ func (r *run) backOff() error {
 	switch {
 	case left > r.waitLeft():
 		return refusal
-	case left > r.untilFallback(), r.moveOn == ifOpenOrSlow && (r.report.Attempts >= attemptsBeforeNextTier || r.last.Timeout):
+	case left > r.untilFallback(), r.moveOn == ifOpenOrSlow && (r.report.Attempts >= attemptsBeforeNextTier || r.last.Timeout || r.slow):
 		return &movedOn{Refusal: refusal}
 	}
 	return r.sleep(left, refusal.Reason, r.resumes)

@@ -59,6 +59,9 @@ type Result struct {
 	Billing bool
 	// Final marks a failure that counts but that another send would not cure.
 	Final bool
+	// Declined marks a CallersFault attempt that this dependency will not serve,
+	// though another might: its model is gone, or is forbidden to the caller.
+	Declined bool
 
 	// CircuitOpen is set by the record as it counts the result, if the circuit is
 	// then open.

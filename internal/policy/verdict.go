@@ -43,6 +43,10 @@ type Verdict struct {
 	// Futile says that the circuit is open for a spent quota whose reset is
 	// unknown, so that waiting is not worth the caller's while.
 	Futile bool
+	// Reset is how long until that quota returns, if that is known, and Billing says
+	// that it is the whole account's credit.
+	Reset   time.Duration
+	Billing bool
 }
 
 // Ticket is the permission to make one attempt. It notes how things stood as the

@@ -145,7 +145,8 @@ func (c *Circuit) Verdict(now policy.Instant) policy.Verdict {
 		}
 	case c.Cause == policy.Spent:
 		v.Reason, v.Futile = policy.Quota, c.QuotaResets == 0
-		v.AtLeast = max(wait, c.QuotaResets.Sub(now))
+		v.Reset, v.Billing = max(c.QuotaResets.Sub(now), 0), c.Billing
+		v.AtLeast = max(wait, v.Reset)
 	}
 	return v
 }
