@@ -52,7 +52,7 @@ speaks Streamable HTTP.`,
 	flags.StringVar(&f.name, "name", "", "the server's `name` in weir status and in the configuration (default: from its command)")
 	flags.Var(&f.limit, "limit", "a cap on calls of all its tools by all agents, like 2/s (default: learned)")
 	flags.Var(&f.wait, "wait", "how long one call may wait (default: max_wait, else 30s)")
-	flags.Var(&f.timeout, "timeout", "how long a tool may be silent, or off (default: timeouts, else 30s)")
+	flags.Var(&f.timeout, "timeout", "how long a tool may be silent, or off (default: timeouts, else 10m)")
 	addNoFallback(flags, &f.noFallback)
 	hideDefaults(flags, "wait", "timeout")
 	return cmd
@@ -127,7 +127,7 @@ func (f *mcpFlags) override(server *mcp.Server, given func(flag string) bool) er
 		if timeout <= policy.NoWait {
 			return errors.New("--timeout: no call could finish in that time; write off for none")
 		}
-		server.Timeouts = mcp.Timeouts{FirstByte: timeout, Idle: timeout}
+		server.Timeouts, server.TimeoutsFlag = mcp.Timeouts{FirstByte: timeout, Idle: timeout}, "--timeout"
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -32,6 +33,15 @@ type backend struct {
 	dependencies *dependencies
 	catalog      catalog
 	metadata     savedMetadata
+	// lastLatency includes the answers that came too late for the engine to learn of.
+	lastLatency latencies
+
+	// renewing is held during [backend.renewSession], and guards refusedAt, which is when
+	// the server last refused a new session there.
+	renewing  sync.Mutex
+	refusedAt time.Time
+	// successor is a connection that is set up, and waits for the current one to end.
+	successor atomic.Pointer[connection]
 
 	// The server is up if conn is set, waiting out a backoff if down is set, and
 	// starting if neither is.
@@ -62,8 +72,27 @@ func newBackend(s *Server, role role, env []string, o *Options) *backend {
 	}
 }
 
-// start runs or dials the server, and returns a connection that is ready for calls.
+// start runs or dials the server, and makes it the current one once it is ready for calls.
 func (b *backend) start(ctx context.Context) (*connection, error) {
+	conn, err := b.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.role.setUp(conn); err != nil {
+		conn.end(err)
+		b.role.onEnd(conn)
+		conn.transport.Close()
+		if isRPCError(err) { // Its text is the server's, and could hold a secret.
+			err = errors.New("its server refused the handshake")
+		}
+		return nil, err
+	}
+	b.use(conn)
+	return conn, nil
+}
+
+// connect runs or dials the server, and returns a connection that has yet to be set up.
+func (b *backend) connect(ctx context.Context) (*connection, error) {
 	var transport sdk.Connection
 	var err error
 	if b.URL != "" {
@@ -74,31 +103,27 @@ func (b *backend) start(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := newConnection(ctx, transport, func(conn *connection, msg *jsonrpc.Request) {
+	conn := newConnection(ctx, transport, min(b.Timeouts.FirstByte, pingTimeout), func(conn *connection, msg *jsonrpc.Request) {
 		if msg.Method == notificationToolsChanged {
 			b.catalog.invalidate()
 		}
 		b.role.onMessage(conn, msg)
 	})
-	if err := b.role.setUp(conn); err != nil {
-		conn.end(err)
-		b.role.onEnd(conn)
-		transport.Close()
-		if isRPCError(err) { // Its text is the server's, and could hold a secret.
-			err = errors.New("its server refused the handshake")
-		}
-		return nil, err
-	}
+	conn.renewSession = func() bool { return b.renewSession(ctx, conn) }
+	return conn, nil
+}
+
+// use makes conn, which has been set up, the current connection.
+func (b *backend) use(conn *connection) {
 	b.catalog.invalidate()
 	b.setState(conn, nil)
-	return conn, nil
 }
 
 // supervise restarts the server each time that it ends, until ctx does. conn and
 // err are the results of the first call to start.
 func (b *backend) supervise(ctx context.Context, conn *connection, err error) {
 	// failures counts failed starts and short runs in a row.
-	for failures := 0; ; conn, err = b.start(ctx) {
+	for failures := 0; ; conn, err = b.restart(ctx) {
 		failures++
 		if conn != nil {
 			started := time.Now()
@@ -110,7 +135,7 @@ func (b *backend) supervise(ctx context.Context, conn *connection, err error) {
 			// A call that kills a working server is slowed by its own backoff and
 			// circuit. Delaying the restart as well would only hurt the other tools.
 			killedByCall := conn.diedDuringCall.Load() && conn.answered.Load()
-			if killedByCall || time.Since(started) >= stableAfter {
+			if killedByCall || b.successor.Load() != nil || time.Since(started) >= stableAfter {
 				failures = 0
 			}
 		}
@@ -129,6 +154,16 @@ func (b *backend) supervise(ctx context.Context, conn *connection, err error) {
 		}
 		b.setState(nil, nil)
 	}
+}
+
+// restart returns the next connection: the one that is waiting to take over, if there is
+// one, and otherwise a new one.
+func (b *backend) restart(ctx context.Context) (*connection, error) {
+	if conn := b.successor.Swap(nil); conn != nil {
+		b.use(conn)
+		return conn, nil
+	}
+	return b.start(ctx)
 }
 
 // setState records whether the server is up, and wakes the callers of await.
@@ -155,9 +190,9 @@ func (b *backend) current() *connection {
 	return conn
 }
 
-// await returns the connection. If the server is starting, it calls beforeWait and
-// waits. During a backoff it fails at once, so that the call can fall back.
-func (b *backend) await(ctx context.Context, beforeWait func()) (*connection, error) {
+// await returns the connection. If the server is starting, it calls beforeWait and waits,
+// up to limit. During a backoff it fails at once, so that the call can fall back.
+func (b *backend) await(ctx context.Context, limit timeout, beforeWait func()) (*connection, error) {
 	var expired <-chan time.Time
 	for {
 		b.mu.Lock()
@@ -171,12 +206,12 @@ func (b *backend) await(ctx context.Context, beforeWait func()) (*connection, er
 		}
 		if expired == nil {
 			beforeWait()
-			expired = time.After(b.Timeouts.FirstByte)
+			expired = time.After(limit.after)
 		}
 		select {
 		case <-changed:
 		case <-expired:
-			return nil, &unsentError{cause: errors.New("its server is still starting")}
+			return nil, &unsentError{cause: fmt.Errorf("its server is still starting after %s, the most that weir's %s allows", words.Duration(limit.after), limit.setting)}
 		case <-ctx.Done():
 			return nil, &unsentError{cause: context.Cause(ctx)}
 		}

@@ -1,18 +1,14 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/tidwall/gjson"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -35,6 +31,10 @@ type tierState struct {
 	tool      string
 	arguments gjson.Result
 	toolInfo
+	// behind holds the fallbacks that come after it.
+	behind []Tier
+	// overdue is its attempt that the call moved on from, and that is still running.
+	overdue *slowAttempt
 
 	// The last attempt ended in a response or an error, which reply classifies.
 	response *jsonrpc.Response
@@ -56,21 +56,28 @@ func (req *request) callTool() {
 	}
 	c := &call{request: req, arguments: gjson.GetBytes(req.Params, "arguments")}
 	primary := &tierState{backend: r.primary, tool: name, arguments: c.arguments}
-	primary.toolInfo = r.primary.lookUpTool(req.ctx, name, func(*connection) json.RawMessage { return baseParamsOf(req.Params) }, req.unblock)
+	if r.Fallbacks != nil && c.isSelfContained() {
+		primary.behind = r.Fallbacks(name)
+	}
+	baseParams := func(*connection) json.RawMessage { return baseParamsOf(req.Params) }
+	if primary.toolInfo = r.primary.lookUpTool(req.ctx, name, baseParams, c.startLimit(primary), req.unblock); primary.effect != ReadOnly {
+		primary.behind = nil
+	}
 	c.tiers = []*tierState{primary}
 	chain := []engine.Tier{{Name: primary.name(), Prepare: func() (engine.Target, error) {
 		return c.target(primary, func(*connection) *exchange { return req.newExchange(r.Server.toolTimeouts(name)) }), nil
 	}}}
-
-	var fallbacks []Tier
-	if primary.effect == ReadOnly && r.Fallbacks != nil && c.isSelfContained() {
-		fallbacks = r.Fallbacks(name)
-	}
-	for _, tier := range fallbacks {
-		chain = append(chain, c.addFallback(tier))
+	for i, tier := range primary.behind {
+		chain = append(chain, c.addFallback(tier, primary.behind[i+1:]))
 	}
 
 	report, err := engine.Chain(req.ctx, chain)
+	if err != nil || report.Tier == 0 && primary.reply.Outcome.IsError() {
+		if tier, answered := c.awaitOverdue(); answered {
+			report.Tier, err = tier, nil
+		}
+	}
+	c.leaveOverdue()
 	switch {
 	case req.ctx.Err() != nil: // A cancelled request gets no response.
 	case err == nil && report.Tier > 0:
@@ -79,7 +86,7 @@ func (req *request) callTool() {
 		// The tool succeeded, or reported an error that is the caller's fault.
 		if primary.reply.Outcome == policy.OK {
 			r.session.record(req.Request, nil)
-			c.cacheAnswer(fallbacks)
+			c.cacheAnswer()
 		}
 		req.respond(primary.response.Result, primary.response.Error)
 	default:
@@ -119,38 +126,54 @@ func (c *call) target(t *tierState, newExchange func(*connection) *exchange) eng
 		},
 		Send: func(ctx context.Context, _ *engine.Attempt) engine.Reply {
 			t.response, t.err = c.attempt(ctx, t, newExchange)
-			t.reply = c.classifyAttempt(t)
-			t.mayHaveRun = t.mayHaveRun || t.reply.Outcome == policy.Failed
-			if t.reply.Outcome.IsError() {
-				c.unblock()
-			}
+			c.concludeAttempt(t)
 			return t.reply
 		},
 	}
 }
 
+// concludeAttempt classifies t's last attempt.
+func (c *call) concludeAttempt(t *tierState) {
+	t.reply = c.classifyAttempt(t)
+	t.mayHaveRun = t.mayHaveRun || t.reply.Outcome == policy.Failed
+	if t.reply.Outcome.IsError() {
+		c.unblock()
+	}
+}
+
+// startLimit returns how long the call waits for t's server to start.
+func (c *call) startLimit(t *tierState) timeout {
+	if len(t.behind) > 0 {
+		return c.fallbackAfter()
+	}
+	return t.backend.timeouts().first
+}
+
+func (c *call) fallbackAfter() timeout {
+	return timeout{c.relay.Server.Policy.FallbackAfter, "fallback_after"}
+}
+
 // attempt sends the call to t's server once.
 func (c *call) attempt(ctx context.Context, t *tierState, newExchange func(*connection) *exchange) (*jsonrpc.Response, error) {
-	conn, err := t.backend.await(ctx, c.unblock)
+	if t.overdue != nil { // No other tier would have the call, and this one still has it.
+		return t.takeOverdue()
+	}
+	conn, err := t.backend.await(ctx, c.startLimit(t), c.unblock)
 	if err != nil {
 		return nil, err
 	}
 	x := newExchange(conn)
-	x.progress = &c.progress
+	x.progress, x.tool, x.effect = &c.progress, t.tool, t.effect
 	if conn.http != nil && statelessVersion(x.Params) != "" {
 		ctx = withParamHeaders(ctx, t.inputSchema, t.arguments)
 	}
-	if t.effect != ReadOnly {
-		conn.unansweredWrites.Add(1)
+	var resp *jsonrpc.Response
+	if len(t.behind) > 0 && t.effect == ReadOnly {
+		resp, err = c.doUnlessSlow(ctx, t, conn, x)
+	} else {
+		resp, err = conn.do(ctx, x)
 	}
-	resp, err := conn.do(ctx, x)
-	if err == nil && t.effect != ReadOnly {
-		conn.unansweredWrites.Add(-1)
-	}
-
-	if _, timedOut := errors.AsType[timeoutError](err); timedOut && conn.http == nil {
-		go conn.endIfHung(t.backend.Timeouts.FirstByte)
-	} else if err != nil && conn.diedDuringCall.Load() {
+	if err != nil && conn.diedDuringCall.Load() {
 		t.crashes++
 	}
 	return resp, err
@@ -179,54 +202,4 @@ func (c *call) classifyAttempt(t *tierState) (reply engine.Reply) {
 func isComplete(result json.RawMessage) bool {
 	kind := gjson.GetBytes(result, "resultType")
 	return gjson.ParseBytes(result).IsObject() && (!kind.Exists() || kind.Str == "complete")
-}
-
-// dependencies maps one server onto the engine's dependencies. Each tool is a
-// dependency with its own circuit, and one more holds the limits that they share.
-type dependencies struct {
-	engine      *engine.Engine
-	id          engine.ID
-	wholeServer *engine.Dependency
-
-	defaultPolicy  *policy.Policy            // of a tool with no settings of its own
-	toolPolicies   map[string]*policy.Policy // of the other tools, by name
-	fallbackPolicy *policy.Policy            // of Server.FallbackLimit, or nil
-}
-
-func newDependencies(w *weir.Weir, s *Server) *dependencies {
-	withLimits := func(limits weir.Limits) *policy.Policy {
-		p := s.Policy
-		p.Limits = limits
-		return engine.PolicyFor(w, p)
-	}
-	d := &dependencies{
-		engine: engine.Of(w), id: s.identity(),
-		defaultPolicy: withLimits(weir.Limits{}), toolPolicies: map[string]*policy.Policy{},
-	}
-	d.wholeServer = d.engine.Dependency(d.id, withLimits(s.Policy.Limits))
-	for name, tool := range s.Tools {
-		d.toolPolicies[name] = withLimits(tool.Limits)
-	}
-	if s.FallbackLimit != (weir.Limits{}) {
-		d.fallbackPolicy = withLimits(s.FallbackLimit)
-	}
-	return d
-}
-
-// tool returns the dependency of one tool.
-func (d *dependencies) tool(name string) *engine.Dependency {
-	id := d.id
-	id.Model = name
-	return d.engine.Dependency(id, cmp.Or(d.toolPolicies[name], d.defaultPolicy))
-}
-
-// fallbackCap returns the dependency that limits the server's use as a fallback,
-// or nil if there is no such limit.
-func (d *dependencies) fallbackCap() *engine.Dependency {
-	if d.fallbackPolicy == nil {
-		return nil
-	}
-	id := d.id
-	id.Model = fallback.Cap
-	return d.engine.Dependency(id, d.fallbackPolicy)
 }

@@ -94,7 +94,7 @@ func TestSilentWriteIsCancelledAndItsOutcomeUnknown(t *testing.T) {
 	client, server := s.connect(t.TempDir())
 	client.call(1, "write", "{}")
 	server.expect("write")
-	client.expect("Outcome unknown", "silent for 20ms")
+	client.expect("Outcome unknown", "silent for 20ms", "tools.write.timeouts.first_byte")
 	got := server.expect().Raw + server.expect().Raw
 	equal(t, "cancelled", strings.Contains(got, `"requestId":1`), true)
 	expectNoMore(client, server)

@@ -84,11 +84,11 @@ func (c *catalog) find(name string) (info toolInfo, known, needsRefresh bool) {
 //
 // A client may call a tool without listing it first, so lookUpTool may have to
 // fetch the list, with the params that baseParams returns. It calls beforeWait if
-// it must wait for the server to start.
-func (b *backend) lookUpTool(ctx context.Context, name string, baseParams func(*connection) json.RawMessage, beforeWait func()) toolInfo {
+// it must wait for the server to start, which it does up to limit.
+func (b *backend) lookUpTool(ctx context.Context, name string, baseParams func(*connection) json.RawMessage, limit timeout, beforeWait func()) toolInfo {
 	info, known, needsRefresh := b.catalog.find(name)
 	if needsRefresh && (!known || b.current() != nil) {
-		conn, _ := b.await(ctx, beforeWait) // nil if the server is down
+		conn, _ := b.await(ctx, limit, beforeWait) // nil if the server is down
 		b.refreshCatalog(ctx, conn, baseParams(conn))
 		info, _, _ = b.catalog.find(name)
 	}
@@ -99,10 +99,11 @@ func (b *backend) lookUpTool(ctx context.Context, name string, baseParams func(*
 // refreshCatalog fetches every page of tools/list. If conn is nil or a request
 // fails, it uses the saved page.
 func (b *backend) refreshCatalog(ctx context.Context, conn *connection, params json.RawMessage) {
+	seen := map[string]bool{}
 	for range maxPages {
 		var page json.RawMessage
 		if conn != nil {
-			page, _ = conn.query(ctx, methodListTools, params, min(b.Timeouts.FirstByte, shortTimeout)) // nil on any error
+			page, _ = conn.query(ctx, methodListTools, params, timeout{after: min(b.Timeouts.FirstByte, shortTimeout)}) // nil on any error
 		}
 		if page != nil {
 			b.metadata.save(methodListTools, params, page)
@@ -110,11 +111,14 @@ func (b *backend) refreshCatalog(ctx context.Context, conn *connection, params j
 			page = b.metadata.find(methodListTools, params)
 		}
 		b.catalog.add(page)
-		cursor := gjson.GetBytes(page, "nextCursor").Str
-		if cursor == "" {
+		// Since revision 2026-07-28, only a missing cursor marks the end. Servers that
+		// still mark it with an empty one come round to the same cursor again.
+		cursor := gjson.GetBytes(page, "nextCursor")
+		if cursor.Type != gjson.String || seen[cursor.Str] || cursor.Str == "" && statelessVersion(params) == "" {
 			break
 		}
-		params = setField(params, "cursor", cursor)
+		seen[cursor.Str] = true
+		params = setField(params, "cursor", cursor.Str)
 	}
 	if conn != nil && ctx.Err() == nil {
 		b.catalog.markRefreshed()
@@ -135,7 +139,12 @@ type savedMetadata struct {
 // metadataKey keeps the results of different revisions and pages apart.
 func metadataKey(method string, params json.RawMessage) cache.Key {
 	version := cmp.Or(gjson.GetBytes(params, "protocolVersion").Str, statelessVersion(params))
-	return cache.NewKey(method, version, gjson.GetBytes(params, "cursor").Str)
+	cursor := gjson.GetBytes(params, "cursor")
+	key := cache.NewKey(method, version, cursor.Str)
+	if cursor.Raw == `""` { // An empty cursor does not mean the first page.
+		return key.With("empty cursor")
+	}
+	return key
 }
 
 func (m *savedMetadata) save(method string, params, result json.RawMessage) {

@@ -76,7 +76,9 @@ func classifyFailure(err error) engine.Reply {
 		reply.Outcome = policy.Unavailable
 	}
 	reply.Final = reply.Final || errors.Is(err, errNotMCP)
-	_, reply.Timeout = errors.AsType[timeoutError](err)
+	_, timedOut := errors.AsType[timeoutError](err)
+	_, overdue := errors.AsType[*overdueError](err)
+	reply.Timeout = timedOut || overdue
 	return reply
 }
 

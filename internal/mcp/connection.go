@@ -44,18 +44,28 @@ type connection struct {
 	answered       atomic.Bool // the server has responded to something
 	initialized    atomic.Bool // it has accepted initialize
 	diedDuringCall atomic.Bool // it ended while a tool call was waiting
-	// unansweredWrites counts the calls of tools that are not read-only and have had
-	// no response.
-	unansweredWrites atomic.Int64
 
-	mu      sync.Mutex
-	pending map[jsonrpc.ID]*exchange
+	// watchdog is nil over HTTP, where the transport notices a server that has vanished.
+	watchdog *watchdog
+	// renewSession replaces the connection if its server has lost its session, and
+	// reports whether it has. It is set before the connection is shared.
+	renewSession func() bool
+
+	mu        sync.Mutex
+	pending   map[jsonrpc.ID]*exchange
+	exchanges uint64 // how many there have been
 }
 
-func newConnection(ctx context.Context, transport sdk.Connection, onMessage func(*connection, *jsonrpc.Request)) *connection {
+// newConnection starts to read from transport. A server's process has patience in which to
+// answer a ping.
+func newConnection(ctx context.Context, transport sdk.Connection, patience time.Duration, onMessage func(*connection, *jsonrpc.Request)) *connection {
 	c := &connection{transport: transport, onMessage: onMessage, pending: map[jsonrpc.ID]*exchange{}}
 	c.http, _ = transport.(*httpTransport)
 	c.ctx, c.end = context.WithCancelCause(ctx)
+	if c.http == nil {
+		c.watchdog = newWatchdog(c, patience)
+		go c.watchdog.run()
+	}
 	go c.readLoop()
 	return c
 }
@@ -74,6 +84,9 @@ func (c *connection) readLoop() {
 
 // receive dispatches one of the server's messages.
 func (c *connection) receive(msg jsonrpc.Message) {
+	if c.watchdog != nil {
+		c.watchdog.heard(msg)
+	}
 	switch msg := msg.(type) {
 	case *jsonrpc.Request:
 		if msg.Method != notificationProgress || c.recordProgress(msg.Params) {
@@ -82,7 +95,8 @@ func (c *connection) receive(msg jsonrpc.Message) {
 	case *jsonrpc.Response:
 		c.answered.Store(true)
 		// The response to an attempt that has timed out or been cancelled is dropped.
-		if x := c.removePending(msg.ID); x != nil {
+		if x := c.takePending(msg.ID); x != nil {
+			c.resetTimeoutsBehind(x)
 			x.response <- msg
 			if x.handled != nil {
 				<-x.handled
@@ -97,11 +111,29 @@ func (c *connection) recordProgress(params json.RawMessage) bool {
 	token := gjson.GetBytes(params, "progressToken")
 	for _, x := range c.pendingExchanges() {
 		if x.progressToken.Exists() && x.progressToken.Type == token.Type && x.progressToken.String() == token.String() {
+			x.progressed.Store(true)
 			x.resetTimeout()
+			c.resetTimeoutsBehind(x)
 			return x.progress == nil || x.progress.allow(x, gjson.GetBytes(params, "progress").Num)
 		}
 	}
 	return true
+}
+
+// resetTimeoutsBehind restarts the timeouts of the exchanges sent after the tool call x,
+// which has just made progress or ended. A server that takes one call at a time will not
+// have begun on them.
+func (c *connection) resetTimeoutsBehind(x *exchange) {
+	if x.tool == "" || time.Since(x.started) < gracePeriod { // A quick call has held nothing up.
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, later := range c.pending {
+		if later.number > x.number {
+			later.resetTimeout()
+		}
+	}
 }
 
 // pauseTimeouts keeps the pending exchanges from timing out until resume is called.
@@ -126,9 +158,24 @@ func (c *connection) pendingExchanges() []*exchange {
 	return slices.Collect(maps.Values(c.pending))
 }
 
-// removePending removes and returns the exchange that waits for the response to
-// id, or nil if none does.
-func (c *connection) removePending(id jsonrpc.ID) *exchange {
+func (c *connection) addPending(x *exchange) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.exchanges++
+	x.number, x.started, c.pending[x.ID] = c.exchanges, time.Now(), x
+}
+
+func (c *connection) removePending(x *exchange) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pending[x.ID] == x { // The client may have used the id again already.
+		delete(c.pending, x.ID)
+	}
+}
+
+// takePending removes and returns the exchange that waits for the response to id, or
+// nil if none does.
+func (c *connection) takePending(id jsonrpc.ID) *exchange {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	x := c.pending[id]
@@ -164,10 +211,10 @@ func (c *connection) sendOneWay(msg jsonrpc.Message) {
 
 // query makes a request of weir's own, and returns its result. If the server
 // responds with an error, that is a *jsonrpc.Error.
-func (c *connection) query(ctx context.Context, method string, params json.RawMessage, timeout time.Duration) (json.RawMessage, error) {
+func (c *connection) query(ctx context.Context, method string, params json.RawMessage, limit timeout) (json.RawMessage, error) {
 	resp, err := c.do(ctx, &exchange{
 		Request:  &jsonrpc.Request{ID: newID(), Method: method, Params: params},
-		timeouts: Timeouts{timeout, timeout},
+		timeouts: timeouts{limit, limit}, internal: true,
 	})
 	if err != nil {
 		return nil, err
@@ -176,8 +223,8 @@ func (c *connection) query(ctx context.Context, method string, params json.RawMe
 }
 
 // handshake does both steps of the handshake without the client.
-func (c *connection) handshake(params json.RawMessage, timeout time.Duration) error {
-	result, err := c.query(c.ctx, methodInitialize, params, timeout)
+func (c *connection) handshake(params json.RawMessage, limit timeout) error {
+	result, err := c.query(c.ctx, methodInitialize, params, limit)
 	if err != nil {
 		return err
 	}
@@ -204,13 +251,4 @@ func (c *connection) finishHandshake(notification *jsonrpc.Request) {
 		<-opening.Done()
 	}
 	c.sendOneWay(notification)
-}
-
-// endIfHung ends the connection if the server does not answer a ping in time. It
-// spares a server that may be in the middle of a write.
-func (c *connection) endIfHung(timeout time.Duration) {
-	_, err := c.query(c.ctx, methodPing, nil, timeout)
-	if _, timedOut := errors.AsType[timeoutError](err); timedOut && c.unansweredWrites.Load() == 0 {
-		c.end(errors.New("its server has hung"))
-	}
 }

@@ -26,14 +26,18 @@
 //   - call.go: a tool call, and its attempts.
 //   - classify.go: whether an error is a throttle, an outage or the caller's fault.
 //   - fallback.go: the later tiers, which are other servers and the cache.
+//   - slow.go: moving on to them from a read that is far slower than usual.
 //   - notice.go: what the model is told about a degraded or failed call.
 //
 // The server's side:
 //
 //   - backend.go: keeping a server running.
 //   - session.go: the state that must be replayed or cancelled when it restarts.
+//   - watchdog.go: telling a server that has hung from one that is busy.
+//   - renew.go: telling a lost HTTP session from an outage.
 //   - catalog.go: what is known of its tools.
 //   - identity.go: its name, and which agents share its limits and cached answers.
+//   - dependencies.go: its circuits and limits, in the engine's terms.
 //   - connection.go: one run of a server.
 //   - exchange.go: one request and its response, with their timeouts.
 //

@@ -23,7 +23,7 @@ import (
 // attempt of a call is an exchange, and so is each request of weir's own.
 type exchange struct {
 	*jsonrpc.Request
-	timeouts Timeouts
+	timeouts timeouts
 
 	// onSent, if set, is called once no later message could overtake the request.
 	onSent func()
@@ -32,11 +32,19 @@ type exchange struct {
 	handled <-chan struct{}
 	// progress, if set, is shared by the attempts of one call.
 	progress *progressFilter
+	// tool is the tool that it calls, if any, and effect what that does.
+	tool   string
+	effect Effect
+	// internal marks a request of weir's own.
+	internal bool
 
 	// The rest is set by [connection.do].
+	number        uint64 // its place among the connection's exchanges
+	started       time.Time
 	progressToken gjson.Result
 	response      chan *jsonrpc.Response
 	activity      chan struct{} // a signal here restarts the timeout
+	progressed    atomic.Bool   // it has had a progress notification
 	pauses        atomic.Int32  // it cannot time out while this is above zero
 }
 
@@ -48,10 +56,7 @@ func (c *connection) do(ctx context.Context, x *exchange) (*jsonrpc.Response, er
 	}
 	x.progressToken = gjson.GetBytes(x.Params, "_meta.progressToken")
 	x.response, x.activity = make(chan *jsonrpc.Response, 1), make(chan struct{}, 1)
-	c.mu.Lock()
-	c.pending[x.ID] = x
-	c.mu.Unlock()
-	defer c.removePending(x.ID)
+	c.addPending(x)
 
 	// The write has its own goroutine, so that x times out even if the server has
 	// stopped reading. Over HTTP, its context also governs the response's stream.
@@ -63,12 +68,16 @@ func (c *connection) do(ctx context.Context, x *exchange) (*jsonrpc.Response, er
 	}()
 
 	resp, err := c.awaitResponse(ctx, x, written)
+	c.removePending(x)
 	_, timedOut := errors.AsType[timeoutError](err)
 	switch {
 	case err == nil && c.http != nil:
 		// Let the stream be read to its end, so that its TCP connection can be reused.
 		time.AfterFunc(gracePeriod, cancelWrite)
 	case err != nil && (timedOut || ctx.Err() != nil):
+		if c.watchdog != nil && x.tool != "" {
+			c.watchdog.abandoned(x, timedOut)
+		}
 		go c.cancelOnServer(x, err, written, cancelWrite)
 	default:
 		cancelWrite()
@@ -85,30 +94,40 @@ func (c *connection) writeRequest(ctx context.Context, x *exchange) error {
 	default:
 		defer x.onSent()
 	}
-	return c.write(ctx, x.Request)
+	err := c.write(ctx, x.Request)
+	// An error status may be the server's way of saying that it has lost the session.
+	if status, ok := errors.AsType[*statusError](err); ok && !x.internal && status.Status != http.StatusTooManyRequests &&
+		c.renewSession() && status.Outcome != policy.Failed {
+		return &unsentError{cause: errSessionEnded}
+	}
+	return err
 }
 
 // awaitResponse waits until x is answered, fails, times out or is cancelled.
 // written gives the result of writing the request.
 func (c *connection) awaitResponse(ctx context.Context, x *exchange, written <-chan error) (*jsonrpc.Response, error) {
-	timeout := x.timeouts.FirstByte
-	timer := time.NewTimer(timeout)
+	timeout := x.timeouts.first
+	timer := time.NewTimer(timeout.after)
 	defer timer.Stop()
 	for {
 		select {
 		case resp := <-x.response:
 			return checkResponse(resp)
 		case err := <-written:
-			if written = nil; err != nil {
+			if written = nil; err != nil && x.internal {
+				return nil, err
+			} else if err != nil {
 				return responseFromHTTPError(x.ID, err)
 			}
 		case <-x.activity:
-			timeout = x.timeouts.Idle
-			timer.Reset(timeout)
+			if x.progressed.Load() {
+				timeout = x.timeouts.idle
+			}
+			timer.Reset(timeout.after)
 		case due := <-timer.C:
 			if time.Since(due) >= engine.SuspendedAfter {
 				// This process was suspended, and the response may be waiting to be read.
-				timer.Reset(timeout)
+				timer.Reset(timeout.after)
 			} else if x.pauses.Load() == 0 && len(x.activity) == 0 {
 				return nil, timeoutError(timeout)
 			}
@@ -150,8 +169,8 @@ func checkResponse(resp *jsonrpc.Response) (*jsonrpc.Response, error) {
 // responseFromHTTPError returns the JSON-RPC error in the body of an HTTP error as
 // the response, if the status blames the caller. It returns any other err as it is.
 func responseFromHTTPError(id jsonrpc.ID, err error) (*jsonrpc.Response, error) {
-	if status, ok := errors.AsType[*statusError](err); ok && status.body != nil && status.Outcome == policy.CallersFault {
-		return &jsonrpc.Response{ID: id, Error: status.body}, nil
+	if body, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		return &jsonrpc.Response{ID: id, Error: body}, nil
 	}
 	return nil, err
 }
@@ -176,7 +195,7 @@ func (c *connection) cancelOnServer(x *exchange, cause error, written <-chan err
 	c.sendOneWay(cancellation(x.ID, params))
 }
 
-// resetTimeout gives x its idle timeout afresh.
+// resetTimeout gives x its timeout afresh.
 func (x *exchange) resetTimeout() {
 	select {
 	case x.activity <- struct{}{}:
@@ -191,13 +210,21 @@ type progressFilter struct {
 	mu       sync.Mutex
 	furthest *exchange // the attempt whose progress the client saw last
 	reached  float64
+	closed   bool // the call has been answered
+}
+
+// close hides all further progress.
+func (f *progressFilter) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closed = true
 }
 
 // allow reports whether the client should be told that x has reached progress.
 func (f *progressFilter) allow(x *exchange, progress float64) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.furthest != nil && f.furthest != x && progress <= f.reached {
+	if f.closed || f.furthest != nil && f.furthest != x && progress <= f.reached {
 		return false
 	}
 	f.furthest, f.reached = x, progress
@@ -227,17 +254,35 @@ type statusError struct {
 	policy.Result
 	// body is the JSON-RPC error that came with it, if one did.
 	body *jsonrpc.Error
+	// advice, if not empty, is a sentence on what the user can do about it.
+	advice string
 }
 
 func (e *statusError) Error() string {
-	return fmt.Sprintf("its server answered HTTP %d %s", e.Status, http.StatusText(e.Status))
+	text := fmt.Sprintf("its server answered HTTP %d %s", e.Status, http.StatusText(e.Status))
+	if e.advice != "" {
+		text += ". " + e.advice
+	}
+	return text
+}
+
+// Unwrap returns the JSON-RPC error that came with a status that blames the request.
+func (e *statusError) Unwrap() error {
+	if e.body == nil || e.Outcome != policy.CallersFault {
+		return nil
+	}
+	return e.body
 }
 
 // timeoutError is the timeout that an exchange exceeded.
-type timeoutError time.Duration
+type timeoutError timeout
 
 func (e timeoutError) Error() string {
-	return "it was silent for " + words.Duration(time.Duration(e)) + ", which is weir's timeout for it"
+	text := "it was silent for " + words.Duration(e.after)
+	if e.setting != "" {
+		text += ", the most that weir's " + e.setting + " allows"
+	}
+	return text
 }
 
 // cancelledError is the client's cancellation of a request. Its params are passed

@@ -18,8 +18,8 @@ import (
 
 // addFallback adds a tier to the call, and returns it in the engine's form. The
 // engine calls Prepare only if it gets as far as that tier.
-func (c *call) addFallback(tier Tier) engine.Tier {
-	t := &tierState{tool: tier.Tool}
+func (c *call) addFallback(tier Tier, behind []Tier) engine.Tier {
+	t := &tierState{tool: tier.Tool, behind: behind}
 	c.tiers = append(c.tiers, t)
 	if tier.isCache() {
 		return engine.Tier{Name: t.name(), Prepare: func() (engine.Target, error) { return c.cacheTarget(t), nil }}
@@ -41,7 +41,7 @@ func (c *call) fallbackTarget(t *tierState, tier Tier) (engine.Target, error) {
 		return conn.baseParams
 	}
 	t.arguments = renameArguments(c.arguments, tier.Args)
-	t.toolInfo = t.backend.lookUpTool(c.ctx, t.tool, baseParams, c.unblock)
+	t.toolInfo = t.backend.lookUpTool(c.ctx, t.tool, baseParams, c.startLimit(t), c.unblock)
 	target := c.target(t, func(conn *connection) *exchange {
 		params := setField(baseParams(conn), "name", t.tool)
 		params = setField(params, "arguments", json.RawMessage(t.arguments.Raw))
@@ -111,7 +111,7 @@ func basicEnvironment() []string {
 // progress notifications reach the real client.
 type fallbackRole struct {
 	relay        *relay
-	startTimeout time.Duration
+	startTimeout timeout
 }
 
 // setUp tries the last revision that has a handshake and, if the server rejects
@@ -157,9 +157,9 @@ func (c *call) cacheTarget(t *tierState) engine.Target {
 }
 
 // cacheAnswer stores the primary's answer, if the cache is among the fallbacks.
-func (c *call) cacheAnswer(fallbacks []Tier) {
+func (c *call) cacheAnswer() {
 	result := c.primary().response.Result
-	if slices.ContainsFunc(fallbacks, Tier.isCache) && isComplete(result) {
+	if slices.ContainsFunc(c.primary().behind, Tier.isCache) && isComplete(result) {
 		c.relay.cache.put(c.cacheKey(), result)
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/weir/weir/internal/dialect/fault"
 	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/origin"
+	"github.com/weir/weir/internal/origin/dial"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -48,12 +49,10 @@ type httpTransport struct {
 }
 
 func dialHTTP(ctx context.Context, s *Server) (*httpTransport, error) {
-	t := &httpTransport{server: s, base: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 16,
-		// Node closes an idle connection after five seconds. A write sent just as
-		// it does so would have an unknown outcome, so close it sooner.
-		IdleConnTimeout: 4 * time.Second,
-	}}
+	t := &httpTransport{server: s, base: dial.Transport()}
+	// Node closes an idle connection after five seconds. A write sent just as it does so
+	// would have an unknown outcome, so close it sooner.
+	t.base.MaxIdleConnsPerHost, t.base.IdleConnTimeout = 16, 4*time.Second
 	t.client = &http.Client{Transport: t, CheckRedirect: checkRedirect}
 	transport := sdk.StreamableClientTransport{Endpoint: s.URL, HTTPClient: t.client, MaxRetries: 2, MaxEventSize: maxMessageSize}
 	var err error
@@ -137,10 +136,31 @@ func (t *httpTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp.StatusCode == http.StatusBadRequest && strings.Contains(strings.ToLower(string(body)), "session")) {
 		return nil, errSessionEnded
 	}
-	return nil, &statusError{
-		Result: fault.Read(fault.Reply{Status: resp.StatusCode, Header: resp.Header, Body: body}, time.Now()).Result,
-		body:   parseRPCError(body),
+	status := &statusError{Result: fault.Read(fault.Reply{Status: resp.StatusCode, Header: resp.Header, Body: body}, time.Now()).Result}
+	if resp.StatusCode == http.StatusUnauthorized && req.Header.Get("Authorization") == "" {
+		status.advice = loginAdvice(t.server)
+	} else {
+		status.body = parseRPCError(body)
 	}
+	return nil, status
+}
+
+// plainPath matches a URL's path that is too ordinary to hold a secret.
+var plainPath = lazyRegexp(`^(?:/(?:mcp|sse|api|http|v\d))*/?$`)
+
+// loginAdvice says how to reach a server that wants a credential and has been sent none.
+func loginAdvice(s *Server) string {
+	command := "npx -y mcp-remote URL"
+	if u, err := url.Parse(s.URL); err == nil {
+		if u.User == nil && u.RawQuery == "" && u.Fragment == "" && plainPath().MatchString(u.Path) {
+			command = "npx -y mcp-remote " + s.URL
+		}
+		if u.Scheme == "http" {
+			command += " --allow-http"
+		}
+	}
+	return "If it takes a key, give it key_env or headers in weir's configuration. " +
+		"If it needs an OAuth login, let a bridge do that: weir mcp --name " + s.Name + " -- " + command
 }
 
 // listen reads the event stream on which a server sends its own requests and

@@ -71,9 +71,13 @@ func (c *call) giveUp(err error) {
 			meta.RetryAt = time.Now().Add(wait + time.Second - 1).Truncate(time.Second).UTC()
 			until = fmt.Sprintf("until %s at the earliest, which is in %s", meta.RetryAt.Format(time.RFC3339), words.Duration(wait.Round(time.Second)))
 		}
+		why := reason(err)
+		if errors.Is(err, engine.ErrWaitExceeded) {
+			why += ", and weir's max_wait leaves no more time to wait"
+		}
 		meta.Error = "unavailable"
 		notice = fmt.Sprintf("The tool %s is unavailable %s: %s. Do not call it before then. "+
-			"Answer the rest of the request without it, and say what is missing.", primary.name(), until, reason(err))
+			"Answer the rest of the request without it, and say what is missing.", primary.name(), until, why)
 	}
 	if gjson.GetBytes(c.Params, "task").Exists() {
 		// The client expects the handle of a task, which has no room for a notice.
@@ -114,19 +118,10 @@ func (t *tierState) retryAfter(err error) time.Duration {
 // wait that the notice already gives.
 func reason(err error) string {
 	refusal, ok := errors.AsType[*engine.Refusal](err)
-	switch {
-	case !ok:
+	if !ok {
 		return err.Error()
-	case refusal.Reason == policy.Held:
-		return "it was switched off by hand"
-	case refusal.Message != "":
-		return refusal.Message
-	case refusal.Reason == policy.Quota:
-		return "its quota is used up"
-	case refusal.Code == engine.CircuitOpen:
-		return "it has been failing"
 	}
-	return "it is at its limit"
+	return refusal.ExplainToModel()
 }
 
 // withNotice returns result with a notice as the first block of its content.

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -118,15 +120,30 @@ func (r *relay) readClient() error {
 	}
 }
 
-// drain gives the requests in progress a moment to finish. A script may have piped
-// its requests in and closed its end, and still be reading the responses.
+// drain waits for the requests in progress. A script may have piped its requests in and
+// closed its end, and still be reading the responses.
+//
+// Tool calls have their timeouts. Other requests have none, and the client can no longer
+// cancel them, so they are given the server's.
 func (r *relay) drain() {
-	ctx, finished := context.WithTimeout(r.ctx, shortTimeout)
+	r.serverRequests.refuseAll()
+	ctx, finished := context.WithCancel(r.ctx)
 	go func() {
 		r.handlers.Wait()
 		finished()
 	}()
-	<-ctx.Done()
+	limit := r.Server.timeouts().first
+	for sleep(ctx, limit.after) {
+		r.mu.Lock()
+		requests := slices.Collect(maps.Values(r.requests))
+		r.mu.Unlock()
+		for _, req := range requests {
+			if req.Method != methodCallTool {
+				req.fail(fmt.Sprintf("weir: %s: %v", r.Server.Name, timeoutError(limit)))
+				req.cancel(nil)
+			}
+		}
+	}
 }
 
 // handle starts a goroutine for one of the client's requests or notifications.
@@ -208,7 +225,7 @@ func (p *primaryRole) setUp(conn *connection) error {
 	if r.usedSavedMetadata.Swap(false) && r.session.announcesToolChanges() {
 		// Have the client list the tools again, once this server can answer.
 		go func() {
-			if _, err := r.primary.await(conn.ctx, func() {}); err == nil {
+			if _, err := r.primary.await(conn.ctx, r.Server.startTimeout(), func() {}); err == nil {
 				r.writeClient(&jsonrpc.Request{Method: notificationToolsChanged})
 			}
 		}()

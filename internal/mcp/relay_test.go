@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestUnknownMessagesPassUntouchedBothWays(t *testing.T) {
@@ -80,6 +81,22 @@ func TestUnlistedToolIsLookedUpOnEveryPage(t *testing.T) {
 	client.expect(`"id":1`, "found")
 }
 
+func TestEmptyCursorIsNotTheEndOfAStatelessList(t *testing.T) {
+	s := newTestServer(t, "s")
+	client, server := newAgent(t, t.TempDir(), &s.Server), s.nextProcess()
+	client.send(`"id":1,"method":"tools/call","params":{"name":"read",` + statelessMeta + `}`)
+	server.answer(`{"tools":[{"name":"first"}],"nextCursor":""}`, methodListTools)
+	server.answer(string(setField([]byte(toolList), "nextCursor", "")), `"cursor":""`) // A cursor is followed only once.
+	server.answer(errorResult("bad gateway"), `"id":1`)
+	server.answer(textResult("found"), methodCallTool)
+	client.expect(`"id":1`, "found")
+
+	server.hangUp()
+	s.nextProcess()
+	client.send(`"id":2,"method":"tools/list","params":{` + statelessMeta + `}`)
+	client.expect(`"name":"first"`)
+}
+
 func TestChangedToolIsNoLongerTakenForARead(t *testing.T) {
 	client, server := newTestServer(t, "s").connect(t.TempDir())
 	server.send(`"method":"` + notificationToolsChanged + `"`)
@@ -99,6 +116,26 @@ func TestPipedRequestsAreAnsweredBeforeTheEnd(t *testing.T) {
 	<-client.ended
 	equal(t, "error", client.stop(), nil)
 	equal(t, "the server's last line", server.expect().Raw, "")
+}
+
+func TestClientThatHasClosedItsOutputLeavesNothingWaiting(t *testing.T) {
+	s := newTestServer(t, "s")
+	s.Timeouts.FirstByte, s.Tools = 200*time.Millisecond, map[string]Tool{"write": {Timeouts: Timeouts{FirstByte: time.Hour}}}
+	client, server := s.connect(t.TempDir())
+	client.call(1, "write", "{}")
+	client.send(`"id":2,"method":"resources/read","params":{"uri":"a:b"}`)
+	call := server.expect(methodCallTool)
+	server.expect("a:b")
+	server.send(`"id":"before","method":"elicitation/create"`)
+	client.expect("elicitation")
+	client.hangUp()
+	server.expect(`"id":"before","error"`)
+	server.send(`"id":"after","method":"roots/list"`)
+	client.expect(`"id":2,"error"`, "timeouts.first_byte")
+	equal(t, "the later question is refused", strings.Contains(server.expect().Raw+server.expect().Raw, `"id":"after","error"`), true)
+	server.reply(call, textResult("done"))
+	client.expect(`"id":1`, "done")
+	<-client.ended
 }
 
 func TestServerThatNeverAnswersEndsTheRelay(t *testing.T) {

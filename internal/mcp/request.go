@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -32,14 +33,15 @@ type request struct {
 	// handled is closed to let through what the server sent after its response.
 	handled chan struct{}
 	// attempts counts the exchanges made with the primary.
-	attempts int
+	attempts  int
+	responded atomic.Bool
 }
 
 // newExchange returns the next attempt at sending req to the primary.
-func (req *request) newExchange(timeouts Timeouts) *exchange {
+func (req *request) newExchange(limits timeouts) *exchange {
 	req.unblockServer()
 	req.handled = make(chan struct{})
-	x := &exchange{Request: req.Request, timeouts: timeouts, onSent: req.unblockClient, handled: req.handled}
+	x := &exchange{Request: req.Request, timeouts: limits, onSent: req.unblockClient, handled: req.handled}
 	if req.Method == methodInitialize {
 		// Later messages need the session that it opens, so they wait for its response.
 		x.onSent = nil
@@ -78,9 +80,9 @@ func (req *request) finish() {
 	}
 }
 
-// respond answers req, unless the client has cancelled it.
+// respond answers req, unless it has been answered or cancelled.
 func (req *request) respond(result json.RawMessage, err error) {
-	if req.ctx.Err() == nil {
+	if req.ctx.Err() == nil && !req.responded.Swap(true) {
 		req.relay.writeClient(&jsonrpc.Response{ID: req.ID, Result: result, Error: err})
 	}
 }
@@ -133,11 +135,12 @@ func (req *request) forward() {
 // forwardOnce makes one attempt, and passes on the response if one comes.
 func (req *request) forwardOnce() error {
 	primary := req.relay.primary
-	conn, err := primary.await(req.ctx, req.unblock)
+	conn, err := primary.await(req.ctx, primary.timeouts().first, req.unblock)
 	if err != nil {
 		return err
 	}
-	resp, err := conn.do(req.ctx, req.newExchange(Timeouts{policy.Forever, policy.Forever}))
+	never := timeout{after: policy.Forever}
+	resp, err := conn.do(req.ctx, req.newExchange(timeouts{never, never}))
 	if err != nil {
 		return err
 	}

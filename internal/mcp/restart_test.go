@@ -144,6 +144,6 @@ func TestHungServerIsReplaced(t *testing.T) {
 	s.Policy.Retry.Attempts, s.Timeouts.FirstByte = 1, 50*time.Millisecond
 	client, _ := s.connect(t.TempDir())
 	client.call(1, "read", "{}")
-	client.expect("unavailable", "silent for 50ms")
+	client.expect("unavailable", "silent for 50ms", "weir's timeouts.first_byte")
 	s.nextInitializedProcess()
 }

@@ -32,6 +32,9 @@ type Server struct {
 	Policy weir.Policy
 	// Timeouts apply to each tool that has none of its own.
 	Timeouts Timeouts
+	// TimeoutsFlag is the flag that set Timeouts, for messages. Empty means that the
+	// configuration did.
+	TimeoutsFlag string
 	// StaleFor is how old a cached answer may be.
 	StaleFor time.Duration
 	// FallbackLimit caps the calls that the server is sent as a fallback.
@@ -83,12 +86,45 @@ type Tier struct {
 
 func (t Tier) isCache() bool { return t.Server == nil }
 
-// toolTimeouts returns the timeouts that apply to a tool.
-func (s *Server) toolTimeouts(tool string) Timeouts {
-	own := s.Tools[tool].Timeouts
-	return Timeouts{cmp.Or(own.FirstByte, s.Timeouts.FirstByte), cmp.Or(own.Idle, s.Timeouts.Idle)}
+// timeout is a bound on a server's silence.
+type timeout struct {
+	after time.Duration
+	// setting is what the user would change to raise it, or empty if nothing does.
+	setting string
 }
 
-// startTimeout bounds the handshake with a new server. It is generous, because a
-// launcher such as npx may first have to download the server.
-func (s *Server) startTimeout() time.Duration { return max(s.Timeouts.FirstByte, 2*time.Minute) }
+// timeouts bounds an exchange before its first progress notification, and after.
+type timeouts struct{ first, idle timeout }
+
+// orElse returns t, or other if t is not set.
+func (t timeout) orElse(other timeout) timeout {
+	if t.after == 0 {
+		return other
+	}
+	return t
+}
+
+// timeouts returns the server's own timeouts.
+func (s *Server) timeouts() timeouts {
+	return timeouts{
+		timeout{s.Timeouts.FirstByte, cmp.Or(s.TimeoutsFlag, "timeouts.first_byte")},
+		timeout{s.Timeouts.Idle, cmp.Or(s.TimeoutsFlag, "timeouts.idle")},
+	}
+}
+
+// toolTimeouts returns the timeouts that apply to a tool.
+func (s *Server) toolTimeouts(tool string) timeouts {
+	own, server := s.Tools[tool].Timeouts, s.timeouts()
+	return timeouts{
+		timeout{own.FirstByte, "tools." + tool + ".timeouts.first_byte"}.orElse(server.first),
+		timeout{own.Idle, "tools." + tool + ".timeouts.idle"}.orElse(server.idle),
+	}
+}
+
+// startTimeout bounds the handshake with a new server. It is at least two minutes,
+// because a launcher such as npx may first have to download the server.
+func (s *Server) startTimeout() timeout {
+	t := s.timeouts().first
+	t.after = max(t.after, 2*time.Minute)
+	return t
+}

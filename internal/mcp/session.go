@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/tidwall/gjson"
@@ -54,7 +53,7 @@ func (s *session) record(req *jsonrpc.Request, result json.RawMessage) {
 // replay sets up a new server as the client set up the old one. A stateless server
 // needs no setup, but is still sent one request to prove that it runs: a write
 // sent to a server that then fails to start could not be retried.
-func (s *session) replay(conn *connection, timeout time.Duration) error {
+func (s *session) replay(conn *connection, limit timeout) error {
 	s.mu.Lock()
 	initializeParams, baseParams, lasting := s.initializeParams, s.baseParams, slices.Collect(maps.Values(s.lasting))
 	s.mu.Unlock()
@@ -63,14 +62,14 @@ func (s *session) replay(conn *connection, timeout time.Duration) error {
 		if baseParams == nil { // The client has set up nothing yet.
 			return nil
 		}
-		_, err := conn.query(conn.ctx, methodDiscover, baseParams, timeout)
+		_, err := conn.query(conn.ctx, methodDiscover, baseParams, limit)
 		return ignoreRPCError(err)
 	}
-	if err := conn.handshake(initializeParams, timeout); err != nil {
+	if err := conn.handshake(initializeParams, limit); err != nil {
 		return err
 	}
 	for _, req := range lasting {
-		if _, err := conn.query(conn.ctx, req.Method, req.Params, shortTimeout); ignoreRPCError(err) != nil {
+		if _, err := conn.query(conn.ctx, req.Method, req.Params, limit); ignoreRPCError(err) != nil {
 			return err
 		}
 	}
@@ -109,6 +108,8 @@ type serverRequests struct {
 	// again, so from then on they are replaced. Otherwise a late answer to the old
 	// server's question could be taken as the answer to the new one's.
 	restarted bool
+	// unanswerable says that the client has closed its output.
+	unanswerable bool
 }
 
 type serverRequest struct {
@@ -129,11 +130,16 @@ func (s *serverRequests) toClient(conn *connection, msg *jsonrpc.Request) *jsonr
 	return msg
 }
 
-// add starts to track a request. It returns nil if conn has ended already.
+// add starts to track a request. It returns nil if conn has ended already, or the
+// client cannot answer.
 func (s *serverRequests) add(conn *connection, msg *jsonrpc.Request) *jsonrpc.Request {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if conn.ctx.Err() != nil {
+		return nil
+	}
+	if s.unanswerable {
+		go conn.sendOneWay(noAnswer(msg.ID))
 		return nil
 	}
 	forClient := *msg
@@ -176,6 +182,23 @@ func (s *serverRequests) respond(resp *jsonrpc.Response) {
 		resp.ID = req.id
 		go req.conn.sendOneWay(resp)
 	}
+}
+
+// refuseAll answers the pending requests, and all later ones, with an error. The client has
+// closed its output, and a call that waited for its answer would never end.
+func (s *serverRequests) refuseAll() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unanswerable = true
+	for id, req := range s.pending {
+		delete(s.pending, id)
+		req.resumeTimeouts()
+		go req.conn.sendOneWay(noAnswer(req.id))
+	}
+}
+
+func noAnswer(id jsonrpc.ID) *jsonrpc.Response {
+	return &jsonrpc.Response{ID: id, Error: &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "weir: the client has closed its output, and cannot answer"}}
 }
 
 // cancelAll forgets the requests of a connection that has ended, and returns the
