@@ -21,6 +21,9 @@ import (
 	"github.com/weir/weir/internal/ui"
 )
 
+// orphanGrace is how long calls may go on once the client has stopped reading for good.
+const orphanGrace = 5 * time.Second
+
 // mcpFlags holds the flags of weir mcp.
 type mcpFlags struct {
 	*globals
@@ -73,7 +76,9 @@ func (f *mcpFlags) run(cmd *cobra.Command, args []string) error {
 	if f.noFallback {
 		cfg.ClearFallbacks()
 	}
-	o := mcp.Options{Logger: ui.Logger(os.Stderr), Stderr: os.Stderr}
+	log := openLog(os.Stderr, ui.Logger)
+	defer log.close()
+	o := mcp.Options{Logger: log.Logger, Stderr: os.Stderr, StrayOutput: log, Environ: os.Environ()}
 	for _, v := range launch.Variables("") {
 		o.GatewayVariables = append(o.GatewayVariables, v.Name)
 	}
@@ -93,6 +98,11 @@ func (f *mcpFlags) run(cmd *cobra.Command, args []string) error {
 
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	go func() {
+		if awaitHangUp(os.Stdout) {
+			time.AfterFunc(orphanGrace, stop)
+		}
+	}()
 	dir, _ := os.Getwd() // only for a label
 	ctx = engine.WithCaller(ctx, engine.Caller{Agent: fmt.Sprintf("mcp@%s:%d", filepath.Base(dir), os.Getpid())})
 	return mcp.Serve(ctx, os.Stdin, os.Stdout, o)

@@ -77,13 +77,18 @@ or an interrupt stops it, once the answers on their way have arrived.`,
 				return err
 			}
 			defer holdBallast()()
-			s := service{globals: g, flags: f, log: f.logger(cmd.ErrOrStderr())}
-			err := s.run()
-			if err != nil && f.logFormat == "json" {
-				s.log.Error(err.Error())
-				return exitStatus(1)
+			log := openLog(cmd.ErrOrStderr(), f.logger)
+			defer log.close()
+			s := service{globals: g, flags: f, log: log.Logger}
+			switch err := s.run(); {
+			case err == nil:
+				return nil
+			case f.logFormat == "json":
+				log.Error(err.Error())
+			default:
+				ui.PrintError(log, err)
 			}
-			return err
+			return exitStatus(1)
 		},
 	}
 	flags := cmd.Flags()

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/testkit/certtest"
 )
@@ -102,6 +104,61 @@ func TestBadReloadKeepsTheOldSettingsAndSaysWhy(t *testing.T) {
 			t.Errorf("with %s, it said: %s", setting, said)
 		}
 		d.expect("/tool/x", "200 /old/x")
+	}
+}
+
+func TestLogThatStallsOrClosesStopsNothing(t *testing.T) {
+	for name, mishap := range map[string]func(reader, writer *os.File){
+		"closes": func(reader, _ *os.File) { reader.Close() },
+		// This fills the pipe, and ends when the test closes it.
+		"stalls": func(_, writer *os.File) { go func() { _, _ = writer.Write(make([]byte, 8<<20)) }() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			up := startUpstream(t)
+			d := newDaemon(t, up.config())
+			reader, writer, err := os.Pipe()
+			d.check(err)
+			defer writer.Close()
+			defer reader.Close()
+			d.cmd, d.log = d.command("serve", "--listen", "0", "--log-format", "json"), bufio.NewScanner(reader)
+			d.cmd.Stderr = writer
+			d.check(d.cmd.Start())
+			defer time.AfterFunc(time.Minute, func() { _ = d.cmd.Process.Kill() }).Stop()
+			d.url = strings.TrimPrefix(d.awaitLog("listening on "), "listening on ")
+			mishap(reader, writer)
+
+			stream := d.openStream()
+			for _, name := range []string{"first", "second"} { // Each reload is logged.
+				d.write("weir.yaml", up.config(name+": {url: 'URL'}"))
+				d.check(d.cmd.Process.Signal(syscall.SIGHUP))
+				d.eventually("the reload", func() bool { return d.get("/"+name+"/x") == "200 /x" })
+			}
+			d.check(d.cmd.Process.Signal(syscall.SIGTERM))
+			d.eventually("the drain", func() bool { return strings.HasPrefix(d.get("/healthz"), "503") })
+			close(up.finish)
+			d.expectWhole(stream)
+			d.check(d.cmd.Wait())
+		})
+	}
+}
+
+// Starting calls no upstream, so the tier's host is never looked up.
+func TestCheckAndStartAgreeOnATierAtAProvidersOrigin(t *testing.T) {
+	for _, url := range []string{"https://api.openai.com", "https://api.openai.com:443", "https://API.openai.com:443/v1"} {
+		for _, key := range []string{"", "made-up"} {
+			t.Run(url+" "+key, func(t *testing.T) {
+				d := newDaemon(t, startUpstream(t).config("custom: {url: '"+url+"', api: openai}")+"fallbacks: {llm: [custom]}")
+				d.env = append(d.env, "OPENAI_API_KEY="+key)
+				if err := d.command("check").Run(); (err == nil) != (key != "") {
+					t.Errorf("weir check: %v", err)
+				}
+				if d.launch(); key == "" {
+					d.awaitLog("needs a key of its own")
+				} else {
+					d.awaitLog("listening on")
+				}
+			})
+		}
 	}
 }
 

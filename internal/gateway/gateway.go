@@ -38,6 +38,8 @@ type Options struct {
 	// ClientTimeout is how long callers wait for a reply's headers before they give
 	// up. Zero means that it is estimated from each request.
 	ClientTimeout time.Duration
+	// Base is as in weirhttp.Options.
+	Base http.RoundTripper
 	// Reroute, if set, is given each request's path, in the form /UPSTREAM/rest, and
 	// returns the path to serve instead.
 	Reroute func(path string, h http.Header) string
@@ -156,6 +158,9 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 // Address returns how a caller on this machine reaches the gateway.
 func (g *Gateway) Address() Address { return Address{URL: g.url, Token: g.settings.Load().token} }
 
+// Transport returns the routes that the gateway serves at present.
+func (g *Gateway) Transport() *weirhttp.Transport { return g.settings.Load().transport }
+
 // Calls returns how many requests have been let through to an upstream's route,
 // or to /healthz.
 func (g *Gateway) Calls() uint64 { return g.calls.Load() }
@@ -196,7 +201,7 @@ func (g *Gateway) Reload(o Options) error {
 		return errors.New("the gateway would hold a key, and has no token to guard it; restart it instead")
 	}
 	transport, err := weirhttp.New(g.weir, weirhttp.Options{
-		Upstreams: o.Upstreams, Fallbacks: o.Fallbacks, OnDegraded: o.OnDegraded, Patience: o.ClientTimeout,
+		Upstreams: o.Upstreams, Fallbacks: o.Fallbacks, OnDegraded: o.OnDegraded, Patience: o.ClientTimeout, Base: o.Base,
 	})
 	if err != nil {
 		return err

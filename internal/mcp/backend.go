@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -25,10 +23,9 @@ const stableAfter = 10 * time.Second
 // safe for concurrent use.
 type backend struct {
 	*Server
-	role   role
-	env    []string // the environment that its command inherits
-	stderr io.Writer
-	log    *slog.Logger
+	role    role
+	env     []string // the environment that its command inherits
+	options *Options
 
 	dependencies *dependencies
 	catalog      catalog
@@ -67,7 +64,7 @@ type role interface {
 
 func newBackend(s *Server, role role, env []string, o *Options) *backend {
 	return &backend{
-		Server: s, role: role, env: env, stderr: o.Stderr, log: o.Logger,
+		Server: s, role: role, env: env, options: o,
 		dependencies: newDependencies(o.Weir, s), changed: make(chan struct{}),
 	}
 }
@@ -98,7 +95,7 @@ func (b *backend) connect(ctx context.Context) (*connection, error) {
 	if b.URL != "" {
 		transport, err = dialHTTP(ctx, b.Server)
 	} else {
-		transport, err = startProcess(b.Server, b.env, b.stderr)
+		transport, err = startProcess(b.Server, b.env, b.options.Stderr, b.options.StrayOutput)
 	}
 	if err != nil {
 		return nil, err
@@ -143,11 +140,11 @@ func (b *backend) supervise(ctx context.Context, conn *connection, err error) {
 			return
 		}
 		if failures <= 1 { // One failure is not yet a crash loop.
-			b.log.Warn(fmt.Sprintf("%s: %v; trying again", b.Name, err))
+			b.options.Logger.Warn(fmt.Sprintf("%s: %v; trying again", b.Name, err))
 			continue
 		}
 		delay := b.dependencies.defaultPolicy.Backoff(failures-1, rand.Float64())
-		b.log.Warn(fmt.Sprintf("%s: %v; trying again in %s", b.Name, err, words.Duration(delay)))
+		b.options.Logger.Warn(fmt.Sprintf("%s: %v; trying again in %s", b.Name, err, words.Duration(delay)))
 		b.setState(nil, &unsentError{cause: err, retryAt: time.Now().Add(delay)})
 		if !sleep(ctx, delay) {
 			return

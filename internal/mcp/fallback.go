@@ -182,7 +182,7 @@ func newServerCache(o *Options) *serverCache {
 	e := engine.Of(o.Weir)
 	return &serverCache{
 		engine: e, tier: cache.NewTier(e.Cache(), o.Logger),
-		scope: o.Server.cacheKey(o.GatewayVariables), staleFor: o.Server.StaleFor,
+		scope: o.Server.cacheKey(o.Environ, o.GatewayVariables), staleFor: o.Server.StaleFor,
 	}
 }
 

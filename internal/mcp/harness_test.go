@@ -184,7 +184,7 @@ func newAgent(t *testing.T, state string, s *Server, tiers ...Tier) *agent {
 	if err != nil {
 		t.Fatal(err)
 	}
-	o := Options{Server: s, Weir: w, Logger: slog.New(slog.DiscardHandler), Stderr: io.Discard}
+	o := Options{Server: s, Weir: w, Logger: slog.New(slog.DiscardHandler), Stderr: io.Discard, StrayOutput: io.Discard, Environ: os.Environ()}
 	if tiers != nil {
 		o.Fallbacks = func(string) []Tier { return tiers }
 	}

@@ -42,24 +42,24 @@ func (s *Server) identity() engine.ID {
 
 // cacheKey returns the key under which s's answers are cached. It covers
 // everything that could make s answer two callers differently.
-func (s *Server) cacheKey(gatewayVariables []string) cache.Key {
+func (s *Server) cacheKey(environ, gatewayVariables []string) cache.Key {
 	key := cache.NewKey("mcp", s.URL).With(assignments(s.Headers)...)
 	if s.URL != "" {
 		return key
 	}
 	dir, _ := filepath.Abs(s.Dir) // fails only if the working folder is gone
-	return key.With(s.Command...).With(dir).With(stableEnvironment(gatewayVariables)...).With(assignments(s.Env)...)
+	return key.With(s.Command...).With(dir).With(stableEnvironment(environ, gatewayVariables)...).With(assignments(s.Env)...)
 }
 
-// stableEnvironment returns this process's environment, sorted, without the
+// stableEnvironment returns environ, sorted, without the
 // variables that change with each run of a shell, a terminal, an agent or weir.
 // With those in the key, no run would find the answers that the last one cached.
-func stableEnvironment(gatewayVariables []string) []string {
+func stableEnvironment(environ, gatewayVariables []string) []string {
 	perRun := hasName(append([]string{
 		"_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "ITERM_SESSION_ID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY",
 		"TERM_SESSION_ID", "TMUX", "TMUX_PANE", "WINDOWID", "WT_SESSION", "XDG_SESSION_ID",
 	}, gatewayVariables...)...)
-	return slices.Sorted(slices.Values(slices.DeleteFunc(os.Environ(), func(assignment string) bool {
+	return slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(environ), func(assignment string) bool {
 		return perRun(assignment) || strings.HasPrefix(assignment, "WEIR_") ||
 			strings.HasPrefix(assignment, "CLAUDE_CODE_") && !strings.HasPrefix(assignment, "CLAUDE_CODE_OAUTH")
 	})))

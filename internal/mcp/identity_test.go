@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"os"
 	"strings"
 	"testing"
 )
@@ -31,8 +32,8 @@ func TestCacheKeyIgnoresOnlyVariablesThatChangeWithEachRun(t *testing.T) {
 		"SEARCH_KEY": false, "CLAUDE_CODE_OAUTH_TOKEN": false,
 	} {
 		t.Setenv(name, "1")
-		before := s.cacheKey([]string{"MODEL_BASE_URL"})
+		before := s.cacheKey(os.Environ(), []string{"MODEL_BASE_URL"})
 		t.Setenv(name, "2")
-		equal(t, "same key after a change of "+name, s.cacheKey([]string{"MODEL_BASE_URL"}) == before, wantSame)
+		equal(t, "same key after a change of "+name, s.cacheKey(os.Environ(), []string{"MODEL_BASE_URL"}) == before, wantSame)
 	}
 }

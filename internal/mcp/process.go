@@ -21,9 +21,9 @@ type processTransport struct {
 	state  *os.ProcessState // set before exited closes
 }
 
-// startProcess runs s's command with the environment env and s.Env. Whatever the
-// server prints besides messages goes to stderr.
-func startProcess(s *Server, env []string, stderr io.Writer) (*processTransport, error) {
+// startProcess runs s's command with the environment env and s.Env. The lines of its
+// output that are not messages go to stray.
+func startProcess(s *Server, env []string, stderr, stray io.Writer) (*processTransport, error) {
 	if _, err := os.Stat(s.Dir); s.Dir != "" && err != nil {
 		return nil, fmt.Errorf("its folder cannot be used: %w", rootCause(err))
 	}
@@ -52,7 +52,7 @@ func startProcess(s *Server, env []string, stderr io.Writer) (*processTransport,
 		}
 		return nil, fmt.Errorf("its command cannot be run: %w", rootCause(err))
 	}
-	p.stdioTransport = newStdioTransport(output, input, func(line []byte) { fmt.Fprintf(stderr, "%s\n", line) })
+	p.stdioTransport = newStdioTransport(output, input, func(line []byte) { fmt.Fprintf(stray, "%s\n", line) })
 	go func() {
 		_ = cmd.Wait() // ProcessState says how it ended
 		p.state = cmd.ProcessState

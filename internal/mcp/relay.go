@@ -18,7 +18,8 @@ import (
 	"github.com/weir/weir"
 )
 
-// Options configures [Serve]. Server, Weir, Logger and Stderr are required.
+// Options configures [Serve]. Server, Weir, Logger, Stderr and StrayOutput are
+// required.
 type Options struct {
 	// Server is the primary: the server that the client asked for.
 	Server *Server
@@ -29,8 +30,11 @@ type Options struct {
 	Weir *weir.Weir
 	// Logger gets warnings, such as that a server is being restarted.
 	Logger *slog.Logger
-	// Stderr gets all that servers print besides their messages.
-	Stderr io.Writer
+	// Stderr is the standard error of servers. StrayOutput gets the lines of their
+	// standard output that are not messages, and must not block.
+	Stderr, StrayOutput io.Writer
+	// Environ is the environment that cached answers are kept apart by.
+	Environ []string
 	// GatewayVariables names the environment variables that weir run points at its
 	// gateway. They hold a new port on every run, so cache keys leave them out.
 	GatewayVariables []string
