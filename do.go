@@ -14,6 +14,7 @@ type Dependency struct {
 	name    string
 	dep     *engine.Dependency
 	invalid error
+	call    engine.Call // what each of its calls is like
 }
 
 // Dependency returns the dependency that all processes know by name, as this one
@@ -31,7 +32,12 @@ func (w *Weir) Dependency(name string, p Policy) *Dependency {
 		return &Dependency{name: name, invalid: fmt.Errorf("weir: dependency %q: %w", name, err)}
 	}
 	resolved := p.internal().Or(policy.ForTools())
-	return &Dependency{name: name, dep: w.engine().Dependency(engine.ID{Upstream: name}, &resolved)}
+	return &Dependency{
+		name: name, dep: w.engine().Dependency(engine.ID{Upstream: name}, &resolved),
+		// Retry.On lists the only results that are retried. If a failure is among them, the
+		// user has said that the function is safe to repeat.
+		call: engine.Call{Repeatable: !p.Retry.On.IsZero()},
+	}
 }
 
 // Do runs fn when d's circuit and limits allow, and again as its policy says.
@@ -40,7 +46,7 @@ func (w *Weir) Dependency(name string, p Policy) *Dependency {
 // [MarkThrottled] or [MarkTransient] is retried. One marked with
 // [MarkCallersFault], or returned after ctx was cancelled, counts for nothing.
 // Any other counts as a failure and is not retried, since fn may not be safe to
-// repeat.
+// repeat, unless the policy's Retry.On selects it.
 //
 // Do returns what fn last returned. If weir or ctx ended the call instead, the
 // error says so, and wraps fn's last error too.
@@ -74,9 +80,9 @@ func doSlow[T any](ctx context.Context, d *Dependency, fn func(context.Context) 
 	}
 	var ended error
 	if token == nil {
-		_, ended = d.dep.Run(ctx, engine.Call{}, send)
+		_, ended = d.dep.Run(ctx, d.call, send)
 	} else {
-		_, ended = d.dep.Resume(ctx, engine.Call{}, send, token, classify(ctx, last))
+		_, ended = d.dep.Resume(ctx, d.call, send, token, classify(ctx, last))
 	}
 	return value, callError(ended, last)
 }

@@ -81,6 +81,34 @@ func TestMarksDecideWhatIsRetriedAndWhatCounts(t *testing.T) {
 	}
 }
 
+func TestRetryOnDecidesWhetherAFailureIsRetried(t *testing.T) {
+	failed := weir.Match{Outcomes: []weir.Outcome{weir.Failed}}
+	for _, test := range []struct {
+		on    weir.Match
+		err   error
+		sends int
+	}{
+		{failed, errBroken, 3},
+		{failed, weir.MarkTransient(errBroken), 1},
+		{weir.Match{Outcomes: []weir.Outcome{weir.Throttled}}, errBroken, 1},
+		{weir.Match{Timeout: true}, errBroken, 1},
+		{weir.Match{Timeout: true}, context.DeadlineExceeded, 2}, // Only one send follows a timeout.
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p := weir.Policy{Retry: weir.Retry{Attempts: 3, On: test.on}}
+			at, _ := sendTimes(t.Context(), warm(t, open(t, t.TempDir()), p), test.err)
+			inFirst := 0
+			_, err := weir.First(t.Context(), weir.From(open(t, t.TempDir()).Dependency("d", p), func(context.Context) (int, error) {
+				inFirst++
+				return 0, test.err
+			}))
+			if len(at) != test.sends || inFirst != test.sends || !errors.Is(err, test.err) {
+				t.Errorf("%v under %+v: %d sends in Do and %d in First, want %d; %v", test.err, test.on, len(at), inFirst, test.sends, err)
+			}
+		})
+	}
+}
+
 func TestTextbookBackoffAndBreaker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := warm(t, open(t, t.TempDir()), weir.Policy{

@@ -161,7 +161,7 @@ func tryInTurn[T any](ctx context.Context, results []sourceResult[T]) (int, erro
 		t := &chained[i]
 		target := engine.Target{Send: t.send}
 		if t.dep != nil {
-			target.Dep = t.dep.dep
+			target.Dep, target.Call = t.dep.dep, t.dep.call
 		}
 		tiers[i] = engine.Tier{Name: t.name, Prepare: func() (engine.Target, error) { return target, nil }}
 	}
