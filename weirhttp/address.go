@@ -22,6 +22,7 @@ type address struct {
 	canonical string
 	api       API
 	builtin   bool // it is a built-in upstream's usual URL, or the lack of one
+	versioned bool // its paths are known to begin with a version
 }
 
 // newAddress takes apart the URL of a valid upstream.
@@ -35,7 +36,9 @@ func newAddress(u *Upstream) address {
 		a.root, a.version = a.root[:i], a.root[i:]
 	}
 	a.canonical = a.origin + a.root
-	a.builtin = slices.ContainsFunc(catalog.All, func(p catalog.Provider) bool { return strings.TrimSuffix(p.URL, a.version) == a.canonical })
+	if i := slices.IndexFunc(catalog.All, func(p catalog.Provider) bool { return strings.TrimSuffix(p.URL, a.version) == a.canonical }); i >= 0 {
+		a.builtin, a.versioned = true, !catalog.All[i].Unversioned
+	}
 	return a
 }
 
@@ -101,7 +104,7 @@ func (a *address) missingVersion(first string) string {
 	switch {
 	case a.api == Anthropic && first == "messages":
 		return "/v1"
-	case !a.builtin:
+	case !a.versioned:
 		return ""
 	case a.api == Gemini && first == "models":
 		return "/v1beta"

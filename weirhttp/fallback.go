@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/fallback"
+	"github.com/weir/weir/internal/origin"
 	"github.com/weir/weir/internal/policy"
 )
 
@@ -81,7 +82,7 @@ func (t *Transport) checkChain(chain fallback.Chain, upstreams fallback.Upstream
 // lacksKey reports whether r is known to need a key, and has none.
 func (r *Route) lacksKey() bool {
 	p := catalog.At(r.address.url)
-	return r.keys == keys{} && r.address.builtin && p != nil && p.KeyEnv != ""
+	return r.keys == keys{} && p != nil && origin.Same(p.URL, r.address.origin) && p.KeyEnv != ""
 }
 
 // tier is one of a call's fallbacks. It is prepared only when its turn comes, and

@@ -29,10 +29,12 @@ package weirhttp
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -100,7 +102,7 @@ func New(w *weir.Weir, o Options) (*Transport, error) {
 	}
 	t.cache = cache.NewTier(t.engine.Cache(), t.engine.Logger())
 	if t.base == nil {
-		t.base = newBase()
+		t.base = NewBase()
 	}
 	for _, u := range o.Upstreams {
 		if err := u.Validate(); err != nil {
@@ -124,23 +126,36 @@ func New(w *weir.Weir, o Options) (*Transport, error) {
 	return t, nil
 }
 
-func newBase() *http.Transport {
+// NewBase returns the transport that sends attempts when [Options.Base] is nil, for a
+// program that wants to adjust it.
+func NewBase() *http.Transport {
 	dialer := net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}
 	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         dialer.DialContext,
-		TLSHandshakeTimeout: 10 * time.Second,
-		DisableCompression:  true,
-		MaxIdleConns:        1024,
-		MaxIdleConnsPerHost: 512,
-		IdleConnTimeout:     90 * time.Second,
-		ForceAttemptHTTP2:   true,
+		Proxy:                 http.ProxyFromEnvironment,
+		GetProxyConnectHeader: markPaced,
+		DialContext:           dialer.DialContext,
+		TLSHandshakeTimeout:   10 * time.Second,
+		DisableCompression:    true,
+		MaxIdleConns:          1024,
+		MaxIdleConnsPerHost:   512,
+		IdleConnTimeout:       90 * time.Second,
+		ForceAttemptHTTP2:     true,
 		// A large buffer lets events that have piled up be read in one system call.
 		ReadBufferSize: 32 << 10,
 		// Without pings, every call would be sent on a connection that died while
 		// the laptop slept, and would hang there until its timeout.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 	}
+}
+
+// markPaced tells the proxy of `weir run`, and no other, that the calls on a connection
+// have been paced already. A call that took a second turn there could wait for itself.
+func markPaced(_ context.Context, proxy *url.URL, _ string) (http.Header, error) {
+	header := http.Header{}
+	if proxy.User.Username() == "weir" {
+		header.Set("Weir-Paced", "1")
+	}
+	return header, nil
 }
 
 // RoundTrip implements http.RoundTripper. A URL that belongs to no upstream is

@@ -28,7 +28,7 @@ func TestWriteThatIsResetOverHTTP2IsNotSentAgain(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer w.Close()
-	base := newBase()
+	base := NewBase()
 	base.TLSClientConfig = server.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
 	transport, err := New(w, Options{Base: base})
 	if err != nil {

@@ -44,13 +44,15 @@ const (
 
 // Timeouts bounds one attempt. Neither bounds an answer that keeps arriving.
 type Timeouts struct {
-	// FirstByte is the longest wait for a reply's headers. Zero means ten
-	// minutes for a model API and 30 seconds for anything else.
+	// FirstByte is the longest wait for a reply's first content. Headers and
+	// heartbeats are not content. Zero means ten minutes.
 	FirstByte time.Duration
-	// Idle is the longest silence within a reply's body. Zero means five
-	// minutes for a model API and 30 seconds for anything else.
+	// Idle is the longest wait for more of a reply's body. Zero means ten minutes.
 	Idle time.Duration
 }
+
+// defaultTimeout is as long as the official SDKs wait.
+const defaultTimeout = 10 * time.Minute
 
 // Upstream is a service that calls are sent to.
 type Upstream struct {
@@ -113,12 +115,12 @@ func (u Upstream) WithDefaults() Upstream {
 	}
 	u.API, u.Stream = cmp.Or(u.API, HTTP), cmp.Or(u.Stream, Live)
 
-	base, timeouts := weir.ToolDefaults(), Timeouts{FirstByte: 30 * time.Second, Idle: 30 * time.Second}
+	base := weir.ToolDefaults()
 	if u.API.IsModel() {
-		base, timeouts = weir.ModelDefaults(), Timeouts{FirstByte: 10 * time.Minute, Idle: 5 * time.Minute}
+		base = weir.ModelDefaults()
 	}
-	u.Timeouts.FirstByte = cmp.Or(u.Timeouts.FirstByte, timeouts.FirstByte)
-	u.Timeouts.Idle = cmp.Or(u.Timeouts.Idle, timeouts.Idle)
+	u.Timeouts.FirstByte = cmp.Or(u.Timeouts.FirstByte, defaultTimeout)
+	u.Timeouts.Idle = cmp.Or(u.Timeouts.Idle, defaultTimeout)
 	u.StaleFor = cmp.Or(u.StaleFor, 24*time.Hour)
 	u.Policy = u.Policy.Or(base)
 	u.Models = maps.Clone(u.Models)

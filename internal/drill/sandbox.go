@@ -61,10 +61,9 @@ func (s *sandbox) close() {
 
 func (s *sandbox) configPath() string { return filepath.Join(s.dir, "weir.yaml") }
 
-// upstreams are the built-in ones, and those that `weir run` adds for
-// subscription logins, all moved to the provider.
+// upstreams are the built-in ones, all moved to the provider.
 func (s *sandbox) upstreams() []weirhttp.Upstream {
-	list := []weirhttp.Upstream{{Name: "chatgpt", API: weirhttp.OpenAI}, {Name: "codeassist", API: weirhttp.Gemini}}
+	var list []weirhttp.Upstream
 	for _, b := range weirhttp.Builtins() {
 		list = append(list, weirhttp.Upstream{Name: b.Name, API: b.API})
 	}

@@ -10,7 +10,7 @@ func TestCodexLoginChoosesTheOriginCallByCall(t *testing.T) {
 	// Codex ignores this variable, so its key must not go there.
 	l := machine{env: []string{"OPENAI_BASE_URL=https://a.example/v1"}}.launch(t, "npx", "@openai/codex", "exec", "hi")
 	l.wantArgs("npx @openai/codex -c openai_base_url=G/openai/v1 exec hi")
-	l.wantUpstreams("openai", "chatgpt=https://chatgpt.com/backend-api/codex")
+	l.wantUpstreams("openai", "chatgpt")
 	login := http.Header{"Chatgpt-Account-Id": {"a"}}
 	const path = "/openai/v1/responses"
 	if key, chat := l.Reroute(path, http.Header{}), l.Reroute(path, login); key != path || chat != "/chatgpt/responses" {
@@ -43,7 +43,7 @@ func TestCodexCustomProviderGetsItsOwnUpstream(t *testing.T) {
 
 	w.launch(t, "codex", "-p", "work").wantUpstreams("models.example=https://models.example/v1") // weir's github is no model API
 	w.launch(t, "codex", `-cmodel_providers.Mine={base_url="https://b.example"}`).wantUpstreams("mine=https://b.example")
-	w.launch(t, "codex", "exec", "--ignore-user-config").wantUpstreams("openai", "chatgpt="+chatGPT.url)
+	w.launch(t, "codex", "exec", "--ignore-user-config").wantUpstreams("openai", "chatgpt")
 }
 
 func TestCodexIsLeftAloneWhereItsOriginIsUnknown(t *testing.T) {
@@ -62,7 +62,7 @@ func TestCodexLoginWithItsOwnBackendIsLeftAlone(t *testing.T) {
 		token := "h." + base64.RawURLEncoding.EncodeToString([]byte(`{"https://api.openai.com/auth":`+claims+`}`)) + ".s"
 		return machine{files: map[string]string{".codex/auth.json": `{"tokens":{"id_token":"` + token + `"}}`}}
 	}
-	loggedIn(`{}`).launch(t, "codex").wantUpstreams("openai", "chatgpt="+chatGPT.url)
+	loggedIn(`{}`).launch(t, "codex").wantUpstreams("openai", "chatgpt")
 	loggedIn(`{}`).launch(t, "codex", "-c", "chatgpt_base_url=https://a.example").wantUpstreams()
 	loggedIn(`{"chatgpt_account_is_fedramp":true}`).launch(t, "codex").wantUpstreams()
 }

@@ -4,7 +4,7 @@ import "testing"
 
 func TestGeminiIsRoutedForKeyAndLogin(t *testing.T) {
 	l := machine{}.launch(t, "gemini")
-	l.wantUpstreams("gemini", "codeassist=https://cloudcode-pa.googleapis.com")
+	l.wantUpstreams("gemini", "codeassist")
 	l.wantEnv("GOOGLE_GEMINI_BASE_URL=G/gemini", "CODE_ASSIST_ENDPOINT=G/codeassist", "GEMINI_API_HEADERS_TIMEOUT_MS=86400000")
 }
 
@@ -24,7 +24,7 @@ func TestGeminiSignsInAsItWouldWithoutWeir(t *testing.T) {
 func TestGeminiFollowsOnlyTheUsersOwnDotenv(t *testing.T) {
 	const setting = "GOOGLE_GEMINI_BASE_URL=https://a.example"
 	machine{files: map[string]string{".gemini/.env": setting}}.launch(t, "gemini").
-		wantUpstreams("gemini=https://a.example", "codeassist="+codeAssist.url)
+		wantUpstreams("gemini=https://a.example", "codeassist")
 
 	l := machine{files: map[string]string{"project/.env": setting}}.launch(t, "gemini")
 	l.wantEnv("GOOGLE_GEMINI_BASE_URL=")

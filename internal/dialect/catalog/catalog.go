@@ -31,6 +31,8 @@ type Provider struct {
 
 	// Reserve is how it counts a request's output cap against its limit on tokens.
 	Reserve policy.Reserve
+	// Unversioned says that its paths have no /v1, so weir must not add one.
+	Unversioned bool
 	// OptIn says that many programs other than agents call it, so a proxy reads
 	// those calls only if the user asks for that.
 	OptIn bool
@@ -42,6 +44,8 @@ const (
 	Azure     = "azure"
 	Bedrock   = "bedrock"
 	Brave     = "brave"
+	ChatGPT   = "chatgpt"
+	DashScope = "dashscope"
 	DeepSeek  = "deepseek"
 	Exa       = "exa"
 	Gemini    = "gemini"
@@ -127,9 +131,17 @@ var All = []Provider{
 		Hosts: []string{"api.z.ai", "open.bigmodel.cn"},
 	},
 	{
-		Name: "dashscope", API: "openai", URL: "https://dashscope-intl.aliyuncs.com/compatible-mode", KeyEnv: "DASHSCOPE_API_KEY",
+		Name: DashScope, API: "openai", URL: "https://dashscope-intl.aliyuncs.com/compatible-mode", KeyEnv: "DASHSCOPE_API_KEY",
 		Hosts: []string{"dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com", "dashscope-us.aliyuncs.com", "*.dashscope.aliyuncs.com"},
 	},
+	{
+		Name: "opencode", API: "openai", URL: "https://opencode.ai/zen", KeyEnv: "OPENCODE_API_KEY",
+		Hosts: []string{"opencode.ai"},
+	},
+	// These three serve subscriptions, whose logins pass through and have no key.
+	{Name: ChatGPT, API: "openai", URL: "https://chatgpt.com/backend-api/codex", Hosts: []string{"chatgpt.com"}, Reserve: policy.ReserveLarger, Unversioned: true},
+	{Name: "codeassist", API: "gemini", URL: "https://cloudcode-pa.googleapis.com", Hosts: []string{"cloudcode-pa.googleapis.com"}},
+	{Name: "copilot", API: "openai", URL: "https://api.githubcopilot.com", Hosts: []string{"api.githubcopilot.com", "api.*.githubcopilot.com"}, Unversioned: true},
 	{
 		Name: Tavily, API: "http", URL: "https://api.tavily.com", KeyEnv: "TAVILY_API_KEY",
 		Hosts: []string{"api.tavily.com"},

@@ -64,7 +64,7 @@ var versioned = sync.OnceValue(func() *regexp.Regexp {
 
 func serverAt(u *url.URL) Server {
 	switch host, name := strings.ToLower(u.Hostname()), catalog.NameAt(u); {
-	case name == catalog.OpenAI, name == catalog.Azure, host == "chatgpt.com":
+	case name == catalog.OpenAI, name == catalog.Azure, name == catalog.ChatGPT:
 		return OpenAI
 	case name == catalog.Anthropic:
 		return Anthropic
