@@ -2,6 +2,7 @@ package weirredis
 
 import (
 	"bytes"
+	"context"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -13,12 +14,8 @@ import (
 	"github.com/weir/weir/weirredis/internal/replication"
 )
 
-const (
-	// peerTTL is how long a process that has changed a record counts as using it.
-	peerTTL = time.Minute
-	// activeFor is how long after its last use a cell is still read every second.
-	activeFor = 5 * time.Minute
-)
+// peerTTL is how long a process that has changed a record counts as using it.
+const peerTTL = time.Minute
 
 // cell is one process's copy of a record: the last snapshot that it has seen, and its
 // own changes since. protocol.go explains how copies are kept in step.
@@ -27,7 +24,7 @@ type cell struct {
 	opened  sync.Once
 	version atomic.Uint64 // of local
 	loaded  atomic.Bool   // Load has been called since the last check
-	active  time.Time     // when check last found loaded set; only check uses it
+	active  time.Time     // when check last found loaded set; only maintain uses it
 
 	mu       sync.Mutex
 	base     snapshot
@@ -67,6 +64,9 @@ func (c *cell) Load(r *record.Record, have state.Version) state.Version {
 	if !c.loaded.Load() {
 		c.loaded.Store(true)
 	}
+	if c.process.noChannels.Load() {
+		c.readIfStale()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.process.up() {
@@ -76,6 +76,24 @@ func (c *cell) Load(r *record.Record, have state.Version) state.Version {
 		r.Decode(c.local)
 	}
 	return c.Version()
+}
+
+// readIfStale reads a cell that has been idle. It is for a process that gets nothing that
+// is published, and would otherwise miss a trip until after its next call.
+func (c *cell) readIfStale() {
+	c.mu.Lock()
+	stale := !c.listed && !c.isolated && c.base.valid() && time.Since(c.fresh) > inUseFor
+	c.mu.Unlock()
+	if !stale {
+		return
+	}
+	p := c.process
+	latest, err := ask(p.link, c.name, p.timeout, func(ctx context.Context) ([]byte, error) {
+		return p.client.HGet(ctx, c.name, recordField).Bytes()
+	})
+	if err == nil {
+		c.receive(latest, true)
+	}
 }
 
 func (c *cell) Swap(r *record.Record, from state.Version) (state.Version, bool) {
@@ -207,15 +225,15 @@ func (c *cell) isolate() {
 	c.isolated = true
 }
 
-// check runs every second. It has a cell that is in use read again, in case a
-// published snapshot was missed, and forgets the peers that have gone quiet.
+// check runs every second. It notes whether the cell is in use, has an isolated one read
+// again, and forgets the peers that have gone quiet.
 func (c *cell) check() {
 	if c.loaded.Swap(false) {
 		c.active = time.Now()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.isolated || time.Since(c.active) < activeFor {
+	if c.isolated {
 		c.enqueue()
 	}
 	for peer, seen := range c.peers {

@@ -41,6 +41,7 @@ type counterSet struct {
 	// copies are known to have added.
 	added, others [state.NumCounters]atomic.Uint64
 	used          atomic.Int64
+	touched       atomic.Bool // it has been used or changed since the last flush
 	queued        atomic.Bool // it is in process.pending
 
 	// These are guarded by process.flushing.
@@ -48,7 +49,8 @@ type counterSet struct {
 	batches        uint64
 	sent           [state.NumCounters]uint64  // how much of added Redis has acknowledged
 	unacknowledged *[state.NumCounters]uint64 // the batch in flight, or one that timed out
-	indexed        time.Time                  // when it was last written to its index
+	registered     time.Time                  // when register was last sent for it
+	renewed        time.Time                  // when its time in the index was last renewed
 
 	mu          sync.Mutex
 	words       [state.NumWords]uint64
@@ -135,7 +137,7 @@ func (s *counterSet) fetch() {
 		// Nothing has been added yet, and a flush may be using sent.
 		s.learn(fields, [state.NumCounters]uint64{})
 	}
-	s.used.Store(int64(p.now()))
+	s.touch()
 }
 
 // register labels the counter set and lists it as just used.
@@ -144,14 +146,19 @@ func (s *counterSet) register(ctx context.Context, pipe redis.Pipeliner) {
 	label, _ := json.Marshal(storedLabel{s.key, l.Upstream, l.Model, l.Origin, l.Account, l.Hold}) // Strings and numbers cannot fail.
 	pipe.HSet(ctx, s.name, labelField, label)
 	pipe.Expire(ctx, s.name, keyTTL)
-	indexKey := s.process.key(s.index.name)
-	pipe.ZAdd(ctx, indexKey, redis.Z{Score: time.Duration(s.process.now()).Seconds(), Member: s.name})
-	pipe.Expire(ctx, indexKey, keyTTL)
+	s.renew(ctx, pipe)
+	pipe.Expire(ctx, s.process.key(s.index.name), keyTTL)
 }
 
-// touch records that the counter set is in use.
+// renew sets the counter set's time in its index to now.
+func (s *counterSet) renew(ctx context.Context, pipe redis.Pipeliner) {
+	pipe.ZAdd(ctx, s.process.key(s.index.name), redis.Z{Score: scoreOf(s.process.now()), Member: s.name})
+}
+
+// touch records that the counter set is in use, or has been changed.
 func (s *counterSet) touch() {
 	s.used.Store(int64(s.process.now()))
+	s.touched.Store(true)
 	s.enqueue()
 }
 
@@ -263,6 +270,9 @@ func (s *counterSet) Word(w state.Word) uint64 {
 
 func (s *counterSet) SwapWord(w state.Word, from, to uint64) bool {
 	if won, err := s.askWords(wordField(int(w)), from, to); err == nil {
+		if won {
+			s.touch()
+		}
 		return won
 	}
 	// Without Redis, each process must raise and deliver its own alarms.

@@ -11,8 +11,12 @@ import (
 	"github.com/weir/weir/internal/state"
 )
 
-// indexEvery is how often a counter set in use has its time in the index renewed.
-const indexEvery = 10 * time.Second
+// A counter set that is in use has its label and its time to live renewed every
+// registerEvery, and its time in the index every renewEvery.
+const (
+	registerEvery = 10 * time.Second
+	renewEvery    = 2 * time.Second
+)
 
 // addScript adds a batch to a hash's counters, and returns the hash. A batch that
 // timed out may still have been carried out, so each has a number, and KEYS[2]
@@ -53,42 +57,74 @@ func (p *process) flush() {
 // sendCounters sends what has been added to each set in batch. It returns batch, or
 // nil if that failed and will be tried again.
 func (p *process) sendCounters(batch []*counterSet) []*counterSet {
-	adds, due := make([][]any, len(batch)), map[*counterSet]bool{}
+	adds, due := make([][]any, len(batch)), make([]upkeep, len(batch))
 	for i, s := range batch {
 		s.queued.Store(false)
 		adds[i] = s.nextBatch()
-		if time.Since(s.indexed) > indexEvery {
-			due[s] = true
-		}
+		due[i] = s.upkeepDue(len(adds[i]) > 1)
 	}
 	replies, trims := make([]*redis.Cmd, len(batch)), map[index]*redis.Cmd{}
+	var cells *redis.IntCmd
 	err := p.pipeline(batch[0].name, func(ctx context.Context, pipe redis.Pipeliner) {
 		for i, s := range batch {
-			if due[s] {
+			switch due[i] {
+			case register:
 				s.register(ctx, pipe)
 				trims[s.index] = nil
+			case renew:
+				s.renew(ctx, pipe)
+			case none:
 			}
 			replies[i] = pipe.Eval(ctx, addScript, []string{s.name, sibling(s.name, strconv.FormatUint(s.sender, 16))}, adds[i]...)
 		}
 		for in := range trims {
-			trims[in] = pipe.Eval(ctx, trimScript, []string{p.key(in.name)}, in.size)
+			if in == cellIndex { // Which cells go is not a matter of time alone.
+				cells = pipe.ZCard(ctx, p.key(in.name))
+			} else {
+				trims[in] = pipe.Eval(ctx, trimScript, []string{p.key(in.name)}, in.size)
+			}
 		}
 	})
 	for i, s := range batch {
 		if err != nil {
-			s.enqueue()
+			s.touch()
 			continue
 		}
 		reply, _ := replies[i].StringSlice() // The pipeline has been checked.
-		s.acknowledge(pairs(reply), due[s])
+		s.acknowledge(pairs(reply), due[i])
 	}
 	if err != nil {
 		return nil
 	}
-	for _, trim := range trims {
-		p.evict(trim)
+	for in, trim := range trims {
+		if in != cellIndex {
+			p.evict(trim)
+		} else if cells.Val() > int64(in.size) {
+			p.evictCells()
+		}
 	}
 	return batch
+}
+
+// upkeep is what a flush does to keep a counter set in its index.
+type upkeep uint8
+
+const (
+	none upkeep = iota
+	renew
+	register
+)
+
+// upkeepDue returns what s needs, given whether it has figures to add. One that is only
+// being read needs nothing, so that listings can tell that it is idle.
+func (s *counterSet) upkeepDue(adds bool) upkeep {
+	switch used := s.touched.Swap(false) || adds; {
+	case used && time.Since(s.registered) > registerEvery:
+		return register
+	case used && time.Since(s.renewed) > renewEvery:
+		return renew
+	}
+	return none
 }
 
 // nextBatch returns the arguments of addScript: the last batch if it may not
@@ -113,17 +149,20 @@ func (s *counterSet) nextBatch() []any {
 }
 
 // acknowledge records that Redis has the last batch, and takes in the hash that it
-// returned. registered says that the set's label and index were written too.
-func (s *counterSet) acknowledge(fields map[string]string, registered bool) {
+// returned. done is the upkeep that was sent with it.
+func (s *counterSet) acknowledge(fields map[string]string, done upkeep) {
 	for c, n := range s.unacknowledged {
 		s.sent[c] += n
 	}
 	s.unacknowledged = nil
-	if registered {
-		s.indexed = time.Now()
+	if done != none {
+		s.renewed = time.Now()
+	}
+	if done == register {
+		s.registered = time.Now()
 	} else if fields[labelField] == "" { // Redis has lost it.
-		s.indexed = time.Time{}
-		s.enqueue()
+		s.registered = time.Time{}
+		s.touch()
 	}
 	s.learn(fields, s.sent)
 }

@@ -6,7 +6,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sort"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -29,7 +31,42 @@ type logs struct {
 	// private is the events from times without Redis. They are never sent, since
 	// the alarms among them have been delivered already.
 	private []state.Entry
+
+	denied atomic.Bool // Redis does not let this user append
+
+	recent recentMinutes
 }
+
+// recentFor is how much of the log of minutes a process keeps. It covers what alarms read.
+const recentFor = 20 * time.Minute
+
+// recentMinutes is a process's copy of the end of the log of minutes. Alarms read that every
+// few seconds, and a log only grows at its end, so no entry needs to be fetched twice.
+type recentMinutes struct {
+	mu      sync.Mutex
+	epoch   string // the link's, when the copy was begun
+	entries []state.Entry
+}
+
+// since returns the entries after from, which must be within recentFor.
+func (r *recentMinutes) since(p *process, from state.Cursor) []state.Entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.epoch != p.epoch() {
+		r.epoch, r.entries = p.epoch(), nil
+	}
+	after := func(c state.Cursor) []state.Entry {
+		return r.entries[sort.Search(len(r.entries), func(i int) bool { return r.entries[i].Next > c }):]
+	}
+	next := p.recentStart()
+	if r.entries = after(next); len(r.entries) > 0 {
+		next = r.entries[len(r.entries)-1].Next
+	}
+	r.entries = append(r.entries, p.readLog(state.MinuteLog, next)...)
+	return slices.Clone(after(from))
+}
+
+func (p *process) recentStart() state.Cursor { return p.Seek(state.MinuteLog, p.now().Add(-recentFor)) }
 
 // backlog is the entries of one log that have yet to be sent.
 type backlog struct {
@@ -47,7 +84,7 @@ func (p *process) Append(l state.Log, entry []byte) {
 	g := &p.logs
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if l == state.EventLog && !p.up() {
+	if l == state.EventLog && (!p.up() || g.denied.Load()) {
 		now := p.now()
 		g.private = append(g.private, state.Entry{Next: state.Cursor(now), At: now, Data: bytes.Clone(entry)})
 		g.private = g.private[max(len(g.private)-maxPrivate, 0):]
@@ -76,12 +113,15 @@ func (g *logs) send(p *process) {
 	g.mu.Unlock()
 	for l, b := range batch {
 		key := p.logKey(l)
-		_ = p.pipeline(key, func(ctx context.Context, pipe redis.Pipeliner) {
+		_, err := askOptional(p.link, key, p.bulk(), p.pipelined(func(ctx context.Context, pipe redis.Pipeliner) {
 			for _, entry := range b.entries {
 				pipe.XAdd(ctx, &redis.XAddArgs{Stream: key, MaxLen: int64(l.Size() / b.usual), Approx: true, Values: []any{"d", entry}})
 			}
 			pipe.Expire(ctx, key, keyTTL)
-		})
+		}))
+		if isDenied(err) && !g.denied.Swap(true) {
+			p.log.Warn("this Redis user may not use streams, so there is no history, and events stay in the process that had them", "cause", err)
+		}
 	}
 }
 
@@ -89,10 +129,10 @@ func (*process) Seek(_ state.Log, at policy.Instant) state.Cursor {
 	return state.Cursor(uint64(max(at, 0)) / perMillisecond * perMillisecond)
 }
 
-func (p *process) Entries(l state.Log, from state.Cursor) (all []state.Entry) {
-	p.flush()
+// readLog returns the entries that Redis holds from a position on.
+func (p *process) readLog(l state.Log, from state.Cursor) (all []state.Entry) {
 	key := p.logKey(l)
-	messages, _ := ask(p.link, key, p.bulk(), func(ctx context.Context) ([]redis.XMessage, error) {
+	messages, _ := askOptional(p.link, key, p.bulk(), func(ctx context.Context) ([]redis.XMessage, error) {
 		return p.client.XRange(ctx, key, fmt.Sprint(uint64(from)/perMillisecond, "-", uint64(from)%perMillisecond), "+").Result()
 	})
 	for _, message := range messages {
@@ -103,6 +143,15 @@ func (p *process) Entries(l state.Log, from state.Cursor) (all []state.Entry) {
 			all = append(all, state.Entry{Next: state.Cursor(at + seq + 1), At: policy.Instant(at), Data: []byte(data)})
 		}
 	}
+	return all
+}
+
+func (p *process) Entries(l state.Log, from state.Cursor) []state.Entry {
+	p.flush()
+	if l == state.MinuteLog && from > p.recentStart() {
+		return p.logs.recent.since(p, from)
+	}
+	all := p.readLog(l, from)
 	if l != state.EventLog {
 		return all
 	}

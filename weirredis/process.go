@@ -3,9 +3,9 @@ package weirredis
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -25,6 +25,12 @@ const (
 	// checkEvery is how often a working Redis is asked for the time, and for
 	// anything that it failed to publish.
 	checkEvery = time.Second
+
+	// A cell counts as in use for inUseFor after a call. The maxIdleRead cells that were used
+	// last go on being read for idleReadFor, since their agents may only be thinking.
+	inUseFor    = 2 * checkEvery
+	maxIdleRead = 4
+	idleReadFor = 5 * time.Minute
 )
 
 // process is one process's connection to the state in Redis. It implements
@@ -44,17 +50,21 @@ type process struct {
 	// flushing is held while figures are on their way.
 	flushing sync.Mutex
 
-	mu      sync.Mutex
-	open    map[string]weak.Pointer[counterSet] // the counter sets that callers hold, by key
-	pending []*counterSet                       // those with something to send
-	report  []byte                              // the last one set, for when Redis is down
+	mu       sync.Mutex
+	open     map[string]weak.Pointer[counterSet] // the counter sets that callers hold, by key
+	pending  []*counterSet                       // those with something to send
+	listings map[index]*listing
+	report   []byte // the last one set, for when Redis is down
 }
 
 // join connects a process, and starts its background work. release is called on Close.
 func join(conn *link, prefix string, release func() error) *process {
-	p := &process{link: conn, prefix: prefix, id: rand.Uint64(), release: release, open: map[string]weak.Pointer[counterSet]{}}
+	p := &process{
+		link: conn, prefix: prefix, id: rand.Uint64(), release: release,
+		open: map[string]weak.Pointer[counterSet]{}, listings: map[index]*listing{},
+	}
 	p.subscriber = newSubscriber(p)
-	p.prepare = p.importV1
+	p.prepare, p.freeMemory = p.importV1, answerCache{p}.dropOldest
 	p.probe(p.key("reports"), p.timeout)
 
 	var ctx context.Context
@@ -76,12 +86,27 @@ func (p *process) maintain(ctx context.Context) {
 		case <-ticker.C:
 		}
 		if n%int(checkEvery/tick) == 0 || !p.up() {
+			epoch := p.epoch()
 			p.probe(p.key("reports"), p.bulk())
-			for _, c := range p.cells() {
-				c.check()
-			}
+			p.refresh(p.epoch() != epoch)
 		}
 		p.flush()
+	}
+}
+
+// refresh has cells read again at the next flush, in case a published snapshot was missed:
+// those that are in use, and the few others that were used last. If Redis has been emptied,
+// it takes them all, so that each can restore its record.
+func (p *process) refresh(emptied bool) {
+	cells := p.cells()
+	for _, c := range cells {
+		c.check()
+	}
+	slices.SortFunc(cells, func(a, b *cell) int { return b.active.Compare(a.active) })
+	for i, c := range cells {
+		if idle := time.Since(c.active); emptied || idle < inUseFor || i < maxIdleRead && idle < idleReadFor {
+			c.enqueue()
+		}
 	}
 }
 
@@ -156,34 +181,6 @@ func (p *process) CounterSet(table state.Table, name string) state.CounterSet {
 func (p *process) CounterSets(table state.Table) (all []state.CounterSet) {
 	for _, s := range p.list(tableIndex(table)) {
 		all = append(all, s)
-	}
-	return all
-}
-
-// list returns the counter sets of an index as they stand in Redis or, if that is
-// down, those that this process holds.
-func (p *process) list(in index) (all []*counterSet) {
-	p.flush()
-	indexKey := p.key(in.name)
-	keys, err := ask(p.link, indexKey, p.timeout, func(ctx context.Context) ([]redis.Z, error) {
-		return p.client.ZRangeWithScores(ctx, indexKey, 0, -1).Result()
-	})
-	replies := make([]*redis.MapStringStringCmd, len(keys))
-	if err == nil && len(keys) > 0 {
-		err = p.pipeline(indexKey, func(ctx context.Context, pipe redis.Pipeliner) {
-			for i, z := range keys {
-				replies[i] = pipe.HGetAll(ctx, fmt.Sprint(z.Member))
-			}
-		})
-	}
-	if err != nil {
-		return p.held(in)
-	}
-	for i, reply := range replies {
-		if s := listedCounterSet(p, in, reply.Val()); s != nil {
-			s.used.Store(int64(keys[i].Score) * int64(time.Second))
-			all = append(all, s)
-		}
 	}
 	return all
 }

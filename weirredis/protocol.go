@@ -38,7 +38,8 @@ import (
 // loses also reserves the next swap, so that a busy record cannot starve it.
 //
 // Snapshots that others are waiting for are published (subscriber.go). Messages can be
-// lost, so each process also reads its records every second.
+// lost, so each process also reads the records that it is using every second. Idle records
+// cost next to nothing: they are not read, and listings (listing.go) pass over them.
 //
 // While Redis is down (link.go), a cell is isolated: local keeps to this process's share
 // of each limit, and is reconciled with Redis when that is back. If Redis comes back
@@ -54,7 +55,7 @@ import (
 //
 //	NAME              type        holds
 //	a key in hex      hash        a cell or a table's row, in the fields below
-//	cells, tableN     sorted set  the keys of those hashes, by their last use in seconds
+//	cells, tableN     sorted set  the keys of those hashes, by their last use or change, in seconds
 //	logN              stream      a log, with each entry in the field d
 //	reports           hash        each process's report, after the time it was made
 //	imported          string      nothing; it says that v1 has been imported (v1.go)

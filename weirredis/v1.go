@@ -86,20 +86,21 @@ func (p *process) importV1() error {
 }
 
 // importStep sends one pipeline. A key of the wrong type is not weir's, and reads as
-// empty, so that it cannot keep the link down for ever.
+// empty, so that it cannot keep the link down for ever. So does a log, for a user who may
+// not use streams.
 func (p *process) importStep(fill func(context.Context, redis.Pipeliner)) error {
-	_, err := within(p.bulk(), func(ctx context.Context) (struct{}, error) {
+	_, err := within(p.bulk(), makingRoom(p.link, func(ctx context.Context) (struct{}, error) {
 		cmds, err := p.client.Pipelined(ctx, func(pipe redis.Pipeliner) error { fill(ctx, pipe); return nil })
 		for _, cmd := range cmds {
-			if cmd.Err() != nil && !redis.HasErrorPrefix(cmd.Err(), "WRONGTYPE") {
+			if cmd.Err() != nil && !redis.HasErrorPrefix(cmd.Err(), "WRONGTYPE") && (cmd.Name() != "xlen" || !isDenied(cmd.Err())) {
 				return struct{}{}, cmd.Err()
 			}
 		}
-		if redis.HasErrorPrefix(err, "WRONGTYPE") {
+		if redis.HasErrorPrefix(err, "WRONGTYPE") || isDenied(err) {
 			err = nil
 		}
 		return struct{}{}, err
-	})
+	}))
 	return err
 }
 

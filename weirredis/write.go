@@ -82,7 +82,7 @@ end
 redis.call('HSET', KEYS[1], field, offer)
 redis.call('EXPIRE', KEYS[1], life)
 if publishes == '1' then
-	redis.call('PUBLISH', KEYS[1], offer)
+	redis.pcall('PUBLISH', KEYS[1], offer) -- The user may have no channels.
 end
 return {'taken', offer}`)
 
@@ -139,6 +139,7 @@ func (c *cell) write(data, sent, expected []byte, u replication.Urgency) (taken 
 		c.isolate()
 	} else if taken = reply[0] == "taken"; taken {
 		c.adopt(snapshot(reply[1]), sent)
+		c.touch()
 	} else {
 		c.adopt(snapshot(reply[1]), c.base.record())
 	}

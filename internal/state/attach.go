@@ -15,10 +15,10 @@ import (
 // attach maps the state file at path, which it makes if there is none, and
 // takes a slot in it. It removes a file that it finds damaged.
 func attach(path string) (*mapping, error) {
-	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	file, err := openShared(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = create(path); err == nil {
-			file, err = os.OpenFile(path, os.O_RDWR, 0)
+			file, err = openShared(path)
 		}
 	}
 	if err != nil {
@@ -148,9 +148,14 @@ func isNamed(file *os.File) bool {
 }
 
 // discard removes a damaged file, unless someone has replaced it already.
+//
+// Windows will not delete a file that any process has mapped, but it will rename one. So
+// the file is first given a draft's name, under which a later removeDrafts can find it.
 func discard(file *os.File) {
-	if isNamed(file) {
-		_ = os.Remove(file.Name()) // If it stays, the next attach says why it is unusable.
+	aside := filepath.Join(filepath.Dir(file.Name()), draftPrefix+rand.Text())
+	// If it stays, the next attach says why it is unusable.
+	if isNamed(file) && os.Rename(file.Name(), aside) == nil {
+		_ = os.Remove(aside)
 	}
 }
 

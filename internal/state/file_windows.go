@@ -8,6 +8,21 @@ import (
 	"golang.org/x/sys/windows"
 )
 
+// openShared opens the state file for reading and writing. Unlike os.OpenFile, it lets the
+// file be renamed while it is open, so that a damaged one can be replaced.
+func openShared(path string) (*os.File, error) {
+	const sharing = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
+	var handle windows.Handle
+	name, err := windows.UTF16PtrFromString(path)
+	if err == nil {
+		handle, err = windows.CreateFile(name, windows.GENERIC_READ|windows.GENERIC_WRITE, sharing, nil, windows.OPEN_EXISTING, windows.FILE_ATTRIBUTE_NORMAL, 0)
+	}
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(handle), path), nil
+}
+
 // tryLock takes the kernel's lock on a slot, which ends with its holder.
 func tryLock(file *os.File, slot int) (bool, error) {
 	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY

@@ -14,6 +14,9 @@ import (
 	"unsafe"
 
 	"github.com/edsrzf/mmap-go"
+
+	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/record"
 )
 
 // mapping is a state file mapped into memory, or private memory with the same layout.
@@ -76,28 +79,39 @@ func (m *mapping) recoverFault(panicOnFault bool, err *error) {
 }
 
 // find returns the index of the cell for key within s, which is a hash table with
-// linear probing. If key has no cell, it takes a free one, or else evicts the one
-// least recently used.
+// linear probing. If key has no cell, it takes a free one, or else evicts another.
 func (m *mapping) find(s cellRange, key uint64) int {
-	start := int(key % uint64(s.size))
+	probe := func(i int) int { return s.first + (int(key%uint64(s.size))+i)%s.size }
 	for {
-		victim := s.first + start
 		for i := range s.size {
-			index := s.first + (start+i)%s.size
-			c := &m.cells[index]
+			c := &m.cells[probe(i)]
 			if c.key.Load() == 0 && c.key.CompareAndSwap(0, key) || c.key.Load() == key {
 				c.used.Store(time.Now().Unix())
-				return index
-			}
-			if c.used.Load() < m.cells[victim].used.Load() {
-				victim = index
+				return probe(i)
 			}
 		}
-		c := &m.cells[victim]
-		if old := c.key.Load(); old != key && c.key.CompareAndSwap(old, key) {
+		cells, keys := make([]Candidate, s.size), make([]uint64, s.size)
+		for i := range cells {
+			c := &m.cells[probe(i)]
+			cells[i], keys[i] = Candidate{i, policy.Instant(c.used.Load() * int64(time.Second))}, c.key.Load()
+		}
+		victim := Evictions(cells, 1, func(i int, r *record.Record) {
+			_, _ = m.load(probe(i), keys[i], r) // A damaged record is not worth keeping.
+		})[0]
+		// Another process may have made the key's cell meanwhile, or taken the victim.
+		if c := &m.cells[probe(victim)]; !m.has(s, key) && c.key.CompareAndSwap(keys[victim], key) {
 			c.wipe()
 		}
 	}
+}
+
+func (m *mapping) has(s cellRange, key uint64) bool {
+	for i := s.first; i < s.first+s.size; i++ {
+		if m.cells[i].key.Load() == key {
+			return true
+		}
+	}
+	return false
 }
 
 // A label is stored as three words (the cell's key, Origin and Account), a byte

@@ -19,7 +19,7 @@ import (
 // cannot reach the shared state carries on with its own, and says so in Problem.
 type Store interface {
 	// Cell returns the cell for id, and makes it if need be. Past the store's
-	// limit, that evicts the cell least recently used.
+	// limit, that evicts the cell that [Evictions] chooses.
 	Cell(id ID) Cell
 	// Cells returns every cell.
 	Cells() []Cell

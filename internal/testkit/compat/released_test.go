@@ -173,7 +173,7 @@ func (h *pastRedis) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		err := next(ctx, cmd)
 		if script, ok := cmd.(*redis.Cmd); ok && err == nil && strings.Contains(fmt.Sprint(cmd.Args()), ":probe") {
 			reply := script.Val().([]any)
-			reply[0], reply[1] = h.now.Unix(), int64(h.now.Nanosecond()/1000)
+			reply[0], reply[1] = fmt.Sprint(h.now.Unix()), fmt.Sprint(h.now.Nanosecond()/1000)
 		}
 		return err
 	}

@@ -33,6 +33,7 @@ func Run(t *testing.T, swarm Swarm) {
 		{"CountersAddUp", countersAddUp},
 		{"CounterSetsGoByTableAndName", counterSetsGoByTableAndName},
 		{"FullTableEvictsOnlyItsOwn", fullTableEvictsOnlyItsOwn},
+		{"FloodOfDependenciesSparesADailyCap", floodOfDependenciesSparesADailyCap},
 		{"OneSwapOfAWordWins", oneSwapOfAWordWins},
 		{"AppendOnceAppendsOnceAStep", appendOnceAppendsOnceAStep},
 		{"FollowerGetsEachEntryOnceInOrder", followerGetsEachEntryOnceInOrder},
