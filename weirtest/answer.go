@@ -109,6 +109,9 @@ type exchange struct {
 
 func (x *exchange) refuse(p problem) {
 	p.setHint(x.w.Header())
+	if x.req.Cloud == Bedrock {
+		x.w.Header().Set("X-Amzn-Errortype", bedrockException(p.status))
+	}
 	x.send(p.statusIn(x.req.Dialect), x.wire.failure(p))
 }
 
@@ -208,6 +211,8 @@ func (x *exchange) events(r *reply) []event {
 
 func (x *exchange) contentType(r *reply) string {
 	switch {
+	case x.req.Stream && x.req.Cloud == Bedrock:
+		return "application/vnd.amazon.eventstream"
 	case x.req.Stream:
 		return "text/event-stream; charset=utf-8"
 	case x.req.Dialect == Plain && !json.Valid([]byte(r.text)):

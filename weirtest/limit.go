@@ -258,7 +258,7 @@ func announce(h http.Header, d Dialect, limiters []*limiter, now time.Duration) 
 		announceAnthropic(h, statuses)
 	case Plain:
 		announceIETF(h, statuses)
-	case Gemini:
+	case Gemini, Converse:
 	}
 }
 

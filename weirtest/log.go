@@ -17,6 +17,7 @@ const (
 	Faulted   Result = "faulted"   // affected by a fault, other than a stall
 	Abandoned Result = "abandoned" // the client left before the end
 	Invalid   Result = "invalid"   // unreadable, or refused under [Config.Strict]: answered 400
+	Forbidden Result = "forbidden" // not signed as [Config.AWSSecret] requires: answered 403
 	Aside     Result = "aside"     // not a call: a count of tokens, a list of models
 )
 
@@ -140,6 +141,6 @@ func (p *Provider) finishEntry(e *Entry, result Result, status int) {
 		p.stats.Faulted++
 	case Abandoned:
 		p.stats.Abandoned++
-	case Pending, Invalid, Aside:
+	case Pending, Invalid, Forbidden, Aside:
 	}
 }

@@ -9,6 +9,14 @@
 //	POST …/messages                    Messages
 //	POST …/models/M:generateContent    Gemini, and :streamGenerateContent
 //
+// It also knows the clouds' paths:
+//
+//	POST …/model/M/invoke              Messages on Bedrock, and /invoke-with-response-stream
+//	POST …/model/M/converse            Converse on Bedrock, and /converse-stream
+//	POST …/models/M:rawPredict         Messages on Vertex AI, and :streamRawPredict
+//	POST …/deployments/M/…             OpenAI's formats on Azure
+//	POST …/token                       an OAuth token, for any form that asks for one
+//
 // It also counts tokens and lists models. Any other path is a plain HTTP
 // service, under the same limits and faults.
 //
@@ -37,6 +45,9 @@ type Config struct {
 	// same model. Rules that are particular to a family of models, such as
 	// Mistral's, apply according to the model's name.
 	Strict bool
+	// AWSSecret, if set, is the secret access key with which requests to Bedrock's paths
+	// must be signed. A signature that is wrong, or over five minutes old, gets a 403.
+	AWSSecret string
 	// Reasoning opens every answer with reasoning, signed where the dialect signs it.
 	Reasoning bool
 
@@ -125,7 +136,13 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = p.validate(req)
 	}
 	x := &exchange{w: w, ctx: r.Context(), req: req, wire: wireOf(req.Dialect)}
-	switch {
+	if req.Cloud == Bedrock {
+		x.wire = bedrockWire{x.wire}
+	}
+	switch forbidden := p.checkSignature(r, req); {
+	case forbidden != nil:
+		p.logNonCall(req, Forbidden, http.StatusForbidden)
+		x.refuse(problem{status: http.StatusForbidden, message: forbidden.Error()})
 	case err != nil:
 		p.logNonCall(req, Invalid, http.StatusBadRequest)
 		x.refuse(problem{status: http.StatusBadRequest, message: err.Error()})
@@ -182,7 +199,9 @@ func (p *Provider) admit(req *Request, faults []*activeFault, h http.Header) adm
 	}
 	limiters := p.limitersFor(req.Model, now)
 	adm.problem = p.charge(limiters, adm.entry)
-	announce(h, req.Dialect, limiters, now)
+	if req.Cloud != Bedrock && req.Cloud != Vertex {
+		announce(h, req.Dialect, limiters, now)
+	}
 	if adm.problem != nil {
 		p.finishEntry(adm.entry, Refused, adm.problem.status)
 		return adm

@@ -27,12 +27,14 @@ const (
 	Responses Dialect = "responses" // OpenAI's Responses
 	Messages  Dialect = "messages"  // Anthropic's Messages
 	Gemini    Dialect = "gemini"    // Google's generateContent
+	Converse  Dialect = "converse"  // Amazon Bedrock's Converse
 )
 
 // A Request is what a client sent, read the same way in every dialect. It must
 // not be changed.
 type Request struct {
 	Dialect Dialect     // the wire format, as told by the path
+	Cloud   Cloud       // the cloud whose paths the request uses; empty for none
 	Method  string      // the HTTP method
 	URL     *url.URL    // the path and query
 	Header  http.Header // the headers as they arrived
@@ -76,10 +78,13 @@ func readRequest(r *http.Request) (*Request, error) {
 	req := &Request{Method: r.Method, URL: r.URL, Header: r.Header, Key: cmp.Or(
 		r.Header.Get("X-Api-Key"),
 		r.Header.Get("X-Goog-Api-Key"),
+		r.Header.Get("Api-Key"),
+		readSignature(r).keyID,
 		strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "),
 		r.URL.Query().Get("key"),
 	)}
 	req.Dialect, req.aux = route(r)
+	req.Cloud = cloudOf(r.URL.Path)
 	var err error
 	if req.Body, err = readBody(r); err != nil {
 		return req, fmt.Errorf("could not read the request body: %w", err)
@@ -94,6 +99,7 @@ func readRequest(r *http.Request) (*Request, error) {
 	req.Model, req.Stream = body.Get("model").Str, body.Get("stream").Bool()
 	req.InputTokens = promptTokens(body)
 	wireOf(req.Dialect).read(req, body)
+	req.readCloudPath()
 	if req.Model == "" {
 		return req, errors.New("you must provide a model parameter")
 	}
@@ -107,8 +113,15 @@ func route(r *http.Request) (Dialect, auxEndpoint) {
 		return Chat, nil
 	case post && ends("/responses"):
 		return Responses, nil
-	case post && ends("/messages"):
+	case post && ends("/count-tokens:rawPredict"):
+		return Messages, countTokens
+	case post && (ends("/messages") || ends(":rawPredict") || ends(":streamRawPredict")),
+		post && cloudOf(r.URL.Path) == Bedrock && (ends("/invoke") || ends("/invoke-with-response-stream")):
 		return Messages, nil
+	case post && (ends("/converse") || ends("/converse-stream")):
+		return Converse, nil
+	case post && ends("/token") && strings.HasPrefix(r.Header.Get("Content-Type"), "application/x-www-form-urlencoded"):
+		return Plain, issueToken
 	case post && (ends(":generateContent") || ends(":streamGenerateContent")):
 		return Gemini, nil
 	case post && ends("/messages/count_tokens"):
@@ -244,7 +257,7 @@ func CountTokens(text string) int {
 func promptTokens(body gjson.Result) (n int) {
 	for key, value := range body.ForEach {
 		switch key.Str {
-		case "messages", "input", "contents", "system", "instructions", "systemInstruction", "tools":
+		case "messages", "input", "contents", "system", "instructions", "systemInstruction", "tools", "toolConfig":
 			n += valueTokens(value)
 		}
 	}

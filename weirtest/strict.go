@@ -31,7 +31,7 @@ type validator struct {
 
 func (p *Provider) validate(req *Request) error {
 	v := &validator{model: req.Model, signature: p.signature(req.Model), reasons: p.config.Reasoning}
-	wireOf(req.Dialect).check(v, gjson.ParseBytes(req.Body))
+	wireOf(req.Dialect).check(v, checkCloud(v, req))
 	v.requireNoPending()
 	return v.err
 }

@@ -42,6 +42,8 @@ func wireOf(d Dialect) wire {
 		return messagesWire{}
 	case Gemini:
 		return geminiWire{}
+	case Converse:
+		return converseWire{}
 	default:
 		return plainWire{}
 	}
