@@ -81,6 +81,8 @@ func (a *address) joinPath(rest string) string {
 	switch {
 	case a.repeatsRoot(rest):
 		return rest
+	case a.api == Gemini && first == "upload": // It comes before the version.
+		return a.root + rest
 	case !isVersion(first):
 		return a.root + cmp.Or(a.version, a.missingVersion(first)) + rest
 	case a.api == OpenAI && first == "v1" && (a.version != "" || isEndpointBase(a.root)):

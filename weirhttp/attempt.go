@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,7 +15,6 @@ import (
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/policy"
-	"github.com/weir/weir/internal/timer"
 )
 
 // errClosed is the cause of a context that ends although nothing went wrong.
@@ -33,7 +30,12 @@ type attempt struct {
 	ctx         context.Context
 	watchdog    watchdog
 	idleTimeout time.Duration
-	memory      memory.Reservation
+	// quiet is how long weir has waited since the reply last brought more than heartbeats,
+	// and begun says that it has brought content.
+	quiet    time.Duration
+	begun    bool
+	isStream bool // the body is being read as events
+	memory   memory.Reservation
 
 	// resp is the upstream's response, once its headers have come. wire is its body
 	// as it arrives, since resp.Body is replaced by what the caller is to read.
@@ -46,21 +48,26 @@ type attempt struct {
 
 // attempt sends t once, and reads as much of the reply as it takes to judge it.
 func (t *target) attempt(ctx context.Context, turn *engine.Attempt, p *progress) reply {
-	a := &attempt{target: t, turn: turn, idleTimeout: t.route.upstream.Timeouts.Idle, memory: t.route.transport.memory.Reserve()}
+	a := &attempt{target: t, turn: turn, idleTimeout: t.timeouts.Idle, memory: t.route.transport.memory.Reserve()}
 	a.ctx, a.watchdog.cancel = context.WithCancelCause(ctx)
 	a.watchdog.timer.Run = a.watchdog.check
 	if t.Events != nil {
 		a.watchdog.onStall = turn.Stalled
 	}
 
-	a.watchdog.start(t.route.upstream.Timeouts.FirstByte)
-	resp, err := t.route.transport.base.RoundTrip(a.newRequest())
-	a.watchdog.pause()
+	req, err := a.newRequest()
+	if err != nil {
+		return a.failed(policy.Result{Outcome: policy.CallersFault}, err)
+	}
+	a.watchdog.start(t.firstByteTimeout(p.isFirstAttempt()))
+	resp, err := t.route.transport.base.RoundTrip(req)
+	a.quiet = a.watchdog.pause()
 	if err != nil {
 		return a.failedToSend(err)
 	}
 	a.resp, a.wire = resp, resp.Body
 	turn.Progress()
+	t.noteDuration(a.quiet)
 	if t.primary == nil && t.Events != nil && resp.StatusCode == http.StatusOK {
 		p.streamAccepted(resp.Header)
 	}
@@ -73,8 +80,21 @@ func (t *target) attempt(ctx context.Context, turn *engine.Attempt, p *progress)
 	return r
 }
 
-// newRequest returns a copy of the target's request, with a body of its own.
-func (a *attempt) newRequest() *http.Request {
+// newRequest returns a copy of the target's request that is ready to be sent now.
+func (a *attempt) newRequest() (*http.Request, error) {
+	t, req := a.target, a.copyRequest()
+	if !t.signedUntil.IsZero() && time.Now().After(t.signedUntil) {
+		return nil, errStaleSignature
+	}
+	if t.authorize == nil {
+		return req, nil
+	}
+	req.Header = shallowClone(req.Header)
+	return req, t.authorize(a.ctx, req, t.body)
+}
+
+// copyRequest returns a copy of the target's request, with a body of its own.
+func (a *attempt) copyRequest() *http.Request {
 	t := a.target
 	req := t.req.WithContext(httptrace.WithClientTrace(a.ctx, &httptrace.ClientTrace{
 		GetConn: func(string) { a.connecting.Store(true) },
@@ -102,14 +122,30 @@ func (a *attempt) newRequest() *http.Request {
 
 // Read implements io.Reader.
 func (a *attempt) Read(p []byte) (int, error) {
-	a.watchdog.start(a.idleTimeout)
+	// Heartbeats show that the connection is alive, but not that an answer is coming.
+	timeout := timeoutError{limit: a.target.timeouts.FirstByte, setting: firstByteSetting}
+	if a.begun {
+		timeout = timeoutError{limit: a.target.timeouts.Idle, setting: idleSetting}
+	}
+	if timeout.spent = a.quiet; a.idleTimeout < timeout.limit-a.quiet {
+		timeout = timeoutError{limit: a.idleTimeout, setting: idleSetting}
+	}
+	a.watchdog.start(timeout)
 	n, err := a.wire.Read(p)
-	a.watchdog.pause()
+	a.quiet += a.watchdog.pause()
 	if n > 0 {
 		a.turn.Progress()
+		// Some servers send blank lines while they prepare a document. A stream's reader
+		// tells its heartbeats apart for itself.
+		if !a.isStream && (!a.target.Document || len(bytes.TrimSpace(p[:n])) > 0) {
+			a.advanced()
+		}
 	}
 	return n, err
 }
+
+// advanced notes that the reply has brought content.
+func (a *attempt) advanced() { a.quiet, a.begun = 0, true }
 
 // classify returns the result of an attempt that was broken off by err. It also
 // returns the real cause, since err may say no more than "context canceled".
@@ -127,7 +163,7 @@ func (a *attempt) classify(err error) (policy.Result, error) {
 // failed closes the attempt, and returns a reply that has nothing to pass on.
 func (a *attempt) failed(result policy.Result, cause error) reply {
 	a.close()
-	return reply{attempt: a, verdict: verdict{Reply: engine.Reply{Result: result, Message: a.target.redact(cause.Error())}, err: cause}}
+	return reply{attempt: a, verdict: verdict{Reply: engine.Reply{Result: result}, err: cause}.withMessage(a.target)}
 }
 
 // failedToSend is failed for an attempt that got no headers. One that never had a
@@ -164,110 +200,4 @@ func (a *attempt) close() {
 	a.finish(policy.Result{Outcome: policy.CallersFault})
 	a.disconnect()
 	a.memory.Release()
-}
-
-// stallRepeat is how often a stall is reported again. The engine counts a stall only
-// once all of a dependency's attempts are silent, which may not be so the first time.
-const stallRepeat = 5 * time.Second
-
-// timeoutError is the cause with which a watchdog ends an attempt.
-type timeoutError struct{ limit time.Duration }
-
-func (e timeoutError) Error() string { return fmt.Sprintf("it sent nothing for %v", e.limit) }
-
-// watchdog ends an attempt whose upstream falls silent. It runs only while weir is
-// waiting for the upstream, so neither a long answer nor a slow caller sets it off.
-type watchdog struct {
-	cancel context.CancelCauseFunc
-	// onStall is called once a silence has lasted for policy.StallAfter. It is nil
-	// where a long silence is normal, as it is before an answer that is not streamed.
-	onStall func()
-
-	mu    sync.Mutex
-	since time.Time     // when the silence began
-	limit time.Duration // zero while paused
-	// timer runs check. It is not stopped by pause, because a stream has thousands
-	// of reads and resetting a timer for each would cost too much.
-	timer timer.Earliest
-}
-
-// start begins to time a silence, which may last for up to limit.
-func (w *watchdog) start(limit time.Duration) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.since, w.limit = time.Now(), limit
-	w.timer.Within(w.nextCheck(0))
-}
-
-func (w *watchdog) pause() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.limit = 0
-}
-
-// restart times the current silence from now.
-func (w *watchdog) restart() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.since = time.Now()
-}
-
-// stop frees the timer, which would otherwise keep the attempt in memory.
-func (w *watchdog) stop() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.timer.Stop()
-}
-
-// check measures the silence itself, since the timer may have been set for an
-// earlier one.
-func (w *watchdog) check() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	silent := time.Since(w.since)
-	switch {
-	case w.limit == 0:
-		return
-	case silent >= w.limit+engine.SuspendedAfter:
-		// This process was suspended, and the reply may be waiting to be read.
-		w.since, silent = time.Now(), 0
-	case silent >= w.limit:
-		w.cancel(timeoutError{w.limit})
-		return
-	case w.onStall != nil && silent >= policy.StallAfter:
-		w.onStall()
-	}
-	w.timer.Within(w.nextCheck(silent))
-}
-
-// nextCheck returns how soon there will be something to do, if a silence that has
-// already lasted so long goes on.
-func (w *watchdog) nextCheck(silent time.Duration) time.Duration {
-	if w.onStall == nil {
-		return w.limit - silent
-	}
-	return min(w.limit, max(policy.StallAfter, silent+stallRepeat)) - silent
-}
-
-// upload is a request body that streams through to the upstream. Each read restarts
-// the watchdog, so that the wait for a reply counts from the end of the upload.
-type upload struct {
-	io.ReadCloser
-	watchdog *watchdog
-	ended    bool
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	// net/http reads once more after the last byte. By then the reply may have begun,
-	// and the server that gave us this body may have closed it.
-	if u.ended {
-		return 0, io.EOF
-	}
-	n, err := u.ReadCloser.Read(p)
-	u.ended = err == io.EOF
-	u.watchdog.restart()
-	if err != nil && err != io.EOF {
-		u.watchdog.cancel(fmt.Errorf("weirhttp: reading the request: %w", err))
-	}
-	return n, err
 }

@@ -48,7 +48,7 @@ func (r *Route) readBody(req *http.Request, kind dialect.Kind, held *memory.Rese
 		if !duplex {
 			body.raw, err = held.ReadAll(req.Body, req.ContentLength, limit)
 		}
-		if duplex || kind == dialect.Other && errors.Is(err, memory.ErrTooLarge) {
+		if duplex || (kind == dialect.Other || kind == dialect.Media) && errors.Is(err, memory.ErrTooLarge) {
 			upload := unread(body.raw, req.Body)
 			req.Body = nil
 			return requestBody{upload: upload}, nil

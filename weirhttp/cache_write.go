@@ -55,7 +55,8 @@ func (t *target) isCacheable(r *reply) bool {
 		return false
 	}
 	h := r.resp.Header
-	if hasNoStore(t.req.Header) || h.Get(headerDegraded) != "" {
+	// A signature differs in every request, so no later one would find the entry.
+	if hasNoStore(t.req.Header) || !t.signedUntil.IsZero() || h.Get(headerDegraded) != "" {
 		return false
 	}
 	// A provider's no-store is meant for proxies on the way. It does not bind weir, which

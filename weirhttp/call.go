@@ -3,10 +3,8 @@ package weirhttp
 import (
 	"cmp"
 	"context"
-	"maps"
+	"errors"
 	"net/http"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/dialect"
@@ -68,6 +66,10 @@ func (r *Route) newCall(req *http.Request, conn *connection) (*call, error) {
 	}
 	if r.isModel() {
 		c.client = newClient(req.Header, r.transport.clientTimeout)
+		c.target.timeouts = c.target.timeouts.atLeast(c.client.announced)
+	}
+	if c.target.signedUntil = signedUntil(req.Header, c.start); !c.target.signedUntil.IsZero() {
+		c.client.noPings = true // Once a stream is open, its client cannot be asked to sign again.
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.primary = sender{target: &c.target, progress: &c.progress}
@@ -105,10 +107,12 @@ func (c *call) wantsStream() bool { return c.target.Events != nil }
 // run has the engine pace, send and retry the call, on its primary and then on any
 // tiers. The result must be passed to [call.respond], or else its reply closed.
 func (c *call) run() (res result) {
-	t, failures := &c.target, &c.target.route.transport.failures
+	t, transport := &c.target, c.target.route.transport
+	failed, arrived := c.history()
 	primary := engine.Target{Dep: t.dependency(), Send: c.primary.send, Call: engine.Call{
 		Size:       t.Size,
-		Repeatable: t.repeatable && !failures.take(t, c.start),
+		Repeatable: t.repeatable && !failed,
+		Arrived:    arrived,
 		Once:       t.upload != nil,
 		OnWait:     c.onWait,
 	}}
@@ -126,6 +130,12 @@ func (c *call) run() (res result) {
 		res.reply = c.primary.last
 	}
 	c.progress.finish()
+	if errors.Is(res.reply.err, errStaleSignature) {
+		res.err = c.sentAway(errStaleSignature)
+	}
+	if _, sentAway := errors.AsType[*sentAwayError](res.err); sentAway {
+		transport.places.put(t.hash(), cmp.Or(arrived, c.start), retryWindow)
+	}
 
 	switch {
 	case res.degraded != nil:
@@ -135,7 +145,7 @@ func (c *call) run() (res result) {
 			_ = t.upload.Close() // It was never sent, so net/http has not closed it.
 		}
 	case res.reply.Outcome == policy.Failed && t.repeatable:
-		failures.add(t, time.Now())
+		transport.failures.put(t.hash(), struct{}{}, retryWindow)
 	case res.err == nil:
 		t.cacheAnswer(&res.reply, tiers)
 	}
@@ -162,46 +172,22 @@ func (s *sender) send(ctx context.Context, turn *engine.Attempt) engine.Reply {
 	return s.last.Reply
 }
 
-const (
-	// failureTTL is longer than any client pauses before its next retry.
-	failureTTL  = 2 * time.Minute
-	maxFailures = 1024
-)
+// retryWindow is longer than any client pauses before its next retry.
+const retryWindow = 2 * time.Minute
 
-// recentFailures remembers the requests on which weir has just given up. When a
-// client retries one, it gets a single attempt, so that the client's retries add to
-// weir's and do not multiply them. Requests are recognised by their bytes, because
-// the clients that retry most do not mark their retries.
-type recentFailures struct {
-	count atomic.Int64 // len(expiry), so that healthy calls need no lock and no hash
-
-	mu     sync.Mutex
-	expiry map[uint64]time.Time // by the request's hash
-}
-
-func (f *recentFailures) add(t *target, now time.Time) {
-	key := t.hash()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.expiry == nil {
-		f.expiry = make(map[uint64]time.Time)
+// history returns what has lately become of the same request. Requests are recognised by
+// their bytes, because the clients that retry most do not mark their retries.
+//
+// If weir has just given up on it, the retry gets a single attempt, so that the client's
+// retries add to weir's and do not multiply them. If weir sent it away while it was waiting,
+// it keeps the place that it got when it first arrived.
+func (c *call) history() (failed bool, arrived time.Time) {
+	transport := c.target.route.transport
+	if transport.failures.isEmpty(c.start) && transport.places.isEmpty(c.start) {
+		return false, time.Time{}
 	}
-	if len(f.expiry) < maxFailures {
-		f.expiry[key] = now.Add(failureTTL)
-	}
-	f.count.Store(int64(len(f.expiry)))
-}
-
-// take reports whether t's request has just failed, and forgets it.
-func (f *recentFailures) take(t *target, now time.Time) bool {
-	if f.count.Load() == 0 {
-		return false
-	}
-	key := t.hash()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	found := now.Before(f.expiry[key])
-	maps.DeleteFunc(f.expiry, func(k uint64, expiry time.Time) bool { return k == key || !now.Before(expiry) })
-	f.count.Store(int64(len(f.expiry)))
-	return found
+	key := c.target.hash()
+	_, failed = transport.failures.take(key)
+	arrived, _ = transport.places.take(key)
+	return failed, arrived
 }

@@ -2,6 +2,8 @@ package weirhttp
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -10,6 +12,7 @@ import (
 	"github.com/weir/weir/internal/dialect/limit"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/words"
 )
 
 const (
@@ -28,6 +31,8 @@ type client struct {
 	// timeoutWith102 is how long it waits while it is sent "102 Processing". Zero
 	// means that it must not be sent any: some clients take a 102 for the answer.
 	timeoutWith102 time.Duration
+	// announced is the timeout that the request itself names, if it does.
+	announced time.Duration
 	// maxRetryAfter is the longest Retry-After that it obeys. Zero means any.
 	maxRetryAfter time.Duration
 	// prefers503 says that it shows its user the message of a 503 but not that of a
@@ -76,6 +81,7 @@ func newClient(h http.Header, configured time.Duration) client {
 		if announced == 0 {
 			continue
 		}
+		c.announced = max(c.announced, announced)
 		// A longer timeout is believed too, except from Node, whose fetch gives up by
 		// itself whatever the SDK has been told.
 		if configured == 0 && h.Get("X-Stainless-Lang") != "js" {
@@ -129,6 +135,12 @@ func (p *progress) attemptStarted(t *target) {
 	p.current, p.waited, p.waitingSince = t, p.waitedLocked(), time.Time{}
 }
 
+func (p *progress) isFirstAttempt() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.attempts == 1
+}
+
 func (p *progress) streamAccepted(h http.Header) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -170,19 +182,18 @@ func (p *progress) waitedLocked() time.Duration {
 
 // onWait is called by the engine each time that the call begins to wait. It starts to
 // watch the client's timeout, so a call that never waits needs no timer. A streamed
-// call is looked after by its [streamWriter] instead.
+// call that can be pinged is looked after by its [streamWriter] instead.
 func (c *call) onWait(w engine.Wait) {
 	p := &c.progress
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.wait = w
-	if c.client.timeout == 0 || c.wantsStream() {
-		return
-	}
+	limit, _ := c.refuseAfter()
 	switch elapsed := time.Since(c.start); {
+	case limit == policy.Forever || c.canPing():
 	case p.timer == nil:
-		p.timer = time.AfterFunc(min(c.client.pingInterval(), c.refuseAfter())-elapsed, c.checkTimeout)
-	case elapsed >= c.refuseAfter():
+		p.timer = time.AfterFunc(min(c.client.pingInterval(), limit)-elapsed, c.checkTimeout)
+	case elapsed >= limit:
 		p.timer.Reset(0) // The time ran out during an attempt, which has now failed.
 	}
 }
@@ -192,12 +203,56 @@ func (c *call) sends102() bool {
 	return c.conn != nil && c.client.timeoutWith102 > c.client.timeout && c.target.req.ProtoAtLeast(1, 1)
 }
 
-// refuseAfter returns how long the call can go without an answer.
-func (c *call) refuseAfter() time.Duration {
-	if c.sends102() {
-		return shortlyBefore(c.client.timeoutWith102)
+// canPing reports whether the call is a stream that can be opened early and kept alive.
+func (c *call) canPing() bool {
+	return c.wantsStream() && c.target.Events.Ping() != "" && !c.client.noPings
+}
+
+// refuseAfter returns how long the call can go without an answer, and why no longer.
+func (c *call) refuseAfter() (limit time.Duration, why error) {
+	limit = policy.Forever
+	if timeout := c.client.timeout; timeout != 0 {
+		if c.sends102() {
+			timeout = c.client.timeoutWith102
+		}
+		limit, why = shortlyBefore(timeout), clientTimeoutError{timeout}
 	}
-	return shortlyBefore(c.client.timeout)
+	if until := c.target.signedUntil; !until.IsZero() && until.Sub(c.start) < limit {
+		return until.Sub(c.start), errStaleSignature
+	}
+	return limit, why
+}
+
+// clientTimeoutError says that a client is about to give up.
+type clientTimeoutError struct{ timeout time.Duration }
+
+func (e clientTimeoutError) Error() string {
+	return fmt.Sprintf("the client's own timeout of %s is about to run out; raise it in the client to wait for longer", words.ExactDuration(e.timeout))
+}
+
+// sentAwayError is a refusal for the client's sake: weir itself would have waited longer.
+type sentAwayError struct {
+	refusal *engine.Refusal
+	why     error
+}
+
+func (e *sentAwayError) Error() string {
+	return e.refusal.Error() + ". The wait ended because " + e.why.Error() + "."
+}
+
+func (e *sentAwayError) Unwrap() error { return e.refusal }
+
+// sentAway returns the error that ends the call's wait. It must be called with
+// c.progress.mu held, or once the call has finished.
+func (c *call) sentAway(why error) error {
+	p := &c.progress
+	retryAfter := max(time.Until(p.wait.Until), time.Second)
+	if errors.Is(why, errStaleSignature) {
+		retryAfter = time.Second // The rest of the wait can be spent in weir.
+	}
+	return &sentAwayError{why: why, refusal: &engine.Refusal{
+		Code: engine.WaitExceeded, Dependency: c.target.name(), Reason: p.wait.Reason, RetryAfter: retryAfter, Message: p.lastError,
+	}}
 }
 
 // checkTimeout sends a 102 if that helps, and refuses the call when its client is about
@@ -211,13 +266,11 @@ func (c *call) checkTimeout() {
 		return
 	}
 	next := c.client.pingInterval()
-	if left := c.refuseAfter() - time.Since(c.start); left > 0 {
+	limit, why := c.refuseAfter()
+	if left := limit - time.Since(c.start); left > 0 {
 		next = min(next, left)
 	} else if !p.waitingSince.IsZero() {
-		c.cancel(&engine.Refusal{
-			Code: engine.WaitExceeded, Dependency: c.target.name(), Reason: p.wait.Reason,
-			RetryAfter: max(time.Until(p.wait.Until), time.Second), Message: p.lastError,
-		})
+		c.cancel(c.sentAway(why))
 		return
 	}
 	if c.sends102() {

@@ -20,7 +20,7 @@ const closeTimeout = time.Second
 func mayBeEvents(h http.Header) bool {
 	contentType, _, _ := strings.Cut(h.Get("Content-Type"), ";")
 	switch strings.ToLower(strings.TrimSpace(contentType)) {
-	case "text/event-stream", "application/x-ndjson", "text/plain", "":
+	case "text/event-stream", "application/x-ndjson", "application/vnd.amazon.eventstream", "text/plain", "":
 		return canDecompress(contentEncoding(h))
 	}
 	return false
@@ -38,7 +38,8 @@ type eventStream struct {
 	verdict verdict
 	judged  bool
 
-	recorder *recorder // nil unless the answer is to be cached
+	translated io.Reader // the events in the caller's dialect; nil unless they are a tier's
+	recorder   *recorder // nil unless the answer is to be cached
 }
 
 // readStream holds a stream's events back until its first content or, with [Whole],
@@ -51,7 +52,7 @@ func (a *attempt) readStream(r reply) reply {
 	}
 	s := &eventStream{attempt: a, source: source, pooled: memory.GetBuffer()}
 	s.Stream = dialect.NewStream(a.target.Events, source, s.pooled)
-	r.events = s
+	r.events, a.isStream = s, true
 
 	live := a.target.route.upstream.Stream == Live
 	for !s.Done() {
@@ -76,7 +77,11 @@ func (s *eventStream) read() {
 	if s.Ended || s.Failure != nil {
 		s.attempt.idleTimeout = min(s.attempt.idleTimeout, closeTimeout)
 	}
-	s.Read()
+	if s.Read(); s.Advanced && s.Content {
+		s.attempt.advanced()
+	} else if s.Advanced {
+		s.attempt.quiet = 0 // A model that reasons in secret shows only that it is at work.
+	}
 }
 
 // judge gives a stream that is done its verdict, and tells the engine if that is
@@ -86,7 +91,7 @@ func (s *eventStream) judge() {
 	var v verdict
 	switch a := s.attempt; {
 	case s.Failure != nil:
-		v.Reply, v.code = a.judgeError(s.Failure)
+		v = a.judgeError(s.Failure)
 		v.Limits = nil // They were reported when the headers came.
 	case s.Whole:
 		v.Status = a.resp.StatusCode
@@ -128,10 +133,10 @@ func (s *eventStream) next() ([]byte, error) {
 // copyTo passes the stream on to the caller, translated if it is a tier's. It returns
 // an error if the stream broke and the events that it wrote do not say so.
 func (s *eventStream) copyTo(out *streamWriter) (err error) {
-	if t := s.attempt.target; t.translation != nil {
+	if s.translated != nil {
 		buffer := memory.GetBuffer()
 		defer memory.PutBuffer(buffer)
-		_, err = io.CopyBuffer(out, t.translation.Stream(&eventReader{stream: s}, t.redact), buffer)
+		_, err = io.CopyBuffer(out, s.translated, buffer)
 	} else {
 		err = s.copyUnchanged(out)
 	}

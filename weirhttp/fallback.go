@@ -82,7 +82,7 @@ func (t *Transport) checkChain(chain fallback.Chain, upstreams fallback.Upstream
 // lacksKey reports whether r is known to need a key, and has none.
 func (r *Route) lacksKey() bool {
 	p := catalog.At(r.address.url)
-	return r.keys == keys{} && p != nil && origin.Same(p.URL, r.address.origin) && p.KeyEnv != ""
+	return r.keys == keys{} && p != nil && origin.Same(p.URL, r.address.origin) && p.KeyEnv != "" && !p.Cloud
 }
 
 // tier is one of a call's fallbacks. It is prepared only when its turn comes, and
@@ -91,6 +91,8 @@ type tier struct {
 	fallback.Tier
 	sender *sender
 	cached *cachedAnswer
+	// repairs counts the requests that were sent again after a change that a refusal asked for.
+	repairs int
 }
 
 // tiers returns the tiers that t's request may go to, in order.
@@ -117,7 +119,7 @@ func (t *target) tiers() []tier {
 // generation that changes nothing, or a read of a tool.
 func (t *target) mayFallBack() bool {
 	if t.route.isModel() {
-		return t.kind == dialect.Generation && !t.Stateful
+		return t.kind == dialect.Generation && !t.Stateful && !t.Opaque
 	}
 	isRead := t.Read || slices.Contains([]string{"", http.MethodGet, http.MethodHead}, t.req.Method)
 	return isRead && t.upload == nil && t.req.Header.Get("Upgrade") == ""
@@ -139,6 +141,7 @@ func (c *call) runChain(primary engine.Target, tiers []tier) result {
 		res.reasons = c.target.reasons(outcome.Failures)
 	}
 	for i, t := range tiers {
+		res.report.Attempts += t.repairs
 		if t.sender != nil && i+1 != outcome.Tier {
 			t.sender.last.close()
 		}
@@ -174,7 +177,9 @@ func (c *call) prepareTier(t *tier) (_ engine.Target, err error) {
 	case route.address.origin == "":
 		err = errNoURL
 	case route.isModel():
-		to, err = c.modelTarget(route, t.Name)
+		route = route.placeTier(&c.target)
+		lessons, _ := route.transport.lessons.get(modelKey{route.address.canonical, t.Name})
+		to, err = c.modelTarget(route, t.Name, lessons)
 	default:
 		to, err = c.target.toolTarget(route)
 	}
@@ -185,7 +190,7 @@ func (c *call) prepareTier(t *tier) (_ engine.Target, err error) {
 	return engine.Target{
 		Dep:  to.dependency(),
 		Call: engine.Call{Size: to.Size, Repeatable: true, OnWait: c.onWait, Cap: route.fallbackCap()},
-		Send: t.sender.send,
+		Send: func(ctx context.Context, turn *engine.Attempt) engine.Reply { return c.sendToTier(ctx, turn, t) },
 	}, nil
 }
 
@@ -210,7 +215,7 @@ func (r *Route) fallbackCap() *engine.Dependency {
 // if it has one. The caller's is used only if r is at the origin that it was sent to.
 func (r *Route) authorizeTier(req *http.Request, primary *target) {
 	key := cmp.Or(r.keys.always, r.keys.asTier)
-	if key == "" && r.address.origin == primary.route.address.origin {
+	if key == "" && r.address.origin == primary.route.address.origin && primary.signedUntil.IsZero() {
 		key = credential(primary.req)
 		if r.upstream.API == primary.route.upstream.API {
 			copyHeaders(req.Header, primary.req.Header, dialect.KeyHeaders[:]...)
@@ -229,7 +234,14 @@ func (t *target) adaptTierReply(r reply) reply {
 	} else {
 		err = t.pointAtPrimary(r.resp)
 	}
-	if err != nil {
+	if s := r.events; s != nil && s.judged { // The stream ended before the caller had any of it.
+		r.verdict = s.verdict
+	}
+	switch {
+	case r.Outcome != policy.OK:
+		r.close()
+		return reply{attempt: r.attempt, verdict: r.withMessage(t)}
+	case err != nil:
 		r.close()
 		return r.attempt.failed(policy.Result{Outcome: policy.CallersFault}, err)
 	}

@@ -2,20 +2,22 @@ package weirhttp
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
-	"slices"
-	"strings"
+	"time"
 
+	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/translate"
+	"github.com/weir/weir/weirhttp/internal/cloud"
 )
 
 // modelTarget returns the call as a request to another model, which is at r.
-func (c *call) modelTarget(r *Route, model string) (*target, error) {
+func (c *call) modelTarget(r *Route, model string, lessons translate.Lessons) (*target, error) {
 	primary := &c.target
 	generation, err := c.generation()
 	if err != nil {
@@ -26,7 +28,8 @@ func (c *call) modelTarget(r *Route, model string) (*target, error) {
 		return nil, err
 	}
 	tr, err := generation.For(translate.Target{
-		API: string(r.upstream.API), URL: r.address.url, Model: model, MaxOutput: maxOutput, SameUpstream: r == primary.route,
+		API: string(r.upstream.API), URL: r.address.url, Model: model, MaxOutput: maxOutput, Lessons: lessons,
+		SameUpstream: r.isUpstreamOf(primary),
 	})
 	if err != nil {
 		return nil, err
@@ -36,10 +39,63 @@ func (c *call) modelTarget(r *Route, model string) (*target, error) {
 	}
 
 	req := r.translatedRequest(tr, primary)
+	var authorize authorizer
+	if credential(req) == "" {
+		authorize = r.cloudAuthorizer(primary)
+	}
+	if authorize != nil {
+		// Each attempt does this again. Doing it now finds the account, or that there is none.
+		if err := authorize(c.ctx, req, tr.Body); err != nil {
+			return nil, err
+		}
+	}
 	d, kind := r.recognise(req)
 	t := r.newTarget(req, d, kind, requestBody{raw: tr.Body, text: tr.Body})
-	t.primary, t.translation = primary, tr
+	t.primary, t.translation, t.lessons, t.authorize = primary, tr, lessons, authorize
+	t.timeouts = t.timeouts.atLeast(c.client.announced)
 	return &t, nil
+}
+
+// isUpstreamOf reports whether r leads to the upstream that t was addressed to.
+func (r *Route) isUpstreamOf(t *target) bool {
+	return r.name == t.route.name && r.address.origin == t.route.address.origin
+}
+
+// modelKey names a model at a URL.
+type modelKey struct{ url, model string }
+
+const (
+	// maxRepairs bounds how often one call is changed for one tier. A refusal names only
+	// one thing, and an agent's request may have several that a model does not take.
+	maxRepairs = 6
+	// lessonsFor is how long a model's lessons last. Providers add features, so they are
+	// learned again from time to time.
+	lessonsFor = 6 * time.Hour
+)
+
+// sendToTier is the [engine.Sender] of a tier. If a model refuses something that does not
+// change the request's meaning, it sends the request again at once without that.
+func (c *call) sendToTier(ctx context.Context, turn *engine.Attempt, t *tier) engine.Reply {
+	for {
+		reply, to := t.sender.send(ctx, turn), t.sender.target
+		if reply.Outcome == policy.OK && t.repairs > 0 {
+			to.route.transport.lessons.put(modelKey{to.route.address.canonical, t.Name}, to.lessons, lessonsFor)
+		}
+		isRepairable := reply.Status == http.StatusBadRequest || reply.Status == http.StatusUnprocessableEntity || reply.Status == http.StatusNotFound
+		if to.translation == nil || reply.Outcome != policy.CallersFault || !isRepairable || t.repairs == maxRepairs {
+			return reply
+		}
+		lessons, learned := to.translation.Learn(t.sender.last.refusal, t.sender.last.parameter)
+		if !learned {
+			return reply
+		}
+		repaired, err := c.modelTarget(to.route, t.Name, lessons)
+		if err != nil {
+			return reply
+		}
+		t.sender.target = repaired
+		t.repairs++
+	}
 }
 
 // generation returns the call's request in the form from which any dialect can be
@@ -95,15 +151,16 @@ func (r *Route) translatedRequest(tr *translate.Translation, primary *target) *h
 	if !tr.AbsoluteURL {
 		req.URL = r.address.join(tr.URL)
 	}
-	if r == primary.route {
+	if r.isUpstreamOf(primary) {
 		req.Host, req.Header = primary.req.Host, from.Clone()
-		for _, aboutOldBody := range [...]string{"Content-Encoding", "Content-Length", "Idempotency-Key", "X-Idempotency-Key"} {
+		for _, aboutOldBody := range append(translate.FeatureHeaders[:], "Content-Encoding", "Content-Length", "Idempotency-Key", "X-Idempotency-Key") {
 			req.Header.Del(aboutOldBody)
 		}
-	} else {
-		if tr.SameFormat {
-			copyFeatureHeaders(req.Header, from)
+		if !primary.signedUntil.IsZero() {
+			cloud.RemoveSignature(req.Header)
 		}
+	}
+	if credential(req) == "" {
 		r.authorizeTier(req, primary)
 	}
 	maps.Copy(req.Header, tr.Header)
@@ -111,31 +168,26 @@ func (r *Route) translatedRequest(tr *translate.Translation, primary *target) *h
 	return req
 }
 
-// copyFeatureHeaders copies the headers that choose an API's version and beta features.
-// It leaves out Anthropic's oauth beta, which describes the caller's login.
-func copyFeatureHeaders(to, from http.Header) {
-	copyHeaders(to, from, "Anthropic-Version", "Openai-Beta")
-	betas := strings.FieldsFunc(strings.Join(from["Anthropic-Beta"], ","), func(r rune) bool { return r == ',' || r == ' ' })
-	if betas = slices.DeleteFunc(betas, func(b string) bool { return strings.HasPrefix(b, "oauth-") }); len(betas) > 0 {
-		to.Set("Anthropic-Beta", strings.Join(betas, ","))
-	}
-}
-
 // translateReply returns a model tier's success in the caller's dialect. The provider's
 // headers are left behind: its limits are not the caller's, and Codex takes a changed
 // Openai-Model for a sign that the account has been flagged.
 func (t *target) translateReply(r *reply) (resp *http.Response, err error) {
 	switch {
-	case t.Events != nil && r.events != nil:
-		// The events are translated later, as they are copied to the caller.
-		resp = newResponse(http.StatusOK, "text/event-stream", nil)
+	case r.events != nil:
+		// The rest of the events are translated later, as they are copied to the caller.
+		translated := t.translation.Stream(&eventReader{stream: r.events}, t.redact)
+		if err := translated.Await(r.events.judged); err != nil {
+			return nil, fmt.Errorf("its answer cannot be translated: %w", err)
+		}
+		r.events.translated = translated
+		resp = newResponse(http.StatusOK, t.primary.Events.Framing().ContentType(), nil)
 		resp.Header.Set("Cache-Control", "no-cache")
-	case t.Events == nil && r.document != nil:
-		body, err := t.translation.Answer(r.document)
+	case r.document != nil:
+		body, contentType, err := t.translation.Answer(r.document)
 		if err != nil {
 			return nil, fmt.Errorf("its answer cannot be translated: %w", err)
 		}
-		resp = newResponse(http.StatusOK, "application/json", body)
+		resp = newResponse(http.StatusOK, contentType, body)
 	default:
 		return nil, fmt.Errorf("it answered with status %d, and not as its API should", r.Status)
 	}

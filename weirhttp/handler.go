@@ -93,7 +93,7 @@ func (r *Route) serve(w http.ResponseWriter, req *http.Request, to *url.URL) {
 // The code goes in the Weir-Error header.
 func (r *Route) Refuse(w http.ResponseWriter, req *http.Request, status int, code, message string) {
 	d, _ := r.recognise(req)
-	resp := errorResponse(d, dialect.Problem{Status: status, Code: code, Message: message})
+	resp := errorResponse(d, req, dialect.Problem{Status: status, Code: code, Message: message})
 	maps.Copy(w.Header(), resp.Header)
 	w.WriteHeader(status)
 	_, _ = io.Copy(w, resp.Body) // It fails only if the caller has gone.

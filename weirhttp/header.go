@@ -103,10 +103,14 @@ func editLinks(h http.Header, edit func(target, parameters string) string) {
 // the server that req came to. A client that followed them as they are would
 // bypass weir after the first page, and go without the upstream's key.
 func (r *Route) rewriteLinks(h http.Header, req *http.Request) {
-	if r.isModel() || h["Link"] == nil && h["Location"] == nil {
+	const upload = "X-Goog-Upload-Url" // where Gemini's SDKs are to send a file's contents
+	if h[upload] == nil && (r.isModel() || h["Link"] == nil && h["Location"] == nil) {
 		return
 	}
 	proxy, asked := proxyURL(req), r.address.join(req.URL)
+	if h[upload] != nil {
+		h.Set(upload, r.address.relink(h.Get(upload), asked, proxy))
+	}
 	for i, value := range h["Location"] {
 		h["Location"][i] = r.address.relink(value, asked, proxy)
 	}

@@ -2,6 +2,7 @@ package weirhttp
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/dialect/fault"
 	"github.com/weir/weir/internal/dialect/limit"
 	"github.com/weir/weir/internal/engine"
@@ -24,7 +26,18 @@ const errorIdleTimeout = 10 * time.Second
 type verdict struct {
 	engine.Reply
 	code string // the provider's own name for its error
-	err  error  // why the reply broke off, if it did
+	// refusal and parameter are the provider's own words and the part of the request that it
+	// blames. They may hold a secret.
+	refusal, parameter string
+	err                error // why the reply broke off, if it did
+}
+
+// withMessage returns v with a message, if it has only the error of an attempt at t.
+func (v verdict) withMessage(t *target) verdict {
+	if v.Message == "" && v.err != nil {
+		v.Message = t.redact(v.err.Error())
+	}
+	return v
 }
 
 // reply is what came of an attempt, or of a look in the cache. The zero reply
@@ -84,7 +97,9 @@ func (a *attempt) readReply() reply {
 		return a.readOpaque(r)
 	case t.Events != nil && mayBeEvents(resp.Header):
 		return a.readStream(r)
-	case t.Events != nil && isJSON, t.Document && !strings.HasPrefix(contentType, "text/event-stream"):
+	case t.translation != nil: // A tier's answer is used in whatever form it comes.
+		return a.readDocument(r)
+	case t.Events != nil && isJSON, t.Document && (isJSON || t.kind != dialect.Media && !strings.HasPrefix(contentType, "text/event-stream")):
 		return a.readDocument(r)
 	}
 	return a.readOpaque(r)
@@ -101,16 +116,25 @@ func (a *attempt) readError(r reply) reply {
 	}
 	// The status says much even if the body is cut or cannot be decoded.
 	text, _ := a.target.route.decompress(a.resp.Header, body, maxErrorReply)
-	r.Reply, r.code = a.judgeError(text)
+	broken := r.err
+	r.verdict = a.judgeError(text)
+	if r.err = broken; r.Outcome == policy.Spent && err == nil {
+		a.target.rememberSpent(a.resp, text, r.Result)
+	}
 	return r
 }
 
-// judgeError classifies a provider's error, whether it came as the body or inside a
-// stream. It also returns the provider's code for it.
-func (a *attempt) judgeError(text []byte) (_ engine.Reply, code string) {
+// judgeError classifies a provider's error, whether it came as the body or inside a stream.
+func (a *attempt) judgeError(text []byte) verdict {
 	t := a.target
-	f := fault.Read(fault.Reply{Status: a.resp.StatusCode, Header: a.resp.Header, Body: text, Model: t.route.isModel(), Size: t.Size}, time.Now())
-	return engine.Reply{Result: f.Result, Message: t.redact(f.Message)}, printable(f.Code, maxName)
+	f := fault.Read(fault.Reply{
+		Status: a.resp.StatusCode, Header: a.resp.Header, Body: text, Model: t.route.isModel(), Size: t.Size,
+		Provider: cmp.Or(catalog.NameAt(t.req.URL), t.route.name), Patterns: fault.Patterns(t.route.upstream.Errors),
+	}, time.Now())
+	return verdict{
+		Reply: engine.Reply{Result: f.Result, Message: t.redact(f.Message)},
+		code:  printable(f.Code, maxName), refusal: f.Message, parameter: f.Parameter,
+	}
 }
 
 // readDocument reads a 200 that should be one JSON value, which may yet turn out to
@@ -132,15 +156,36 @@ func (a *attempt) readDocument(r reply) reply {
 	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return r // The caller may be able to read what weir cannot.
 	}
-	switch answer := t.dialect.Answer(t.Model, text); {
-	case answer.Cut:
-		return a.failed(a.classify(dialect.ErrCut))
-	case answer.Failed:
-		r.Reply, r.code = a.judgeError(text)
-	default:
-		r.Usage, r.document = answer.Usage, text
+	answer := t.dialect.Answer(t.Model, text)
+	if counter, ok := t.dialect.(dialect.HeaderCounter); ok {
+		answer.Usage = cmp.Or(answer.Usage, counter.HeaderUsage(a.resp.Header))
 	}
+	if answer.Cut {
+		return a.failed(a.classify(dialect.ErrCut))
+	}
+	if failure := t.failureIn(answer, text); failure != nil {
+		r.verdict = a.judgeError(failure)
+	} else {
+		r.document = text
+	}
+	r.Usage = answer.Usage
 	return r
+}
+
+// failureIn returns the JSON of the error that the body of a 200 amounts to, or nil if it
+// is an answer.
+func (t *target) failureIn(answer dialect.Answer, body []byte) []byte {
+	switch start := bytes.TrimSpace(body); {
+	case answer.Failed:
+		return body
+	case t.kind != dialect.Generation || t.Opaque:
+		return nil
+	case start[0] == '{':
+		return answer.Judge(body)
+	case start[0] == '<', string(start) == "null":
+		return dialect.EndingError("") // A page from a proxy or a portal is no answer.
+	}
+	return nil // It may be a stream under the wrong type.
 }
 
 // readOpaque reads a reply that weir does not look into. A small one is buffered all

@@ -53,7 +53,8 @@ func (c *call) respond(res result) (*http.Response, error) {
 	case res.err != nil && !refused && !errors.Is(res.err, engine.ErrClosed):
 		return nil, res.err
 	}
-	return c.annotate(errorResponse(c.target.dialect, c.problem(res.err, r.attempt, r.verdict)), &res), nil
+	p := c.problem(res.err, r.attempt, r.verdict)
+	return c.annotate(cmp.Or(c.target.repeatSpent(p), errorResponse(c.target.dialect, c.target.req, p)), &res), nil
 }
 
 // cancelOnClose is a body that needs the call's context for as long as it is read.
@@ -67,6 +68,9 @@ func (b cancelOnClose) Close() error {
 	return b.ReadCloser.Close()
 }
 
+// maxOmitted bounds the values of Weir-Omitted, since clients refuse very long headers.
+const maxOmitted = 32
+
 // annotate adds the Weir-* headers that describe res to resp, and returns resp.
 func (c *call) annotate(resp *http.Response, res *result) *http.Response {
 	h := resp.Header
@@ -79,8 +83,8 @@ func (c *call) annotate(resp *http.Response, res *result) *http.Response {
 	}
 	res.degraded.setHeaders(h)
 	if a := res.reply.attempt; a != nil && a.target.translation != nil {
-		for _, tool := range a.target.translation.Omitted {
-			h.Add("Weir-Omitted", printable(tool, maxName))
+		for _, name := range a.target.translation.Omitted[:min(len(a.target.translation.Omitted), maxOmitted)] {
+			h.Add("Weir-Omitted", printable(name, maxName))
 		}
 	}
 	return resp
@@ -106,7 +110,7 @@ func (r *Route) reject(req *http.Request, err error) (*http.Response, error) {
 		return nil, err
 	}
 	d, _ := r.recognise(req)
-	resp := errorResponse(d, dialect.Problem(*rejected))
+	resp := errorResponse(d, req, dialect.Problem(*rejected))
 	setReport(resp.Header, r.name, engine.Report{})
 	return resp, nil
 }
@@ -118,6 +122,11 @@ func (c *call) problem(err error, a *attempt, v verdict) dialect.Problem {
 	switch refusal, refused := errors.AsType[*engine.Refusal](err); {
 	case refused:
 		p = refusalProblem(refusal)
+		if sentAway, ok := errors.AsType[*sentAwayError](err); ok {
+			p.Message = sentAway.Error()
+		} else if refusal.Reason == policy.Quota && c.target.route.isModel() {
+			return spentProblem(p, refusal)
+		}
 	case errors.Is(err, engine.ErrClosed):
 		p = dialect.Problem{Status: http.StatusServiceUnavailable, Code: codeClosed, Message: "weir is shutting down.", RetryAfter: time.Second}
 	default:
@@ -178,14 +187,20 @@ func attemptProblem(t *target, v verdict) dialect.Problem {
 	return p
 }
 
-// errorResponse returns p as one of weir's own errors.
-func errorResponse(d dialect.Dialect, p dialect.Problem) *http.Response {
+// errorResponse returns p as one of weir's own errors, in reply to req.
+func errorResponse(d dialect.Dialect, req *http.Request, p dialect.Problem) *http.Response {
 	resp := newResponse(p.Status, "application/json", d.Error(p))
 	resp.Header.Set("Weir-Error", p.Code)
 	resp.Header.Set("Content-Length", strconv.FormatInt(resp.ContentLength, 10))
 	resp.Header.Set("X-Content-Type-Options", "nosniff")
 	if p.RetryAfter > 0 {
 		resp.Header.Set("Retry-After", strconv.Itoa(p.Seconds()))
+	}
+	if p.Spent {
+		resp.Header.Set("X-Should-Retry", "false")
+	}
+	if s, ok := d.(dialect.Signaller); ok {
+		s.Signal(resp.Header, req.Header, p)
 	}
 	return resp
 }

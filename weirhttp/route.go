@@ -20,6 +20,7 @@ import (
 	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/translate"
+	"github.com/weir/weir/weirhttp/internal/cloud"
 )
 
 // Route leads to one upstream. It is an http.Handler, for a server that stands in
@@ -138,12 +139,18 @@ type target struct {
 	upload io.ReadCloser
 	// repeatable says that carrying the request out twice does no harm.
 	repeatable bool
+	timeouts   Timeouts
+	// signedUntil is when the caller's AWS signature goes stale. It is zero if there is none.
+	signedUntil time.Time
+	// authorize, if set, gives each attempt a fresh credential from a cloud.
+	authorize authorizer
 
 	// primary is nil unless this is a tier's target, and is then the target that
 	// the caller addressed.
 	primary *target
 	// translation is set for a model tier. It leads between the two dialects.
 	translation *translate.Translation
+	lessons     translate.Lessons // that the translation follows
 }
 
 // newTarget works out what req asks for, and of which dependency. This is the only
@@ -151,20 +158,30 @@ type target struct {
 func (r *Route) newTarget(req *http.Request, d dialect.Dialect, kind dialect.Kind, body requestBody) target {
 	found := d.Inspect(req, body.text)
 	found.Model = printable(found.Model, maxName)
+	key := credential(req)
+	id := engine.ID{Upstream: r.name, Model: found.Model, URL: r.address.canonical, Account: found.Account}
+	if id.Account == "" {
+		id.Account = cmp.Or(cloud.Account(req, key), key)
+	}
+	if found.Subaccount != "" {
+		id.Account += " " + found.Subaccount
+	}
+	if found.Lane != "" {
+		id.Model += " (" + printable(found.Lane, maxName) + ")"
+	}
 	return target{
-		route: r, dialect: d, kind: kind, Request: found,
-		id:  engine.ID{Upstream: r.name, Model: found.Model, URL: r.address.canonical, Account: cmp.Or(found.Account, credential(req))},
-		req: req, body: body.raw, upload: body.upload,
+		route: r, dialect: d, kind: kind, Request: found, id: id,
+		req: req, body: body.raw, upload: body.upload, timeouts: r.upstream.Timeouts,
 		repeatable: kind != dialect.Other && !found.Stateful || found.Read || isIdempotent(req),
 	}
 }
 
 // name returns the dependency's name, such as "openai/gpt-4o".
 func (t *target) name() string {
-	if t.Model == "" {
+	if t.id.Model == "" {
 		return t.route.name
 	}
-	return t.route.name + "/" + t.Model
+	return t.route.name + "/" + t.id.Model
 }
 
 func (t *target) dependency() *engine.Dependency {

@@ -58,6 +58,8 @@ func (r *Route) authorize(req *http.Request, key string) {
 		req.Header.Del("Authorization") // An SDK that has no key may send "Bearer" alone.
 		if header := r.keyHeader(); header != "" {
 			req.Header.Set(header, key)
+		} else if strings.HasPrefix(key, "ya29.") { // Google's access tokens are not API keys.
+			req.Header.Set("Authorization", "Bearer "+key)
 		} else {
 			r.dialect.Authorize(req, key)
 		}
@@ -150,7 +152,7 @@ func (t *target) hasSecretIn(texts ...[]byte) bool {
 // secretShapes matches what may be a credential whoever it belongs to: the user
 // info and query of a URL, and the usual shapes of keys.
 var secretShapes = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(://)[^/\s]+@|(\?)[\w.%-]+=[^\s"']*|\b(?:sk-|gsk_|AIza|gh[pousr]_|github_pat_|eyJ)[\w.*-]{8,}`)
+	return regexp.MustCompile(`(://)[^/\s]+@|(\?)[\w.%-]+=[^\s"']*|\b(?:sk-|gsk_|AIza|gh[pousr]_|github_pat_|eyJ|ya29\.)[\w.*-]{8,}|(x-amz-security-token:)\S+`)
 })
 
 // redact makes text from elsewhere fit to quote: short, on one line and without
@@ -165,7 +167,7 @@ func (t *target) redact(text string) string {
 		pairs = append(pairs, secret, "[redacted]")
 	}
 	text = strings.NewReplacer(pairs...).Replace(text)
-	return printable(secretShapes().ReplaceAllString(text, "$1$2[redacted]"), longest)
+	return printable(secretShapes().ReplaceAllString(text, "$1$2$3[redacted]"), longest)
 }
 
 // printable returns at most n bytes of text, safe for a header or a terminal.

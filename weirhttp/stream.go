@@ -37,8 +37,8 @@ func (c *call) stream(to sink) (res result, streamed bool) {
 		}
 	case out.abandon():
 		return res, false
-	case res.degraded != nil && res.degraded.Kind != Fallback:
-		last, _ = io.ReadAll(res.reply.resp.Body) // A cached answer is in memory.
+	case res.degraded != nil:
+		last, _ = io.ReadAll(res.reply.resp.Body) // It came whole, so it is in memory.
 	default:
 		last = c.errorEvents(res.err, res.reply.attempt, res.reply.verdict)
 	}
@@ -90,7 +90,7 @@ type streamWriter struct {
 
 func newStreamWriter(c *call, to sink) *streamWriter {
 	w := &streamWriter{call: c, sink: to, mu: make(chan struct{}, 1)}
-	if c.target.Events.Ping() != "" && !c.client.noPings {
+	if c.canPing() {
 		w.lock()
 		defer w.unlock()
 		w.timer = time.AfterFunc(min(c.client.pingInterval(), w.untilOpen()), w.keepAlive)

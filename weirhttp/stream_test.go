@@ -276,7 +276,7 @@ func TestRecordedStreamsPassHoweverTheyAreSplit(t *testing.T) {
 }
 
 func TestRecordedStreamsNeverLookCompleteWhenCut(t *testing.T) {
-	final := regexp.MustCompile(`(?:"finish_reason": ?"|"finishReason"|"type":"message_stop"|"type":"response.completed").*\}`)
+	final := regexp.MustCompile(`(?:"finish_reason": ?"|"finishReason"|"stop_reason":"|"type":"response.completed").*\}`)
 	eachRecordedStream(t, func(r *rig, e dialecttest.Exchange, base *replay) {
 		end := final.FindStringIndex(e.Body)[1]
 		cuts := []int{0, end - 1}

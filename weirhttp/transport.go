@@ -24,7 +24,8 @@
 //     writes it to the caller.
 //  5. Fallback. fallback.go tries the tiers behind the primary: another model
 //     (fallback_model.go), another HTTP tool (fallback_tool.go) or the cache
-//     (cache.go). degradation.go tells the caller when one has answered.
+//     (cache.go). degradation.go tells the caller when one has answered, and
+//     cloud.go finds a cloud's region and credentials.
 package weirhttp
 
 import (
@@ -32,7 +33,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -42,6 +42,9 @@ import (
 	"github.com/weir/weir/internal/cache"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/memory"
+	"github.com/weir/weir/internal/origin/dial"
+	"github.com/weir/weir/internal/translate"
+	"github.com/weir/weir/weirhttp/internal/cloud"
 )
 
 // Options configures a Transport. The zero Options knows the built-in
@@ -85,9 +88,16 @@ type Transport struct {
 	// These are the templates for a route to a URL that no upstream covers.
 	otherTools, otherModels Route
 
-	memory   *memory.Budget
-	failures recentFailures
-	cache    *cache.Tier
+	memory *memory.Budget
+	cache  *cache.Tier
+	cloud  *cloud.Credentials
+
+	// What this process remembers from one call to the next.
+	failures recent[uint64, struct{}]  // by the request's hash; see [call.run]
+	places   recent[uint64, time.Time] // when a request that was sent away first arrived
+	lessons  recent[modelKey, translate.Lessons]
+	spent    recent[spentKey, spentReply]
+	slowest  recent[engine.ID, time.Duration] // the slowest read of a tool that has tiers
 }
 
 // New returns a Transport whose calls share w's dependencies. It fails only if
@@ -104,6 +114,7 @@ func New(w *weir.Weir, o Options) (*Transport, error) {
 	if t.base == nil {
 		t.base = NewBase()
 	}
+	t.cloud = cloud.New(t.base)
 	for _, u := range o.Upstreams {
 		if err := u.Validate(); err != nil {
 			return nil, fmt.Errorf("weirhttp: upstream %q: %w", u.Name, err)
@@ -129,23 +140,15 @@ func New(w *weir.Weir, o Options) (*Transport, error) {
 // NewBase returns the transport that sends attempts when [Options.Base] is nil, for a
 // program that wants to adjust it.
 func NewBase() *http.Transport {
-	dialer := net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}
-	return &http.Transport{
-		Proxy:                 http.ProxyFromEnvironment,
-		GetProxyConnectHeader: markPaced,
-		DialContext:           dialer.DialContext,
-		TLSHandshakeTimeout:   10 * time.Second,
-		DisableCompression:    true,
-		MaxIdleConns:          1024,
-		MaxIdleConnsPerHost:   512,
-		IdleConnTimeout:       90 * time.Second,
-		ForceAttemptHTTP2:     true,
-		// A large buffer lets events that have piled up be read in one system call.
-		ReadBufferSize: 32 << 10,
-		// Without pings, every call would be sent on a connection that died while
-		// the laptop slept, and would hang there until its timeout.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
-	}
+	t := dial.Transport()
+	t.GetProxyConnectHeader = markPaced
+	t.DisableCompression = true
+	t.MaxIdleConns, t.MaxIdleConnsPerHost = 1024, 512
+	// An idle HTTP/1.1 connection that has died beyond a proxy cannot be told from a live one.
+	t.IdleConnTimeout = 55 * time.Second
+	// A large buffer lets events that have piled up be read in one system call.
+	t.ReadBufferSize = 32 << 10
+	return t
 }
 
 // markPaced tells the proxy of `weir run`, and no other, that the calls on a connection

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -24,7 +25,9 @@ const (
 	OpenAI    API = "openai" // Chat Completions and Responses, whoever serves them
 	Anthropic API = "anthropic"
 	Gemini    API = "gemini"
-	HTTP      API = "http" // anything that is not a model API
+	Bedrock   API = "bedrock" // Amazon Bedrock's Invoke and Converse
+	Vertex    API = "vertex"  // Gemini and Claude on Vertex AI
+	HTTP      API = "http"    // anything that is not a model API
 )
 
 // IsModel reports whether a is a model API.
@@ -54,6 +57,31 @@ type Timeouts struct {
 // defaultTimeout is as long as the official SDKs wait.
 const defaultTimeout = 10 * time.Minute
 
+// atLeast returns t with its defaults raised to d, for a caller that will wait so long.
+func (t Timeouts) atLeast(d time.Duration) Timeouts {
+	for _, timeout := range [...]*time.Duration{&t.FirstByte, &t.Idle} {
+		if *timeout == defaultTimeout {
+			*timeout = max(defaultTimeout, d)
+		}
+	}
+	return t
+}
+
+// Errors holds patterns by the outcome that they stand for. Each is matched against the
+// message and the whole body of an error. The first field with a match decides.
+type Errors struct {
+	// Ignore matches errors that are the caller's fault, and are returned at once.
+	Ignore []*regexp.Regexp
+	// Spent matches errors that say that there is no credit or quota left.
+	Spent []*regexp.Regexp
+	// DoesNotFit matches errors that say that the request is too large for the model.
+	DoesNotFit []*regexp.Regexp
+	// Throttled matches refusals that a short wait will cure.
+	Throttled []*regexp.Regexp
+	// Unavailable matches outages.
+	Unavailable []*regexp.Regexp
+}
+
 // Upstream is a service that calls are sent to.
 type Upstream struct {
 	// Name identifies the upstream in status, headers and the gateway's paths.
@@ -69,7 +97,8 @@ type Upstream struct {
 	// means that they go without.
 	Key string
 	// FallbackKey is sent only with calls that come here from another upstream,
-	// and only if there is no Key.
+	// and only if there is no Key. Without either, a tier at Bedrock, Vertex AI or
+	// Azure takes its credentials from where the vendor's own tools do.
 	FallbackKey string
 
 	// Policy is how the upstream's dependencies are paced, retried and tripped.
@@ -78,6 +107,9 @@ type Upstream struct {
 	// Models holds the policies of single models, by the name that requests
 	// use. Zero fields are taken from Policy.
 	Models map[string]weir.Policy
+
+	// Errors says what some of the upstream's errors mean, where weir misreads them.
+	Errors Errors
 
 	// Timeouts bounds each attempt.
 	Timeouts Timeouts

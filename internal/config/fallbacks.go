@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/origin"
 
 	"github.com/weir/weir/internal/fallback"
@@ -67,6 +68,8 @@ func (u *upstream) findKey(behind []*upstream, base BaseURLs) error {
 	switch {
 	case u.WithDefaults().URL == "":
 		return fmt.Errorf("%s has no usual URL; write upstreams.%s.url", u.Name, u.Name)
+	case key == "" && catalog.Named(b.Name).Cloud:
+		return nil // Its vendor's library will find credentials.
 	case key == "" && urlInFile && u.API != "" && !origin.Same(u.URL, b.URL):
 		return nil // The file describes a server of the user's own, which may need no key.
 	case key == "":
@@ -74,7 +77,7 @@ func (u *upstream) findKey(behind []*upstream, base BaseURLs) error {
 			u.Name, b.KeyEnv, u.Name)
 	case strings.ContainsFunc(key, unicode.IsControl):
 		return fmt.Errorf("%s holds a line break or another control character; set it to the key alone", b.KeyEnv)
-	case !urlInFile && !origin.Same(u.WithDefaults().URL, cmp.Or(base(b.Name), b.URL)):
+	case !urlInFile && b.URL != "" && !origin.Same(u.WithDefaults().URL, cmp.Or(base(b.Name), b.URL)):
 		return fmt.Errorf("%s may be the key of another server than %s's, since a base URL is set; write upstreams.%s.url to say where it belongs",
 			b.KeyEnv, u.Name, u.Name)
 	}

@@ -50,6 +50,7 @@ func (u *upstream) schema(keyless bool) setting {
 		{"url", bind(&u.URL, syntax[string]{u.readURL, u.showURL})},
 		{"api", bind(&u.API, u.apis())},
 		{"key_env", bind(&u.keyEnv, syntax[string]{readKey, strings.Clone})},
+		{"errors", u.errorKeys()},
 	}, u.mcpKeys(), policyKeys(&u.Policy), section{
 		{"stale_for", bind(&u.StaleFor, window())},
 		{"fallback_limit", limitKeys(&u.FallbackLimit)},
@@ -62,6 +63,24 @@ func (u *upstream) schema(keyless bool) setting {
 		}, u.forModels}},
 	})
 	return withFinish{keys, u.check}
+}
+
+// errorKeys returns the patterns by outcome. An MCP server has only some of them.
+func (u *upstream) errorKeys() section {
+	e := &u.Errors
+	forHTTP := func() error {
+		if u.API == mcpAPI {
+			return errors.New("has no effect on an MCP server; write throttled, unavailable or ignore")
+		}
+		return nil
+	}
+	return section{
+		{"throttled", patterns{&e.Throttled}},
+		{"unavailable", patterns{&e.Unavailable}},
+		{"spent", conditional{patterns{&e.Spent}, forHTTP}},
+		{"does_not_fit", conditional{patterns{&e.DoesNotFit}, forHTTP}},
+		{"ignore", patterns{&e.Ignore}},
+	}
 }
 
 func timeoutKeys(firstByte, idle *time.Duration) section {
@@ -138,7 +157,7 @@ func (u *upstream) readURL(s string) (string, error) {
 
 // apis is the syntax of the api key. It sets badAPI if the value is invalid.
 func (u *upstream) apis() syntax[weirhttp.API] {
-	known := oneOf("an API", weirhttp.OpenAI, weirhttp.Anthropic, weirhttp.Gemini, weirhttp.HTTP, mcpAPI)
+	known := oneOf("an API", weirhttp.OpenAI, weirhttp.Anthropic, weirhttp.Gemini, weirhttp.Bedrock, weirhttp.Vertex, weirhttp.HTTP, mcpAPI)
 	return syntax[weirhttp.API]{format: known.format, parse: func(s string) (weirhttp.API, error) {
 		api, err := known.parse(s)
 		u.badAPI = err != nil
@@ -151,7 +170,7 @@ func (u *upstream) forModels() error {
 	if u.isModel() || u.badAPI {
 		return nil
 	}
-	return errors.New("has no effect unless api is openai, anthropic or gemini; set api, or remove this key")
+	return errors.New("has no effect unless api is openai, anthropic, gemini, bedrock or vertex; set api, or remove this key")
 }
 
 // check validates an upstream once all its keys have been read.

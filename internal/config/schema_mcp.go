@@ -23,11 +23,6 @@ func (u *upstream) mcpKeys() section {
 		{"dir", conditional{bind(&s.Dir, syntax[string]{parseDir, strings.Clone}), u.forCommand}},
 		{"env", conditional{secrets(&s.Env, "API_KEY", checkVariable), u.forCommand}},
 		{"headers", conditional{secrets(&s.Headers, "Authorization", checkHeader), u.forRemote}},
-		{"errors", conditional{section{
-			{"throttled", patterns{&s.Errors.Throttled}},
-			{"unavailable", patterns{&s.Errors.Unavailable}},
-			{"ignore", patterns{&s.Errors.Ignore}},
-		}, u.forMCP}},
 		{"tools", conditional{table{
 			example: "search",
 			names:   func() []string { return slices.Sorted(maps.Keys(s.Tools)) },
@@ -76,6 +71,7 @@ func (u *upstream) forRemote() error {
 }
 
 func (u *upstream) checkMCP() error {
+	u.mcp.Errors = mcp.Patterns{Ignore: u.Errors.Ignore, Throttled: u.Errors.Throttled, Unavailable: u.Errors.Unavailable}
 	switch {
 	case u.hasURL && u.mcp.Command != nil:
 		return errors.New("has both a command and a url; keep one of the two")

@@ -2,6 +2,10 @@ package dialect
 
 import (
 	"bytes"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
 
 	"github.com/tidwall/gjson"
 
@@ -49,6 +53,8 @@ func isAttachment(parent, key, value []byte) bool {
 		return isBase64(value) && holdsAttachment(parent)
 	case "url":
 		return holdsAttachment(parent)
+	case "bytes": // Converse
+		return string(parent) == "source"
 	case "image_url", "file_url", "file_data", "fileUri", "file_uri":
 		return true
 	}
@@ -89,4 +95,22 @@ func ScanAnswer(body []byte, member func(key, value []byte)) Answer {
 	})
 	a.Cut = !complete
 	return a
+}
+
+// FormValue returns a short field of a multipart form, or "" if there is none. ok is false
+// if the request is not such a form.
+func FormValue(h http.Header, body []byte, name string) (value string, ok bool) {
+	kind, parameters, _ := mime.ParseMediaType(h.Get("Content-Type")) // An error leaves kind empty.
+	if kind != "multipart/form-data" {
+		return "", false
+	}
+	const longest = 256
+	form := multipart.NewReader(bytes.NewReader(body), parameters["boundary"])
+	for part, err := form.NextRawPart(); err == nil; part, err = form.NextRawPart() {
+		if part.FormName() == name {
+			text, _ := io.ReadAll(io.LimitReader(part, longest)) // What came before an error will do.
+			return string(text), true
+		}
+	}
+	return "", true
 }

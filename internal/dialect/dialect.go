@@ -3,7 +3,7 @@
 // stream has come, and how to write an error. Requests and replies are only read
 // here, never changed.
 //
-// Each provider's package below this one (openai, anthropic, gemini) implements
+// Each provider's package below this one (openai, anthropic, gemini, bedrock) implements
 // Dialect, and holds its codecs for translation too. Package providers lists them.
 // Package plain is the dialect of every other HTTP API. Errors and limit headers
 // are read by packages fault and limit, for all providers at once.
@@ -40,6 +40,7 @@ const (
 	Other      Kind = iota // follows the rules of HTTP
 	Count                  // counts tokens, which has limits of its own
 	Embedding              // runs a model, and no other model's result would do
+	Media                  // the same, for images, sound or moderation; its request may be a form, and its answer need not be JSON
 	Generation             // asks a model for an answer
 )
 
@@ -51,6 +52,11 @@ type Request struct {
 	// Model names the model. For an HTTP tool it names a group of endpoints that
 	// has its own limit, such as GitHub's search.
 	Model string
+	// Lane names limits that are apart from the model's usual ones, such as those of a
+	// faster mode. Each lane is a dependency of its own.
+	Lane string
+	// Subaccount names a part of the account that has its own limits, such as a project.
+	Subaccount string
 	// Account identifies the account, if the request has an id that stays the same
 	// when its credential is refreshed.
 	Account string
@@ -60,6 +66,9 @@ type Request struct {
 	// Stateful marks a generation that also makes the provider run or change
 	// something, and so is not safe to repeat.
 	Stateful bool
+	// Opaque marks a generation that no other model can be asked for, and whose answer
+	// weir cannot judge.
+	Opaque bool
 	// Read marks a request to a tool that changes nothing, whatever its method.
 	Read bool
 	// Document says that the answer is one JSON value, for Dialect.Answer.
@@ -71,6 +80,9 @@ type Request struct {
 // Answer is what a dialect found in a 2xx body.
 type Answer struct {
 	Usage policy.Usage
+	// Reason is why the model stopped, in the provider's word. If there are several
+	// choices it is the first one's.
+	Reason string
 	// Failed says that the body is an error, whatever the status claims.
 	Failed bool
 	// Cut says that the body stops before its end.
@@ -88,6 +100,21 @@ type Problem struct {
 	// RetryAfter is how long to wait before retrying, in whole seconds. Zero gives
 	// no advice.
 	RetryAfter time.Duration
+	// Spent says that the account has no credit or quota left, so that a client should
+	// stop. Reset is then how long it is until there is more, if that is known.
+	Spent bool
+	Reset time.Duration
+}
+
+// HeaderCounter is a Dialect whose replies may report their usage in headers.
+type HeaderCounter interface {
+	HeaderUsage(h http.Header) policy.Usage
+}
+
+// Signaller is a Dialect whose clients also learn of an error from its headers.
+type Signaller interface {
+	// Signal adds those headers to h, which is the reply to a request with the headers from.
+	Signal(h, from http.Header, p Problem)
 }
 
 // Seconds returns RetryAfter as a number of seconds.

@@ -34,6 +34,14 @@ type Progress struct {
 	Content bool
 	// Whole says that the answer is complete, though usage may follow.
 	Whole bool
+	// Stated says that the provider gave a reason for stopping, and Doubtful that weir
+	// cannot tell what one of them means.
+	Stated, Doubtful bool
+	// OpenEnded says that weir does not know how this format ends, so a stream that
+	// closes cleanly between two events is whole.
+	OpenEnded bool
+	// Heartbeat is set by Events.Read for an event that only keeps the connection alive.
+	Heartbeat bool
 	// Ended says that the format's last event has come.
 	Ended bool
 	// Failure is the JSON of the error that the provider sent, if it did.
@@ -48,12 +56,27 @@ type Progress struct {
 	finished uint64 // a bit for each choice that has finished
 }
 
-// Finish notes that one of a request's n choices is complete. The answer is
-// whole once they all are.
-func (p *Progress) Finish(choice, n int) {
-	p.finished |= 1 << (uint(choice) % 64)
-	p.Content = true
-	p.Whole = bits.OnesCount64(p.finished) >= min(n, 64)
+// Finish notes that one of a request's n choices has stopped, if reason says so. The
+// answer is whole once they all have, unless the reason shows a failure.
+func (p *Progress) Finish(choice, n int, reason string) {
+	switch ending := EndingOf(reason); {
+	case ending == Unstated:
+	case ending.Fails(p.Content):
+		p.Fail(EndingError(reason))
+	default:
+		p.finished |= 1 << (uint(choice) % 64)
+		p.Content, p.Stated, p.Doubtful = true, true, p.Doubtful || ending == Unknown
+		p.Whole = bits.OnesCount64(p.finished) >= min(n, 64)
+	}
+}
+
+// End notes that the format's last event has come. If nothing came before it, the
+// answer is a failure.
+func (p *Progress) End() {
+	if !p.Content && p.Failure == nil {
+		p.Fail(EndingError(""))
+	}
+	p.Whole, p.Ended = true, true
 }
 
 // Fail notes that the provider sent the error in data.
@@ -92,6 +115,8 @@ type Stream struct {
 	// Begun says that content came before any failure. It goes by the order of the
 	// events, so it does not depend on how they were split into reads.
 	Begun bool
+	// Advanced says that the last Read brought something other than heartbeats.
+	Advanced bool
 	// Err is why nothing more can be read. It is io.EOF after a clean close.
 	Err error
 
@@ -110,10 +135,16 @@ func NewStream(events Events, source io.Reader, space []byte) Stream {
 // this completes.
 func (s *Stream) Read() {
 	s.Err = s.buffer.Fill(s.source)
+	whole, advanced := false, false
 	for e := s.buffer.Next(); e != nil; e = s.buffer.Next() {
+		s.Heartbeat = len(e.Data) == 0
 		s.events.Read(&s.Progress, e)
 		s.Begun = s.Begun || s.Content && s.Failure == nil
+		whole, advanced = true, advanced || !s.Heartbeat
 	}
+	// A large event may take many reads, and a heartbeat is never large.
+	const longestHeartbeat = 1 << 10
+	s.Advanced = advanced || !whole && len(s.buffer.Rest()) > longestHeartbeat
 	if s.Err != nil {
 		s.readRest()
 	} else if len(s.buffer.Rest()) > MaxEvent {
@@ -126,8 +157,14 @@ func (s *Stream) Read() {
 // as Google does with errors, and that event counts.
 func (s *Stream) readRest() {
 	rest := s.buffer.Rest()
-	e := sse.Parse(rest)
 	clean := errors.Is(s.Err, io.EOF)
+	if s.OpenEnded && clean && len(bytes.TrimSpace(rest)) == 0 {
+		s.Whole = true
+	}
+	if s.events.Framing().IsBinary() {
+		return
+	}
+	e := sse.Parse(rest)
 	if !rawjson.Valid(e.Data) && string(e.Data) != DoneMarker {
 		if s.Whole && clean && len(bytes.TrimSpace(rest)) == 0 {
 			s.buffer.KeepRest("")

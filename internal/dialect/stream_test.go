@@ -66,7 +66,7 @@ func TestStagesOfAStream(t *testing.T) {
 		{responses, `{"type":"response.incomplete"}`, "whole"},
 		{responses, `{"type":"response.failed","response":{"error":null}}`, "failed"},
 		{messages, `{"type":"message_start"} | {"type":"content_block_start","content_block":{"text":""}} | {"type":"ping"}`, "opening"},
-		{messages, `{"type":"content_block_delta"} | {"type":"message_delta","delta":{"stop_reason":"end_turn"}}`, "content"},
+		{messages, `{"type":"content_block_delta"} | {"type":"message_delta","delta":{"stop_reason":"end_turn"}}`, "whole"},
 		{geminiStream, `{"candidates":[{"content":{"parts":[{"text":""}],"role":"model"}}]}`, "opening"},
 		{geminiStream, `{"response":{"candidates":[{"content":{"parts":[{"text":"a"}]}}]}}`, "content"},
 		{geminiStream, `{"candidates":[{"content":{"parts":[{"text":"a"}]}}]} | {"error":{"code":503}}`, "failed"},

@@ -5,7 +5,6 @@ package memory
 import (
 	"errors"
 	"io"
-	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -57,6 +56,10 @@ func (r *Reservation) Grow(n int) bool { return r.Resize(int(r.size) + n) }
 // Release gives all of the reservation back. It can be used again afterwards.
 func (r *Reservation) Release() { r.Resize(0) }
 
+// trustedLength is the most that is set aside for a body before any of it has come. Beyond
+// that, memory follows what arrives, so that a sender cannot claim it by a header alone.
+const trustedLength = 256 << 10
+
 // ReadAll reads body to its end, and resizes the reservation to cover it. length
 // is the size that the body declares, or -1, and limit is the largest allowed.
 //
@@ -67,17 +70,24 @@ func (r *Reservation) ReadAll(body io.Reader, length int64, limit int) ([]byte, 
 		return nil, ErrTooLarge
 	}
 	var data []byte
-	room := int(length) + 1 // The spare byte lets a read find the end without growing data.
-	if length <= 0 {
-		room = 2 << 10
+	// The spare byte lets a read find the end without growing data.
+	most, room := limit+1, 2<<10
+	if length > 0 {
+		most, room = int(length)+1, min(int(length)+1, trustedLength)
 	}
 	for {
 		if len(data) == cap(data) {
 			if !r.Resize(len(data) + room) {
 				return data, ErrFull
 			}
-			data = slices.Grow(data, room)
-			room = max(min(cap(data), limit+1-cap(data)), 1) // Double next time, but only to just past the limit.
+			data = append(make([]byte, 0, len(data)+room), data...)
+			room = cap(data) // Double next time, or go faster toward a length that was declared.
+			if length > 0 {
+				room *= 7
+			}
+			if cap(data) < most {
+				room = min(room, most-cap(data))
+			}
 		}
 		n, err := body.Read(data[len(data):cap(data)])
 		data = data[:len(data)+n]

@@ -43,11 +43,23 @@ func (o *Object) Get(key string) gjson.Result {
 	return gjson.Result{}
 }
 
+// All yields each member's key and value, in order.
+func (o *Object) All(yield func(string, gjson.Result) bool) {
+	for _, m := range o.members {
+		if !yield(m.key, m.value()) {
+			return
+		}
+	}
+}
+
 // Type returns the string in the member "type".
 func (o *Object) Type() string { return o.Get("type").Str }
 
 // Has reports whether a member is there and is not null.
 func (o *Object) Has(key string) bool { return o.Get(key).Type != gjson.Null }
+
+// Changed reports whether o differs from the text that it was parsed from.
+func (o *Object) Changed() bool { return o.text == "" }
 
 // Empty reports whether there are no members.
 func (o *Object) Empty() bool { return len(o.members) == 0 }

@@ -88,3 +88,14 @@ func ObjectText(v gjson.Result) string {
 	}
 	return v.Raw
 }
+
+// HasText reports whether v is a string that is not empty, or holds one at any depth.
+// Some servers write every field that they do not use, as an object of empty strings.
+func HasText(v gjson.Result) bool {
+	if v.Type != gjson.JSON {
+		return v.Str != ""
+	}
+	found := v.IsArray() && v.Get("0").Str != ""
+	Scan([]byte(`{"":`+v.Raw+"}"), func(_, _ []byte) {}, func(_, _, value []byte) { found = found || len(value) > 0 })
+	return found
+}

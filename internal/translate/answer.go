@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -18,8 +19,9 @@ import (
 )
 
 var (
-	errCut     = errors.New("the answer broke off before its end")
-	errGarbled = errors.New("the answer is not the JSON of its format")
+	errCut      = errors.New("the answer broke off before its end")
+	errDoubtful = errors.New("the answer ended for a reason that weir does not know")
+	errGarbled  = errors.New("the answer is not the JSON of its format")
 )
 
 // providerError is an error that a provider sent in place of an answer, or within one.
@@ -47,49 +49,74 @@ func parseWhole(f *neutral.Format, model string, body []byte) (*rawjson.Object, 
 		return nil, found.Usage, newProviderError(body)
 	case !rawjson.IsObject(text):
 		return nil, found.Usage, errGarbled
+	case dialect.EndingOf(found.Reason) == dialect.Unknown:
+		return nil, found.Usage, fmt.Errorf("%w: %.60q", errDoubtful, found.Reason)
+	}
+	if failure := found.Judge(body); failure != nil {
+		return nil, found.Usage, newProviderError(failure)
 	}
 	return rawjson.Parse(text), found.Usage, nil
 }
 
-// decodeWhole reads an answer that is not a stream into out.
-func decodeWhole(f *neutral.Format, out *neutral.Assembler, body []byte) error {
-	answer, usage, err := parseWhole(f, out.Model, body)
+// decoder reads one answer into an Assembler.
+type decoder struct {
+	format *neutral.Format
+	out    *neutral.Assembler
+	// trusting lets an answer count as finished although it gives no reason for stopping,
+	// if that is usual in its format and there is other evidence of its end.
+	trusting bool
+}
+
+// decode reads an answer that has arrived in full, whether it is a stream or not.
+func (d decoder) decode(body []byte) error {
+	switch text := bytes.TrimSpace(body); {
+	case bytes.HasPrefix(text, []byte("{")):
+		return d.decodeWhole(text)
+	case bytes.HasPrefix(text, []byte("[")) && d.format.StreamsArray != nil:
+		return d.decodeArray(text)
+	}
+	return d.decodeStream(body)
+}
+
+func (d decoder) decodeWhole(body []byte) error {
+	answer, usage, err := parseWhole(d.format, d.out.Model, body)
 	if err != nil {
 		return err
 	}
-	if f.Codec.Decoder(out)(answer); out.Stop == "" {
-		return cmp.Or(out.Err(), errCut)
-	}
-	return finish(out, usage)
+	d.format.Codec.Decoder(d.out)(answer)
+	return d.finish(usage, d.out.HasContent())
 }
 
-// finish ends an answer that arrived whole.
-func finish(out *neutral.Assembler, usage policy.Usage) error {
-	out.Usage.Input, out.Usage.Output = usage.Input, usage.Output
-	return out.Close()
+// finish ends an answer that has stopped arriving. ended says that there is evidence of
+// its end other than a reason for stopping.
+func (d decoder) finish(usage policy.Usage, ended bool) error {
+	if d.out.Stop == "" && (!d.trusting || !d.format.OmitsReason || !ended) {
+		return cmp.Or(d.out.Err(), errCut)
+	}
+	d.out.Usage.Input, d.out.Usage.Output = usage.Input, usage.Output
+	return d.out.Close()
 }
 
 // decodeArray reads a stream that came as a JSON array of chunks.
-func decodeArray(f *neutral.Format, out *neutral.Assembler, body []byte) error {
+func (d decoder) decodeArray(body []byte) error {
 	var chunks []json.RawMessage
 	if json.Unmarshal(body, &chunks) != nil {
 		return errCut
 	}
 	var events []byte
 	for _, chunk := range chunks {
-		events = append(events, f.FormatEvent("", rawjson.Marshal(chunk))...)
+		events = append(events, d.format.FormatEvent("", rawjson.Marshal(chunk))...)
 	}
-	return decodeStream(f, out, events)
+	return d.decodeStream(events)
 }
 
-// decodeStream reads a stream of events that has already arrived in full.
-func decodeStream(f *neutral.Format, out *neutral.Assembler, body []byte) error {
-	s := newEventSource(f.Events, bytes.NewReader(body), decodeEvents(f, out))
+func (d decoder) decodeStream(body []byte) error {
+	s := newEventSource(d.format.Events, bytes.NewReader(body), d.eventHandler())
 	for {
 		if done, err := s.step(); err != nil {
 			return err
 		} else if done {
-			return finish(out, s.stream.Usage)
+			return d.finish(s.stream.Usage, s.counted)
 		}
 	}
 }
@@ -97,14 +124,14 @@ func decodeStream(f *neutral.Format, out *neutral.Assembler, body []byte) error 
 // eventHandler takes an event. data is nil unless the event's data is a JSON object.
 type eventHandler func(e *sse.Event, data *rawjson.Object) error
 
-// decodeEvents returns a handler that decodes each event into out.
-func decodeEvents(f *neutral.Format, out *neutral.Assembler) eventHandler {
-	decode := f.Codec.Decoder(out)
+// eventHandler returns a handler that decodes each event.
+func (d decoder) eventHandler() eventHandler {
+	decode := d.format.Codec.Decoder(d.out)
 	return func(_ *sse.Event, data *rawjson.Object) error {
 		if data != nil {
 			decode(data)
 		}
-		return out.Err()
+		return d.out.Err()
 	}
 }
 
@@ -115,7 +142,9 @@ type eventSource struct {
 	dialect.Events
 	stream dialect.Stream
 	handle eventHandler
-	err    error // why an event could not be handled; later ones are ignored
+	// counted says that the last event reported usage, as a server does once the model is done.
+	counted bool
+	err     error // why an event could not be handled; later ones are ignored
 }
 
 func newEventSource(events dialect.Events, body io.Reader, handle eventHandler) *eventSource {
@@ -152,9 +181,16 @@ func (s *eventSource) Read(p *dialect.Progress, e *sse.Event) {
 		s.err = errGarbled // skipping the event would leave a hole in the answer
 		return
 	}
-	if s.Events.Read(p, e); p.Failure != nil {
-		s.err = newProviderError(p.Failure)
-		return
+	before := p.Usage
+	if s.Events.Read(p, e); data != nil {
+		s.counted = p.Usage != before && p.Heartbeat
 	}
-	s.err = s.handle(e, data)
+	switch {
+	case p.Failure != nil:
+		s.err = newProviderError(p.Failure)
+	case p.Doubtful:
+		s.err = errDoubtful
+	default:
+		s.err = s.handle(e, data)
+	}
 }

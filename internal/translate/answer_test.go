@@ -55,7 +55,7 @@ func TestCutStreamNeverLooksComplete(t *testing.T) {
 		c := hello(from, true)
 		tr := must(c.For(speaking(to)))
 		whole := send(t, saying(textAndCalls), tr)
-		end := strings.LastIndex(whole, map[string]string{chat: `"tool_calls"}`, responses: `}}`, messages: `"}`, gemini: `"}`}[to])
+		end := strings.LastIndex(whole, map[string]string{chat: `"tool_calls"}`, responses: `}}`, messages: `"stop_reason"`, gemini: `"}`}[to])
 		for n := end; n >= 0; n -= 23 {
 			body := must(translateAnswer(c, tr, whole[:n]))
 			if _, err := c.ReadAnswer(body); err == nil || !bytes.Contains(body, []byte("broke off")) {

@@ -7,9 +7,9 @@
 // turns the target's answer, whole or streamed, back into the caller's format.
 //
 // Two rules hold throughout. If a target cannot take a request without a change of
-// meaning, the result is a *neutral.UnsupportedError, and nothing is silently
-// dropped. And an answer holds nothing that the caller's primary would refuse when
-// the conversation returns to it.
+// meaning, the result is a *neutral.UnsupportedError, and any setting that is
+// dropped is named in Translation.Omitted. And an answer holds nothing that the caller's
+// primary would refuse when the conversation returns to it.
 package translate
 
 import (
@@ -31,6 +31,7 @@ type Answer = neutral.Answer
 type Call struct {
 	format *neutral.Format
 	url    *url.URL
+	header http.Header
 	model  string
 	events dialect.Events // nil unless the answer is a stream of events
 	parsed func() parsed
@@ -52,7 +53,7 @@ func Read(r *http.Request, body []byte) (*Call, error) {
 		return nil, neutral.Unsupportedf("a request to this endpoint")
 	}
 	found := format.Dialect.Inspect(r, body)
-	return &Call{format, r.URL, found.Model, found.Events, sync.OnceValue(func() parsed {
+	return &Call{format, r.URL, r.Header, found.Model, found.Events, sync.OnceValue(func() parsed {
 		text := rawjson.Text(body)
 		if !rawjson.IsObject(text) {
 			return parsed{body: &rawjson.Object{}, request: &neutral.Request{Unsupported: "a body that is not a JSON object"}}
@@ -60,6 +61,7 @@ func Read(r *http.Request, body []byte) (*Call, error) {
 		object := rawjson.Parse(text)
 		request := format.Codec.ReadRequest(object)
 		request.Size = len(text)
+		markUnknown(object, request)
 		return parsed{text, object, request}
 	})}, nil
 }
@@ -116,20 +118,11 @@ func (c *Call) caller() neutral.Caller {
 }
 
 // ReadAnswer reads an answer in the caller's own format, streamed or not. It
-// fails if the answer is cut, is an error or holds what has no neutral form.
+// fails if the answer is cut, is an error, gives no known reason for stopping or holds
+// what has no neutral form.
 func (c *Call) ReadAnswer(body []byte) (*Answer, error) {
 	var a Answer
-	out := neutral.NewAssembler(&a, c.model)
-	var err error
-	switch body = bytes.TrimSpace(body); {
-	case bytes.HasPrefix(body, []byte("{")):
-		err = decodeWhole(c.format, out, body)
-	case bytes.HasPrefix(body, []byte("[")) && c.format.StreamsArray != nil:
-		err = decodeArray(c.format, out, body)
-	default:
-		err = decodeStream(c.format, out, body)
-	}
-	if err != nil {
+	if err := (decoder{format: c.format, out: neutral.NewAssembler(&a, c.model)}).decode(body); err != nil {
 		return nil, err
 	}
 	return &a, nil
@@ -147,7 +140,7 @@ func (c *Call) WriteAnswer(a *Answer, notice string) (body []byte, contentType s
 	}
 	var b bytes.Buffer
 	out.Replay(c.format.Codec.Encoder(&b, c.caller()))
-	return b.Bytes(), c.events.Framing().ContentType()
+	return c.events.Framing().Reframe(b.Bytes()), c.events.Framing().ContentType()
 }
 
 // answerBody returns the body for an answer that is not a stream of events. A

@@ -18,7 +18,7 @@ const defaultMaxOutput = 16384
 // fit returns a copy of source that any codec can write as it is. Its tools are
 // plain functions with names that every provider accepts. Its calls have ids that
 // p accepts, and JSON objects for arguments. Its conversation opens with the user.
-func fit(source *neutral.Request, format *neutral.Format, p neutral.Profile) (*neutral.Request, toolNames, error) {
+func fit(source *neutral.Request, format *neutral.Format, p neutral.Profile, learned Lessons) (*neutral.Request, toolNames, error) {
 	if err := check(source); err != nil {
 		return nil, toolNames{}, err
 	}
@@ -45,6 +45,10 @@ func fit(source *neutral.Request, format *neutral.Format, p neutral.Profile) (*n
 			ToolName: neutral.ToolName{Name: names.answer}, Description: "Gives the answer, as a JSON object.", Schema: `{"type":"object"}`,
 		}}
 		r.Output, r.Choice = nil, neutral.Choice{Mode: neutral.Required, Serial: true}
+		if learned.NoForcedAnswer {
+			r.Choice.Mode = neutral.Auto
+			r.System = append(slices.Clip(r.System), "Give your answer only by calling the tool "+names.answer+".")
+		}
 	}
 	return &r, names, nil
 }
@@ -181,9 +185,16 @@ type restoringSink struct {
 	asText   bool            // the open call is the answer itself
 	freeform bool            // the open call takes text, which can be unwrapped only at its end
 	input    strings.Builder // its arguments so far
+	// aside is text that came where the answer should be a call of tools.answer. It is
+	// used only if no such call comes.
+	aside strings.Builder
 }
 
 func (s *restoringSink) Text(text string) {
+	if s.tools.answer != "" {
+		s.aside.WriteString(text)
+		return
+	}
 	s.closeCall()
 	s.Sink.Text(text)
 }
@@ -220,6 +231,13 @@ func (s *restoringSink) End(stop neutral.Stop, usage neutral.Usage) {
 	s.closeCall()
 	if s.asText && stop == neutral.StopToolCalls {
 		stop = neutral.StopDone
+	}
+	if text := s.aside.String(); !s.asText && text != "" {
+		// A model that answers in text often puts a sentence or a code fence around its JSON.
+		if from, to := strings.IndexByte(text, '{'), strings.LastIndexByte(text, '}')+1; from >= 0 && to > from && rawjson.IsObject(text[from:to]) {
+			text = text[from:to]
+		}
+		s.Sink.Text(text)
 	}
 	s.Sink.End(stop, usage)
 }

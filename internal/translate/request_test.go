@@ -176,8 +176,8 @@ func TestUnsupportedRequestIsRefusedWithItsReason(t *testing.T) {
 	}
 }
 
-func TestSearchThatIsOnlyOfferedIsOmittedAndNamed(t *testing.T) {
-	if got := must(agent("codex").For(speaking(chat))).Omitted; !slices.Equal(got, []string{"web_search"}) {
+func TestOmittedSearchAndSettingsAreNamed(t *testing.T) {
+	if got := must(agent("codex").For(speaking(chat))).Omitted; !slices.Equal(got, []string{"web_search", "reasoning", "include", "prompt_cache_key", "client_metadata", "verbosity"}) {
 		t.Errorf("omitted %q", got)
 	}
 }

@@ -102,7 +102,8 @@ func translateAnswer(c *translate.Call, tr *translate.Translation, body string) 
 	if c.Streamed() {
 		return io.ReadAll(tr.Stream(strings.NewReader(body), strings.Clone))
 	}
-	return tr.Answer([]byte(body))
+	answer, _, err := tr.Answer([]byte(body))
+	return answer, err
 }
 
 // want checks pairs of a gjson path and the JSON that must be there, or "" for nothing.

@@ -25,44 +25,78 @@ const pingAfter = 5 * time.Second
 // passed on as it arrives. A stream that breaks off, or that cannot be
 // translated, ends in the caller's error event. The reason that it gives passes
 // through redact, since the target's words may quote its key.
-func (t *Translation) Stream(body io.Reader, redact func(string) string) io.Reader {
-	s := &translatedStream{caller: t.call.events, model: t.target.Model, redact: redact, lastSent: time.Now()}
+func (t *Translation) Stream(body io.Reader, redact func(string) string) *Stream {
+	s := &Stream{caller: t.call.events, model: t.target.Model, redact: redact, lastSent: time.Now()}
 	to, codec := t.caller(), t.call.format.Codec
 	if t.SameFormat {
-		// The caller's own Events knows how many choices the request asked for.
-		s.source = newEventSource(t.call.events, body, s.editEvents(t.format, codec.AnswerEditor(to)))
+		events := t.format.Events
+		if t.format == t.call.format {
+			events = t.call.events // It knows how many choices the request asked for.
+		}
+		s.source = newEventSource(events, body, s.editEvents(t.call.format, codec.AnswerEditor(to)))
 		s.finish = func() error { return nil }
 		return s
 	}
-	out := t.assembler(codec.Encoder(&s.out, to), to)
-	s.source = newEventSource(t.format.Events, body, decodeEvents(t.format, out))
-	s.finish = func() error { return finish(out, s.source.stream.Usage) }
+	d := t.decoder(codec.Encoder(&s.events, to), to)
+	s.source = newEventSource(t.format.Events, body, d.eventHandler())
+	s.finish = func() error { return d.finish(s.source.stream.Usage, s.source.counted) }
 	return s
 }
 
-// translatedStream is the reader that Translation.Stream returns.
-type translatedStream struct {
+// Stream is a target's streamed answer, in the caller's format. It is not safe for
+// concurrent use.
+type Stream struct {
 	source *eventSource
 	finish func() error // ends an answer that arrived whole
 	caller dialect.Events
 	model  string
 	redact func(string) string
 
-	out      bytes.Buffer // translated, and not yet read
+	events   bytes.Buffer // just translated, as server-sent events
+	out      bytes.Buffer // in the caller's framing, and not yet read
 	lastSent time.Time
 	ended    bool
 }
 
-func (s *translatedStream) Read(p []byte) (int, error) {
-	for s.out.Len() == 0 && !s.ended {
-		done, err := s.source.step()
-		if done {
-			err = s.finish()
+// maxHeld bounds what Await holds back.
+const maxHeld = 64 << 20
+
+// Await translates until there is content for the caller or, if whole is set, until the
+// answer ends. A target may send much that the caller never sees, such as its reasoning.
+// If Await returns an error, the caller has seen nothing, and another target can answer.
+func (s *Stream) Await(whole bool) error {
+	var seen dialect.Progress
+	for !s.ended && (whole || !seen.Content) && s.out.Len() < maxHeld {
+		if err := s.step(&seen); err != nil {
+			return err
 		}
-		switch s.ended = done || err != nil; {
-		case err != nil:
+	}
+	return nil
+}
+
+// step reads from the target once. If seen is not nil, it is told what the caller will see.
+func (s *Stream) step(seen *dialect.Progress) error {
+	done, err := s.source.step()
+	if done {
+		err = s.finish()
+	}
+	s.ended = done || err != nil
+	if seen != nil {
+		for e := range sse.All(s.events.Bytes()) {
+			s.caller.Read(seen, e)
+		}
+	}
+	s.out.Write(s.caller.Framing().Reframe(s.events.Bytes()))
+	s.events.Reset()
+	return err
+}
+
+// Read implements io.Reader.
+func (s *Stream) Read(p []byte) (int, error) {
+	for s.out.Len() == 0 && !s.ended {
+		if err := s.step(nil); err != nil {
 			s.out.Write(s.caller.Error(s.problem(err)))
-		case s.out.Len() == 0 && !done && time.Since(s.lastSent) >= pingAfter:
+		} else if s.out.Len() == 0 && !s.ended && time.Since(s.lastSent) >= pingAfter {
 			s.out.WriteString(s.caller.Ping())
 		}
 	}
@@ -73,7 +107,7 @@ func (s *translatedStream) Read(p []byte) (int, error) {
 // problem returns the error that ends the caller's stream. It keeps the status of
 // a provider's 429 or 5xx, but never its code: an agent that saw a fallback's
 // context overflow would discard its own history.
-func (s *translatedStream) problem(err error) dialect.Problem {
+func (s *Stream) problem(err error) dialect.Problem {
 	p := dialect.Problem{Status: http.StatusBadGateway, Code: "fallback_failed", Message: "weir: the fallback " + s.model + " failed: " + s.redact(err.Error())}
 	if f, ok := errors.AsType[providerError](err); ok && (f.Status == http.StatusTooManyRequests || f.Status >= http.StatusInternalServerError) {
 		p.Status = f.Status
@@ -83,7 +117,7 @@ func (s *translatedStream) problem(err error) dialect.Problem {
 }
 
 // editEvents returns a handler that passes on what keep leaves of each event.
-func (s *translatedStream) editEvents(f *neutral.Format, keep func(*rawjson.Object) bool) eventHandler {
+func (s *Stream) editEvents(f *neutral.Format, keep func(*rawjson.Object) bool) eventHandler {
 	return func(e *sse.Event, data *rawjson.Object) error {
 		line := e.Data
 		if data != nil {
@@ -95,7 +129,7 @@ func (s *translatedStream) editEvents(f *neutral.Format, keep func(*rawjson.Obje
 		if bytes.ContainsAny(line, "\r\n") {
 			line = []byte(gjson.GetBytes(line, "@ugly").Raw)
 		}
-		s.out.Write(f.FormatEvent(string(e.Name), line))
+		s.events.Write(f.FormatEvent(string(e.Name), line))
 		return nil
 	}
 }

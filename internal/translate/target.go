@@ -1,15 +1,18 @@
 package translate
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
-	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/dialect/providers"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // Target is a model that may stand in for the caller's.
@@ -27,6 +30,8 @@ type Target struct {
 	// Format names the format to speak, such as "chat". If it is empty, the best
 	// one for the target is picked.
 	Format string
+	// Lessons is what the model's earlier refusals have taught.
+	Lessons Lessons
 }
 
 // Translation is a request that is ready to send to a target. Its methods
@@ -36,12 +41,15 @@ type Translation struct {
 	// AbsoluteURL is set, it is a complete URL instead.
 	URL         *url.URL
 	AbsoluteURL bool
-	// Header holds the headers that the format requires.
+	// Header holds the headers that the format requires, and those of the caller's
+	// [FeatureHeaders] that apply.
 	Header http.Header
 	Body   []byte
-	// SameFormat says that the target speaks the caller's format.
+	// SameFormat says that the target speaks the caller's format, though perhaps at
+	// another kind of path.
 	SameFormat bool
-	// Omitted names the provider's own tools that the model is not offered.
+	// Omitted names the provider's own tools that the model is not offered, and then the
+	// settings that it is not sent.
 	Omitted []string
 
 	call   *Call
@@ -56,41 +64,89 @@ func (c *Call) For(t Target) (*Translation, error) {
 	r := source.request
 	p := neutral.ProfileOf(t.URL, t.Model)
 	p.SameUpstream = t.SameUpstream
-	if t.MaxOutput > 0 {
-		p.MaxOutput = p.ClampOutput(t.MaxOutput)
+	for _, most := range [...]int{t.MaxOutput, t.Lessons.MaxOutput} {
+		if most > 0 {
+			p.MaxOutput = p.ClampOutput(most)
+		}
 	}
-	tr := &Translation{call: c, target: t, format: c.formatFor(t, p)}
-	tr.SameFormat = tr.format == c.format
-
-	var err error
+	format := c.formatFor(t, p)
 	switch {
-	case tr.format == nil:
-		err = neutral.Unsupportedf("a request for a model")
+	case format == nil:
+		return nil, neutral.Unsupportedf("a request for a model")
 	case source.text == "":
-		err = neutral.Unsupportedf("%s", r.Unsupported)
-	case r.Stored != "" && (!t.SameUpstream || !tr.SameFormat):
-		err = neutral.Unsupportedf("state that the first provider keeps (%s)", r.Stored)
-	case tr.SameFormat:
-		body := source.body.Clone()
-		err = tr.format.Codec.EditRequest(body, r, p)
-		tr.Body = body.Bytes()
-	default:
-		err = tr.rewrite(r, p)
+		return nil, neutral.Unsupportedf("%s", r.Unsupported)
+	case r.Stored != "" && (!t.SameUpstream || format != c.format):
+		return nil, neutral.Unsupportedf("state that the first provider keeps (%s)", r.Stored)
 	}
-	if err != nil {
+	tr := &Translation{call: c, target: t, format: format, SameFormat: format.Codec == c.format.Codec}
+	if err := tr.write(source, p); err != nil {
 		return nil, err
 	}
 	tr.address()
 	return tr, nil
 }
 
+// write sets the body and the headers.
+func (t *Translation) write(source parsed, p neutral.Profile) (err error) {
+	t.Header = http.Header{"Content-Type": {"application/json"}}
+	var body *rawjson.Object
+	if t.SameFormat {
+		t.copyFeatures()
+		body = source.body.Clone()
+		err = t.format.Codec.EditRequest(body, source.request, p)
+	} else {
+		err = t.rewrite(source.request, p)
+		body = rawjson.Parse(rawjson.Text(t.Body))
+	}
+	if err != nil {
+		return err
+	}
+	if t.format.Enclose != nil {
+		t.format.Enclose(body, t.Header, t.call.Streamed())
+	}
+	t.applyLessons(body)
+	t.omit(missingSettings(source.body, body)...)
+	if t.Body == nil || body.Changed() {
+		t.Body = body.Bytes()
+	}
+	return nil
+}
+
+// FeatureHeaders choose an API's version and its beta features.
+var FeatureHeaders = [...]string{"Anthropic-Version", betaHeader, "Openai-Beta"}
+
+const betaHeader = "Anthropic-Beta"
+
+// copyFeatures copies the caller's FeatureHeaders. Anthropic's oauth beta describes the
+// caller's login, so it goes only where that does.
+func (t *Translation) copyFeatures() {
+	for _, name := range FeatureHeaders {
+		if values := t.call.header[name]; values != nil {
+			t.Header[name] = values
+		}
+	}
+	if !t.target.SameUpstream {
+		dropBetas(t.Header, &rawjson.Object{}, func(beta string) bool { return strings.HasPrefix(beta, "oauth-") })
+	}
+}
+
+// omit adds names to Omitted.
+func (t *Translation) omit(names ...string) {
+	for _, name := range names {
+		if !slices.Contains(t.Omitted, name) {
+			t.Omitted = append(t.Omitted, name)
+		}
+	}
+}
+
 // formatFor returns the format to send the request to t in, or nil if t is not
 // a model API.
 func (c *Call) formatFor(t Target, p neutral.Profile) *neutral.Format {
-	switch provider := providers.Named(t.API); {
-	case t.Format != "":
-		return providers.FindFormat(func(f *neutral.Format) bool { return f.Name == t.Format })
-	case t.SameUpstream:
+	provider := providers.Named(t.API)
+	switch name := cmp.Or(t.Format, t.Lessons.Format); {
+	case name != "":
+		return providers.FindFormat(func(f *neutral.Format) bool { return f.Name == name })
+	case t.SameUpstream && (provider == nil || !provider.ByModel || !slices.Contains(provider.Formats, c.format)):
 		required := providers.FindFormat(func(f *neutral.Format) bool { return f.RequiredBy != nil && f.RequiredBy(p) })
 		return cmp.Or(required, c.format)
 	case provider == nil || len(provider.Formats) == 0:
@@ -104,11 +160,11 @@ func (c *Call) formatFor(t Target, p neutral.Profile) *neutral.Format {
 
 // rewrite sets the body to the request in the target's format.
 func (t *Translation) rewrite(source *neutral.Request, p neutral.Profile) error {
-	r, tools, err := fit(source, t.format, p)
+	r, tools, err := fit(source, t.format, p, t.target.Lessons)
 	if err != nil {
 		return err
 	}
-	r.Stream, t.tools, t.Omitted = t.call.Streamed(), tools, r.ProviderTools
+	r.Stream, t.tools, t.Omitted = t.call.Streamed(), tools, slices.Concat(r.ProviderTools, r.Needless)
 	t.Body, err = t.format.Codec.WriteRequest(r, p)
 	if _, unsupported := errors.AsType[*neutral.UnsupportedError](err); err != nil && !unsupported {
 		return neutral.Unsupportedf("a request that cannot be written as JSON: %v", err)
@@ -116,46 +172,60 @@ func (t *Translation) rewrite(source *neutral.Request, p neutral.Profile) error 
 	return err
 }
 
-// address sets the URL and the headers.
+// address sets the URL.
 func (t *Translation) address() {
-	t.Header = http.Header{"Content-Type": {"application/json"}}
-	if !t.SameFormat { // or else the caller's own headers are passed on
-		maps.Copy(t.Header, t.format.Header.Clone())
-	}
-	model := strings.TrimPrefix(t.target.Model, "models/")
-	if !t.target.SameUpstream || !t.SameFormat {
+	model, u := strings.TrimPrefix(t.target.Model, "models/"), *t.call.url
+	before, rest, isDeployment := strings.Cut(u.Path, "/deployments/") // Azure names the model there in any format.
+	_, endpoint, _ := strings.Cut(rest, "/")
+	switch same := t.format == t.call.format; {
+	case same && isDeployment && t.target.SameUpstream:
+		u.Path = before + "/deployments/" + model + "/" + endpoint
+	case same && isDeployment && t.takesDeployments():
+		query := url.Values{"api-version": u.Query()["api-version"]} // The rest may hold a key.
+		if t.target.URL.Query().Has("api-version") {
+			query = nil
+		}
+		t.URL = &url.URL{Path: "/openai/deployments/" + model + "/" + endpoint, RawQuery: query.Encode()}
+		return
+	case same && t.target.SameUpstream && t.format.ReplaceModel != nil:
+		u.Path = t.format.ReplaceModel(u.Path, model, t.call.Streamed())
+	case same && t.target.SameUpstream && !strings.Contains(u.Path, "/"+t.call.model+"/"):
+	default:
 		t.URL = t.format.Endpoint(t.target.URL, model, t.call.Streamed())
 		return
 	}
-	// The URL that the caller used is known to work, so only its model is changed.
-	u := *t.call.url
-	if before, rest, ok := strings.Cut(u.Path, "/deployments/"); ok { // Azure names the model there in any format
-		_, endpoint, _ := strings.Cut(rest, "/")
-		u.Path = before + "/deployments/" + model + "/" + endpoint
-	} else if t.format.ReplaceModel != nil {
-		u.Path = t.format.ReplaceModel(u.Path, model, t.call.Streamed())
-	}
+	// The URL that the caller used is known to work, so only its model has been changed.
 	u.RawPath = ""
 	t.URL, t.AbsoluteURL = &u, true
 }
 
-// Answer returns the body of the target's answer, which is not a stream, in the
-// caller's format.
-func (t *Translation) Answer(body []byte) ([]byte, error) {
+// takesDeployments reports whether the target has paths like those of the Azure resource
+// that the caller addressed. A host that weir does not know is taken for a gateway in front
+// of Azure if it has a deployment of the very same name.
+func (t *Translation) takesDeployments() bool {
+	base := t.target.URL
+	provider, root := catalog.NameAt(base), strings.Trim(base.Path, "/")
+	return (root == "" || root == "openai") && (provider == catalog.Azure || provider == "" && t.target.Model == t.call.model)
+}
+
+// Answer returns the target's whole answer in the form that the caller asked for. Some
+// servers stream an answer that should not be streamed, or the reverse, so body may be either.
+func (t *Translation) Answer(body []byte) (_ []byte, contentType string, _ error) {
 	to, codec := t.caller(), t.call.format.Codec
-	if t.SameFormat {
+	if t.SameFormat && !t.call.Streamed() && bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {
 		answer, _, err := parseWhole(t.format, t.target.Model, body)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
 		codec.AnswerEditor(to)(answer)
-		return t.call.answerBody(answer.Bytes()), nil
+		return t.call.answerBody(answer.Bytes()), "application/json", nil
 	}
 	var a Answer
-	if err := decodeWhole(t.format, t.assembler(&a, to), body); err != nil {
-		return nil, err
+	if err := t.decoder(&a, to).decode(body); err != nil {
+		return nil, "", err
 	}
-	return t.call.answerBody(codec.WriteAnswer(&a, to)), nil
+	body, contentType = t.call.WriteAnswer(&a, "")
+	return body, contentType, nil
 }
 
 func (t *Translation) caller() neutral.Caller {
@@ -164,8 +234,9 @@ func (t *Translation) caller() neutral.Caller {
 	return to
 }
 
-// assembler returns an Assembler that passes the target's answer to sink, with the
-// caller's own names for tools.
-func (t *Translation) assembler(sink neutral.Sink, to neutral.Caller) *neutral.Assembler {
-	return neutral.NewAssembler(&restoringSink{Sink: sink, tools: t.tools, ids: to.IDs}, t.target.Model)
+// decoder returns a decoder that passes the target's answer to sink, with the caller's
+// own names for tools.
+func (t *Translation) decoder(sink neutral.Sink, to neutral.Caller) decoder {
+	out := neutral.NewAssembler(&restoringSink{Sink: sink, tools: t.tools, ids: to.IDs}, t.target.Model)
+	return decoder{format: t.format, out: out, trusting: true}
 }

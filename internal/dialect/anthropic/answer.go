@@ -18,7 +18,7 @@ func (codec) Decoder(out *neutral.Assembler) func(*rawjson.Object) {
 	return func(e *rawjson.Object) {
 		index := rawjson.Count(e.Get("index"))
 		switch e.Type() {
-		case "message":
+		case "message", "":
 			decodeMessage(out, e)
 		case "message_start":
 			decodeMessage(out, rawjson.Parse(e.Get("message").Raw))
@@ -37,6 +37,7 @@ func (codec) Decoder(out *neutral.Assembler) func(*rawjson.Object) {
 
 func decodeMessage(out *neutral.Assembler, m *rawjson.Object) {
 	out.SetModel(m.Get("model").Str)
+	out.Text(m.Get("content").Str)
 	key := -1 // negative, so as not to clash with the index of a later block
 	for b := range rawjson.Elements(m.Get("content")) {
 		out.EndCall(key, decodeBlock(out, key, b))
@@ -61,17 +62,7 @@ func decodeBlock(out *neutral.Assembler, key int, b *rawjson.Object) (input stri
 func decodeEnd(out *neutral.Assembler, reason string, usage gjson.Result) {
 	out.Usage.Cached = max(out.Usage.Cached, rawjson.Count(usage.Get("cache_read_input_tokens")))
 	out.Usage.Reasoning = max(out.Usage.Reasoning, rawjson.Count(usage.Get("output_tokens_details.thinking_tokens")))
-	switch reason {
-	case "":
-	case "max_tokens", "model_context_window_exceeded":
-		out.Stop = neutral.StopMaxTokens
-	case "refusal":
-		out.Stop = neutral.StopFiltered
-	case "pause_turn":
-		out.Reject("a paused turn")
-	default:
-		out.Stop = neutral.StopDone
-	}
+	out.SetStop(reason)
 }
 
 type answer struct {

@@ -1,10 +1,13 @@
-// Package anthropic holds all that is particular to Anthropic's Messages API. This
-// file reads calls as they pass through; the others translate them.
+// Package anthropic holds all that is particular to Anthropic's Messages API, as
+// Anthropic and Vertex AI serve it. This file reads calls as they pass through; the others translate them.
 package anthropic
 
 import (
+	"cmp"
 	"net/http"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -23,9 +26,9 @@ type Dialect struct{}
 // Kind implements dialect.Dialect.
 func (Dialect) Kind(path string) dialect.Kind {
 	switch {
-	case strings.HasSuffix(path, "/messages/count_tokens"):
+	case strings.HasSuffix(path, "/messages/count_tokens"), strings.HasSuffix(path, "/count-tokens:rawPredict"):
 		return dialect.Count
-	case strings.HasSuffix(path, "/v1/messages"), path == "/messages":
+	case strings.HasSuffix(path, "/v1/messages"), path == "/messages", vertexModel(path) != "":
 		return dialect.Generation
 	}
 	return dialect.Other
@@ -33,7 +36,7 @@ func (Dialect) Kind(path string) dialect.Kind {
 
 // Inspect implements dialect.Dialect.
 func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
-	var req dialect.Request
+	req := dialect.Request{Subaccount: r.Header.Get("Anthropic-User-Profile-Id")}
 	if body == nil {
 		return req
 	}
@@ -45,7 +48,14 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 		case "stream":
 			streamed = string(value) == "true"
 		case "max_tokens":
-			req.Size.MaxOutput = rawjson.Count(gjson.ParseBytes(value))
+			// A cap of zero only warms the prompt cache, which another model's is not.
+			req.Size.MaxOutput, req.Opaque = rawjson.Count(gjson.ParseBytes(value)), string(value) == "0"
+		case "speed":
+			if speed := gjson.ParseBytes(value).Str; speed != "standard" {
+				req.Lane = speed
+			}
+		case "user_profile_id":
+			req.Subaccount = cmp.Or(req.Subaccount, gjson.ParseBytes(value).Str)
 		case "mcp_servers": // the provider calls their tools
 			req.Stateful = req.Stateful || rawjson.NonEmpty(gjson.ParseBytes(value))
 		case "container": // code runs in it, and one with an id keeps its files
@@ -56,8 +66,9 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 		}
 	})
 	req.Size.Text, req.Size.Media, req.Prompt = contents.Text, contents.Media, contents.Prompt
+	req.Model = cmp.Or(vertexModel(r.URL.Path), req.Model)
 	if req.Document = !streamed; streamed {
-		req.Events = events{req.Model}
+		req.Events = Events{req.Model}
 	}
 	return req
 }
@@ -66,7 +77,7 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 // uses a subscription. A subscription's token changes at every refresh, so the
 // token cannot identify the account.
 func subscriber(h http.Header, metadata []byte) string {
-	if !strings.HasPrefix(h.Get("Authorization"), "Bearer sk-ant-oat") {
+	if !isSubscription(h) {
 		return ""
 	}
 	return gjson.Get(gjson.GetBytes(metadata, "user_id").Str, "account_uuid").Str
@@ -75,12 +86,16 @@ func subscriber(h http.Header, metadata []byte) string {
 // Answer implements dialect.Dialect.
 func (Dialect) Answer(model string, body []byte) dialect.Answer {
 	var usage policy.Usage
+	var reason string
 	a := dialect.ScanAnswer(body, func(key, value []byte) {
-		if string(key) == "usage" {
+		switch string(key) {
+		case "usage":
 			usage = addUsage(usage, model, gjson.ParseBytes(value))
+		case "stop_reason":
+			reason = gjson.ParseBytes(value).Str
 		}
 	})
-	a.Usage = usage
+	a.Usage, a.Reason = usage, reason
 	return a
 }
 
@@ -121,6 +136,19 @@ func (Dialect) Error(p dialect.Problem) []byte {
 	}{"error", detail{errorType(p.Status), p.Message}})
 }
 
+// Signal implements dialect.Signaller. Claude Code learns from these headers that a
+// subscription is used up, and until when.
+func (Dialect) Signal(h, from http.Header, p dialect.Problem) {
+	if p.Spent && p.Reset > 0 && isSubscription(from) {
+		h.Set("Anthropic-Ratelimit-Unified-Status", "rejected")
+		h.Set("Anthropic-Ratelimit-Unified-Reset", strconv.FormatInt(time.Now().Add(p.Reset).Unix(), 10))
+	}
+}
+
+func isSubscription(h http.Header) bool {
+	return strings.HasPrefix(h.Get("Authorization"), "Bearer sk-ant-oat")
+}
+
 // errorType returns Anthropic's type of error for a status. It never returns
 // overloaded_error, because after three of those Claude Code gives up or changes
 // its model.
@@ -147,28 +175,42 @@ func errorType(status int) string {
 	return "api_error"
 }
 
-// events implements dialect.Events for Messages.
-type events struct{ model string }
+// Events implements dialect.Events for Messages.
+type Events struct{ Model string }
 
-func (events) Framing() sse.Framing { return sse.Blocks }
+// Framing implements dialect.Events.
+func (Events) Framing() sse.Framing { return sse.Blocks }
 
-func (m events) Read(p *dialect.Progress, e *sse.Event) {
+// Read implements dialect.Events.
+func (m Events) Read(p *dialect.Progress, e *sse.Event) {
 	switch string(dialect.EventType(e)) {
 	case "message_start":
-		p.Usage = addUsage(p.Usage, m.model, gjson.GetBytes(e.Data, "message.usage"))
+		p.Usage = addUsage(p.Usage, m.Model, gjson.GetBytes(e.Data, "message.usage"))
 	case "content_block_start":
 		p.Content = p.Content || gjson.GetBytes(e.Data, "content_block.text").Str != ""
 	case "content_block_delta", "content_block_stop":
 		p.Content = true
 	case "message_delta":
-		p.Usage = addUsage(p.Usage, m.model, gjson.GetBytes(e.Data, "usage"))
+		p.Usage = addUsage(p.Usage, m.Model, gjson.GetBytes(e.Data, "usage"))
+		p.Finish(0, 1, gjson.GetBytes(e.Data, "delta.stop_reason").Str)
 	case "message_stop":
-		p.Whole, p.Ended = true, true
+		p.End()
+	case "ping":
+		p.Heartbeat = true
 	case "error":
 		p.Fail(e.Data)
+	case "", "message": // Some servers leave an error unnamed, or send a whole message as one event.
+		if rawjson.NonEmpty(gjson.GetBytes(e.Data, "error")) {
+			p.Fail(e.Data)
+		} else if reason := gjson.GetBytes(e.Data, "stop_reason").Str; reason != "" {
+			p.Usage = addUsage(p.Usage, m.Model, gjson.GetBytes(e.Data, "usage"))
+			p.Finish(0, 1, reason)
+		}
 	}
 }
 
-func (events) Ping() string { return "event: ping\n" + `data: {"type": "ping"}` + "\n\n" }
+// Ping implements dialect.Events.
+func (Events) Ping() string { return "event: ping\n" + `data: {"type": "ping"}` + "\n\n" }
 
-func (events) Error(p dialect.Problem) []byte { return sse.Format("error", Dialect{}.Error(p)) }
+// Error implements dialect.Events.
+func (Events) Error(p dialect.Problem) []byte { return sse.Format("error", Dialect{}.Error(p)) }

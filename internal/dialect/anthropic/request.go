@@ -153,6 +153,7 @@ func (r reader) tool(t *rawjson.Object) {
 			Strict:      t.Get("strict").Bool(),
 		})
 	case strings.HasPrefix(kind, "tool_search_"): // every tool is offered, so there is none to find
+		r.Needless = append(r.Needless, cmp.Or(t.Get("name").Str, kind))
 	case strings.HasPrefix(kind, "web_"):
 		r.ProviderTools = append(r.ProviderTools, t.Get("name").Str)
 	default:
@@ -200,6 +201,7 @@ type block struct {
 	Type   string  `json:"type"`
 	Text   *string `json:"text,omitempty"`
 	Source source  `json:"source,omitzero"`
+	Title  string  `json:"title,omitempty"`
 
 	ID    string          `json:"id,omitempty"`
 	Name  string          `json:"name,omitempty"`
@@ -247,14 +249,14 @@ func (codec) WriteRequest(r *neutral.Request, p neutral.Profile) ([]byte, error)
 	if r.Temperature != nil { // Anthropic takes at most 1, and refuses it together with top_p
 		out.Temperature, out.TopP = new(min(*r.Temperature, 1)), nil
 	}
-	if out.setTools(r); len(out.Tools) > 0 && len(out.Messages) > 1 && p.Server == neutral.Anthropic {
+	if out.setTools(r); len(out.Tools) > 0 && len(out.Messages) > 1 && (p.Server == neutral.Anthropic || p.IsCloudClaude()) {
 		// Other providers cache an agent's growing conversation automatically.
 		// Anthropic has to be asked.
 		last := out.Messages[len(out.Messages)-1].Content
 		last[len(last)-1].CacheControl.Type = "ephemeral"
 	}
 	if r.Output != nil {
-		closed, obstacle := closeSchema(r.Output.Schema)
+		closed, obstacle := closeSchema(r.Output.DescribedSchema())
 		switch {
 		case r.Output.Schema == "":
 			return nil, neutral.Unsupportedf("JSON output with no schema, beside tools")
@@ -324,6 +326,8 @@ func blocks(parts []neutral.Part) (all []block) {
 		b := block{Type: "document", Source: source{Type: "base64", MediaType: p.Media.Type, Data: p.Media.Data}}
 		if p.Media.IsImage() {
 			b.Type = "image"
+		} else {
+			b.Title = p.Media.Name
 		}
 		if p.Media.URL != "" {
 			b.Source = source{Type: "url", URL: p.Media.URL}

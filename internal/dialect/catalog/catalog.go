@@ -29,6 +29,9 @@ type Provider struct {
 	// its API.
 	KeyHeader string
 
+	// Cloud says that a key is optional, since its vendor's library can find credentials.
+	Cloud bool
+
 	// Reserve is how it counts a request's output cap against its limit on tokens.
 	Reserve policy.Reserve
 	// Unversioned says that its paths have no /v1, so weir must not add one.
@@ -72,21 +75,22 @@ var All = []Provider{
 		Hosts: []string{"generativelanguage.googleapis.com"},
 	},
 	{
-		Name: Azure, API: "openai", KeyEnv: "AZURE_OPENAI_API_KEY", KeyHeader: "Api-Key", Reserve: policy.ReserveSum,
+		Name: Azure, API: "openai", KeyEnv: "AZURE_OPENAI_API_KEY", KeyHeader: "Api-Key", Reserve: policy.ReserveSum, Cloud: true,
 		Hosts: []string{
 			"*.openai.azure.com", "*.services.ai.azure.com", "*.cognitiveservices.azure.com", "*.api.cognitive.microsoft.com",
 			"*.*.models.ai.azure.com", "*.openai.azure.us", "*.cognitiveservices.azure.us", "*.openai.azure.cn",
 		},
 	},
 	{
-		Name: Bedrock, API: "anthropic", URL: "https://bedrock-runtime.us-east-1.amazonaws.com", Reserve: policy.ReserveSum,
+		Name: Bedrock, API: "bedrock", URL: "https://bedrock-runtime.us-east-1.amazonaws.com", KeyEnv: "AWS_BEARER_TOKEN_BEDROCK",
+		Reserve: policy.ReserveSum, Unversioned: true, Cloud: true,
 		Hosts: []string{
 			"bedrock-runtime.*.amazonaws.com", "bedrock-runtime-fips.*.amazonaws.com", "bedrock-runtime.*.api.aws",
 			"*.bedrock-runtime.*.vpce.amazonaws.com", "bedrock-mantle.*.api.aws",
 		},
 	},
 	{
-		Name: Vertex, API: "gemini", URL: "https://aiplatform.googleapis.com",
+		Name: Vertex, API: "vertex", URL: "https://aiplatform.googleapis.com", Cloud: true,
 		Hosts: []string{"aiplatform.googleapis.com", "*-aiplatform.googleapis.com", "aiplatform.*.rep.googleapis.com"},
 	},
 	{Name: Ollama, API: "openai", URL: "http://localhost:11434"},

@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // maxText bounds how much of a message is read.
@@ -18,16 +20,18 @@ type body struct {
 	json    gjson.Result // the object that describes the error
 	message string
 	lower   string   // message, in lower case
+	words   string   // message and codes, as [wordsOf] gives them
 	codes   []string // its codes, types and reasons in lower case, most specific first
 }
 
-func parse(data []byte) body {
+// parse reads an error's body. AWS gives the code in a header, which is headerCode.
+func parse(data []byte, headerCode string) body {
 	root := gjson.ParseBytes(data)
 	if root.IsArray() {
 		root = root.Get("0")
 	}
 	b := body{json: root}
-	for _, path := range []string{"error", "response.error", "detail.error", "detail", "errors.0"} {
+	for _, path := range []string{"error", "response.error", "detail.error", "detail", "errors.0", "base_resp"} {
 		if e := root.Get(path); e.IsObject() {
 			b.json = e
 			break
@@ -36,7 +40,15 @@ func parse(data []byte) body {
 			break
 		}
 	}
-	b.message = cmp.Or(b.json.Get("message").Str, b.message)
+	for _, path := range []string{"message", "Message", "msg", "status_msg", "error_msg", "error", "detail", "title"} {
+		if message := b.json.Get(path); rawjson.NonEmpty(message) && b.message == "" || message.Str != "" { // Validators give a list of problems.
+			b.message = message.String()
+			break
+		}
+	}
+	if raw := b.json.Get("metadata.raw").Str; raw != "" { // OpenRouter quotes the provider behind it.
+		b.message += ": " + cmp.Or(gjson.Get(raw, "error.message").Str, raw)
+	}
 	if !root.IsObject() && !strings.HasPrefix(http.DetectContentType(data), "text/html") && utf8.Valid(data) {
 		b.message = strings.TrimSpace(string(data))
 	}
@@ -50,6 +62,10 @@ func parse(data []byte) body {
 			b.codes = append(b.codes, strings.ToLower(code))
 		}
 	}
+	if code, _, _ := strings.Cut(headerCode, ":"); code != "" {
+		b.codes = append(b.codes, strings.ToLower(code))
+	}
+	b.words = wordsOf(b.lower, b.codes)
 	return b
 }
 
@@ -76,22 +92,29 @@ func (b *body) status() int {
 			return status
 		}
 	}
+	switch {
+	case b.shows(rateLimit), b.shows(shortPeriod):
+		return http.StatusTooManyRequests
+	case b.shows(overloaded):
+		return http.StatusServiceUnavailable
+	case b.shows(filtered):
+		return http.StatusBadRequest
+	case b.shows(badKey):
+		return http.StatusUnauthorized
+	}
 	return http.StatusInternalServerError
 }
 
 func statusOf(code string) int {
 	switch code {
-	case "too_many_requests", "slow_down", "resource_exhausted", "graphql_rate_limit",
-		"insufficient_quota", "usage_limit_reached", "usage_not_included":
+	case "slow_down", "resource_exhausted", "insufficient_quota", "usage_limit_reached", "usage_not_included":
 		return http.StatusTooManyRequests
 	case "overloaded_error":
 		return statusOverloaded
-	case "server_is_overloaded", "unavailable", "service_unavailable", "service_unavailable_error":
+	case "unavailable":
 		return http.StatusServiceUnavailable
 	case "timeout_error", "deadline_exceeded":
 		return http.StatusGatewayTimeout
-	case "authentication_error", "unauthenticated":
-		return http.StatusUnauthorized
 	case "billing_error":
 		return http.StatusPaymentRequired
 	case "permission_error", "permission_denied":
@@ -102,8 +125,7 @@ func statusOf(code string) int {
 		return http.StatusConflict
 	case "request_too_large":
 		return http.StatusRequestEntityTooLarge
-	case "context_length_exceeded", "exceed_context_size_error", "failed_precondition", "content_filter", "tool_use_failed",
-		"data_residency_mismatch":
+	case "context_length_exceeded", "failed_precondition", "tool_use_failed", "data_residency_mismatch", "validationexception":
 		return http.StatusBadRequest
 	}
 	switch {

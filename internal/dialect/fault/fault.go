@@ -2,18 +2,21 @@
 // how long it asks the caller to wait.
 //
 // One reader serves every dialect, because errors cross between them: OpenRouter
-// relays Anthropic's, and Google's arrive through OpenAI's API. Codes are trusted
-// first, then headers, and wording only where a provider gives nothing better.
+// relays Anthropic's, and Google's arrive through OpenAI's API. The user's own
+// patterns come first, then codes and headers, and then the sense of the words (sense.go).
 package fault
 
 import (
 	"cmp"
 	"maps"
 	"net/http"
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/dialect/limit"
 	"github.com/weir/weir/internal/policy"
 )
@@ -40,6 +43,33 @@ type Reply struct {
 	Model bool
 	// Size is that of the request.
 	Size policy.Size
+	// Provider is the name in package catalog of whoever sent it, if that is known.
+	Provider string
+	// Patterns are the user's own, for this upstream.
+	Patterns Patterns
+}
+
+// Patterns match the bodies of errors that mean an outcome, whatever weir would make of them.
+type Patterns struct {
+	Ignore, Spent, DoesNotFit, Throttled, Unavailable []*regexp.Regexp
+}
+
+// match returns the outcome of the first kind of pattern that matches one of texts.
+func (p Patterns) match(texts ...string) (policy.Outcome, bool) {
+	for _, kind := range [...]struct {
+		patterns []*regexp.Regexp
+		outcome  policy.Outcome
+	}{
+		{p.Ignore, policy.CallersFault}, {p.Spent, policy.Spent}, {p.DoesNotFit, policy.DoesNotFit},
+		{p.Throttled, policy.Throttled}, {p.Unavailable, policy.Unavailable},
+	} {
+		for _, pattern := range kind.patterns {
+			if slices.ContainsFunc(texts, pattern.MatchString) {
+				return kind.outcome, true
+			}
+		}
+	}
+	return 0, false
 }
 
 // Fault is what a Reply means.
@@ -47,11 +77,13 @@ type Fault struct {
 	policy.Result
 	// Message and Code are the provider's own. They may quote a credential.
 	Message, Code string
+	// Parameter is the part of the request that the provider blames, if it names one.
+	Parameter string
 }
 
 // Read classifies r, which arrived at now.
 func Read(r Reply, now time.Time) Fault {
-	c := classifier{Reply: r, body: parse(r.Body), clock: limit.ServerTime(r.Header, now)}
+	c := classifier{Reply: r, body: parse(r.Body, r.Header.Get("X-Amzn-Errortype")), clock: limit.ServerTime(r.Header, now)}
 	if r.Status < http.StatusBadRequest {
 		// The error came inside a 200, so the headers were written for a success.
 		// Anthropic's successes can carry a Retry-After that means nothing.
@@ -63,7 +95,11 @@ func Read(r Reply, now time.Time) Fault {
 	c.result.Status = c.Status
 	c.result.Limits = limit.Read(c.Header, now)
 	c.result.Hint = c.hint()
-	c.result.Outcome = c.outcome()
+	var chosen bool
+	if c.result.Outcome, chosen = r.Patterns.match(c.message, string(r.Body)); !chosen {
+		c.result.Outcome = c.outcome()
+		c.result.Declined = r.Model && c.result.Outcome == policy.CallersFault && c.isDeclined()
+	}
 
 	switch c.result.Outcome {
 	case policy.Throttled, policy.Unavailable, policy.Failed:
@@ -72,7 +108,7 @@ func Read(r Reply, now time.Time) Fault {
 		c.result.Hint = 0
 	case policy.OK, policy.Spent:
 	}
-	f := Fault{Result: c.result, Message: c.message}
+	f := Fault{Result: c.result, Message: c.message, Parameter: c.json.Get("param").Str}
 	if len(c.codes) > 0 {
 		f.Code = c.codes[0]
 	}
@@ -107,7 +143,7 @@ func (c *classifier) copyHeaders() {
 func (c *classifier) hint() time.Duration {
 	return cmp.Or(
 		limit.RetryAfter(c.Header, c.clock),
-		limit.WaitInText(c.message),
+		limit.WaitInText(c.message), limit.TimeInText(c.message, c.clock),
 		c.retryInfo(),
 		c.wait("resets_in_seconds"), c.wait("resets_at"), c.wait("metadata.resets_at"),
 		c.wait("retry_after"), c.wait("metadata.retry_after_seconds"),
@@ -121,6 +157,11 @@ func (c *classifier) wait(path string) time.Duration {
 func (c *classifier) outcome() policy.Outcome {
 	if outcome, ok := c.byCode(); ok {
 		return outcome
+	}
+	if c.Model && c.Status != http.StatusTooManyRequests && c.Status != http.StatusUnauthorized {
+		if outcome, ok := c.bySense(); ok {
+			return outcome
+		}
 	}
 	switch c.Status {
 	case http.StatusTooManyRequests:
@@ -136,8 +177,10 @@ func (c *classifier) outcome() policy.Outcome {
 		return c.noCredit()
 	case http.StatusRequestEntityTooLarge:
 		return policy.DoesNotFit
-	case http.StatusBadRequest, http.StatusUnprocessableEntity:
-		return c.badRequest()
+	case http.StatusFailedDependency:
+		if c.Model { // Bedrock's status for a fault of the model
+			return policy.Failed
+		}
 	case statusCancelled:
 		if c.hasCode("cancelled") { // the caller has not cancelled, so Google must have
 			return policy.Failed
@@ -166,12 +209,13 @@ func byStatus(status int) policy.Outcome {
 func (c *classifier) byCode() (policy.Outcome, bool) {
 	switch {
 	case !c.Model:
-	case c.hasCode("in_flight_budget_exhausted"):
+	case c.hasCode("in_flight_budget_exhausted", "servicequotaexceededexception"):
 		return policy.Throttled, true
-	case c.hasCode("context_length_exceeded", "exceed_context_size_error", "weight_exceeds_budget"):
+	case c.hasCode("context_length_exceeded", "weight_exceeds_budget"):
 		return policy.DoesNotFit, true
-	case c.hasCode("insufficient_quota", "credit_balance_exhausted", "billing_error", "enforced_spend_limit_reached",
-		"organization_usage_limit_exceeded", "organization_spend_limit_exceeded", "project_spend_limit_exceeded"):
+	case c.hasCode("insufficient_quota") && c.Status == http.StatusTooManyRequests && c.isDashScope():
+		return c.tooManyRequests(), true
+	case c.hasCode("insufficient_quota", "billing_error", "organization_usage_limit_exceeded"):
 		return c.noCredit(), true
 	case c.hasCode("usage_limit_reached", "usage_not_included", "quota_exhausted"):
 		return policy.Spent, true
@@ -186,19 +230,10 @@ func (c *classifier) noCredit() policy.Outcome {
 	return policy.Spent
 }
 
-func (c *classifier) badRequest() policy.Outcome {
-	switch {
-	case !c.Model:
-	case c.mentions("credit balance is too low"),
-		c.mentions("you have reached your specified") && c.mentions("api usage limits"):
-		return c.noCredit()
-	case c.mentions("prompt is too long", "prompt too long", "input is too long", "maximum context length",
-		"reduce the length of the messages", "input tokens exceeded", "exceeds the context window",
-		"exceed context limit", "exceeds the available context size"),
-		c.mentions("input token count") && c.mentions("exceeds the maximum"):
-		return policy.DoesNotFit
-	}
-	return policy.CallersFault
+// isDashScope reports whether the reply is from DashScope, even by way of a proxy. It gives
+// its limit on tokens a minute the code that means spent credit everywhere else.
+func (c *classifier) isDashScope() bool {
+	return c.Provider == catalog.DashScope || c.mentions("#token-limit", "allocated quota", "aliyun.com", "alibabacloud.com")
 }
 
 // forbidden classifies a 403, which some providers use for limits.

@@ -12,7 +12,7 @@ import (
 
 var now = time.Date(2026, 8, 19, 14, 0, 0, 0, time.UTC) // 1787148000
 
-// example is a reply, and its result as "outcome [hint] [billing] [final]".
+// example is a reply, and its result as "outcome [hint] [billing] [declined] [final]".
 type example struct {
 	name         string
 	status       int
@@ -23,13 +23,16 @@ type example struct {
 func check(t *testing.T, model bool, examples []example) {
 	t.Helper()
 	for _, e := range examples {
-		f := Read(Reply{e.status, dialecttest.Header(e.header), []byte(e.body), model, policy.Size{Text: 40_000}}, now)
+		f := Read(Reply{Status: e.status, Header: dialecttest.Header(e.header), Body: []byte(e.body), Model: model, Size: policy.Size{Text: 40_000}}, now)
 		got := f.Outcome.String()
 		if f.Hint != 0 {
 			got += " " + f.Hint.String()
 		}
 		if f.Billing {
 			got += " billing"
+		}
+		if f.Declined {
+			got += " declined"
 		}
 		if f.Final {
 			got += " final"

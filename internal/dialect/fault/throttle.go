@@ -41,17 +41,7 @@ func (c *classifier) tooManyRequests() policy.Outcome {
 	case used.Window >= time.Hour && c.result.Hint > time.Minute:
 		return policy.Spent
 	case c.Model:
-		return c.byWording()
-	}
-	return policy.Throttled
-}
-
-func (c *classifier) byWording() policy.Outcome {
-	switch {
-	case c.mentions("(tpd)", "(rpd)", "free-models-per-day", "tokens per day"), c.limitIsZero():
-		return policy.Spent
-	case c.mentions("monthly spending cap", "prepayment credits are depleted") && !c.hasCode("rate_limit_exceeded", "rate_limit_error"):
-		return c.noCredit()
+		return c.lastsBySense()
 	}
 	return policy.Throttled
 }
@@ -105,7 +95,7 @@ func (c *classifier) neverFits() bool {
 		return asked > allowed
 	}
 	azure := c.hasCode("ratelimitreached", "429")
-	return strings.HasPrefix(c.lower, "request too large") ||
+	return strings.HasPrefix(c.lower, "request too large") || c.shows(longContext) ||
 		azure && c.Header.Get("Retry-After-Ms") == "0" && c.Header.Get("Retry-After") == "1" ||
 		azure && c.mentions("retry after 86400 seconds")
 }

@@ -22,7 +22,7 @@ func (codec) Decoder(out *neutral.Assembler) func(*rawjson.Object) {
 			out.Usage.Reasoning = rawjson.Count(usage.Get("thoughtsTokenCount"))
 		}
 		if chunk.Get("promptFeedback").Get("blockReason").Str != "" {
-			out.Stop = neutral.StopFiltered
+			out.SetStop(blockedPrompt)
 		}
 		for candidate := range rawjson.Elements(chunk.Get("candidates")) {
 			if candidate.Get("index").Num > 0 {
@@ -32,7 +32,7 @@ func (codec) Decoder(out *neutral.Assembler) func(*rawjson.Object) {
 				calls++
 				decodePart(out, calls, p)
 			}
-			decodeFinish(out, candidate.Get("finishReason").Str)
+			out.SetStop(candidate.Get("finishReason").Str)
 		}
 	}
 }
@@ -47,20 +47,6 @@ func decodePart(out *neutral.Assembler, key int, p *rawjson.Object) {
 		out.Reject("an attachment, or the work of a provider's own tool")
 	default:
 		out.Text(p.Get("text").Str)
-	}
-}
-
-func decodeFinish(out *neutral.Assembler, reason string) {
-	switch reason {
-	case "", "FINISH_REASON_UNSPECIFIED":
-	case "STOP":
-		out.Stop = neutral.StopDone
-	case "MAX_TOKENS":
-		out.Stop = neutral.StopMaxTokens
-	case "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY":
-		out.Stop = neutral.StopFiltered
-	default: // MALFORMED_FUNCTION_CALL and the like are failures
-		out.Reject("the finish reason " + reason)
 	}
 }
 

@@ -9,19 +9,21 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/rawjson"
 )
 
 // Provider is Google's API.
-var Provider = &neutral.Provider{API: "gemini", Dialect: Dialect{}, Formats: []*neutral.Format{generateFormat}}
+var Provider = &neutral.Provider{API: "gemini", Dialect: Dialect{}, Formats: []*neutral.Format{Format}}
 
-var generateFormat = &neutral.Format{
+// Format is generateContent.
+var Format = &neutral.Format{
 	Name:         "gemini",
 	Codec:        codec{},
 	Dialect:      Dialect{},
 	Events:       events{},
-	Matches:      func(path string) bool { return Dialect{}.Kind(path) == dialect.Generation },
+	Matches:      func(path string) bool { return Dialect{}.Kind(path) == dialect.Generation && !isInteractions(path) },
 	Endpoint:     endpoint,
 	FormatEvent:  formatEvent,
 	ReplaceModel: replaceModel,
@@ -41,7 +43,11 @@ func methodSuffix(streamed bool) string {
 
 func endpoint(base *url.URL, model string, streamed bool) *url.URL {
 	u := &url.URL{Path: "/models/" + model + methodSuffix(streamed)}
-	if !strings.Contains(base.Path, "/publishers/") { // Vertex's base URL already has the version
+	switch {
+	case strings.Contains(base.Path, "/publishers/"):
+	case strings.Contains(base.Path, "/locations/"), catalog.NameAt(base) == catalog.Vertex:
+		u.Path = "/publishers/google" + u.Path
+	default:
 		u.Path = "/v1beta" + u.Path
 	}
 	if streamed {
@@ -102,9 +108,10 @@ func toJSONSchema(text string) string {
 		return ""
 	}
 	return neutral.WalkSchema(text, func(s *rawjson.Object) {
+		s.Rename("any_of", "anyOf")
 		s.Delete("propertyOrdering", "property_ordering")
 		for _, names := range [][2]string{
-			{"any_of", "anyOf"}, {"min_items", "minItems"}, {"max_items", "maxItems"}, {"min_length", "minLength"}, {"max_length", "maxLength"},
+			{"min_items", "minItems"}, {"max_items", "maxItems"}, {"min_length", "minLength"}, {"max_length", "maxLength"},
 		} {
 			s.Rename(names[0], names[1])
 		}

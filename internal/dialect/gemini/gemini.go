@@ -49,6 +49,13 @@ func (Dialect) Kind(path string) dialect.Kind {
 		return dialect.Embedding
 	case "countTokens":
 		return dialect.Count
+	case "predict", "rawPredict", "streamRawPredict": // Imagen, embeddings, and other vendors' models in their own formats
+		if strings.Contains(path, "/models/") && !strings.Contains(path, "/publishers/anthropic/") {
+			return dialect.Media
+		}
+	}
+	if isInteractions(path) {
+		return dialect.Generation
 	}
 	return dialect.Other
 }
@@ -59,7 +66,11 @@ func (Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	if body == nil {
 		return req
 	}
-	var chunks events
+	if isInteractions(r.URL.Path) {
+		return inspectInteraction(body)
+	}
+	// Python's SDK gives its caller every chunk, even an empty one, but skips blank lines.
+	chunks := events{blankPings: strings.Contains(r.UserAgent(), "gl-python/")}
 	contents := dialect.ScanRequest(body, attachmentTokens, func(key, value []byte) {
 		switch string(key) {
 		case "model":
@@ -99,17 +110,32 @@ func hasMCPServers(tools []byte) bool {
 // Answer implements dialect.Dialect.
 func (Dialect) Answer(_ string, body []byte) dialect.Answer {
 	var usage policy.Usage
-	a := dialect.ScanAnswer(body, func(key, value []byte) {
+	var reason string
+	member := func(key, value []byte) {
 		switch string(key) {
 		case "usageMetadata":
 			usage = readUsage(gjson.ParseBytes(value))
-		case "response":
-			usage = readUsage(gjson.GetBytes(value, "usageMetadata"))
+		case "usage":
+			usage = readInteractionUsage(gjson.ParseBytes(value))
+		case "candidates":
+			reason = cmp.Or(gjson.GetBytes(value, "0.finishReason").Str, reason)
+		case "promptFeedback":
+			if gjson.GetBytes(value, "blockReason").Str != "" {
+				reason = blockedPrompt
+			}
+		}
+	}
+	a := dialect.ScanAnswer(body, func(key, value []byte) {
+		if member(key, value); string(key) == "response" { // Code Assist's envelope
+			rawjson.Members(value, member)
 		}
 	})
-	a.Usage = usage
+	a.Usage, a.Reason = usage, reason
 	return a
 }
+
+// blockedPrompt stands for the reason for stopping when a filter refused the prompt.
+const blockedPrompt = "SAFETY"
 
 func readUsage(counts gjson.Result) (u policy.Usage) {
 	counts.ForEach(func(key, value gjson.Result) bool {
@@ -140,21 +166,26 @@ var triggerPhrases = sync.OnceValue(func() *regexp.Regexp {
 // Error implements dialect.Dialect. The time to wait goes in the body, because
 // Gemini CLI ignores Retry-After.
 func (Dialect) Error(p dialect.Problem) []byte {
-	type retryInfo struct {
-		Type  string `json:"@type"`
-		Delay string `json:"retryDelay"`
+	type errorDetail struct {
+		Type   string `json:"@type"`
+		Delay  string `json:"retryDelay,omitempty"`
+		Reason string `json:"reason,omitempty"`
+		Domain string `json:"domain,omitempty"`
 	}
 	type status struct {
-		Code    int         `json:"code"`
-		Message string      `json:"message"`
-		Status  string      `json:"status"`
-		Details []retryInfo `json:"details,omitempty"`
+		Code    int           `json:"code"`
+		Message string        `json:"message"`
+		Status  string        `json:"status"`
+		Details []errorDetail `json:"details,omitempty"`
 	}
 	s := status{Code: p.Status, Message: p.Message, Status: statusName(p.Status)}
-	if p.RetryAfter > 0 {
+	if p.Spent {
+		// Gemini CLI stops at this reason, and offers another model.
+		s.Details = []errorDetail{{Type: "type.googleapis.com/google.rpc.ErrorInfo", Reason: "QUOTA_EXHAUSTED", Domain: "cloudcode-pa.googleapis.com"}}
+	} else if p.RetryAfter > 0 {
 		delay := fmt.Sprintf("%ds", p.Seconds())
 		s.Message = triggerPhrases().ReplaceAllString(p.Message, "$1$3$5-$2$4$6") + " Please retry in " + delay + "."
-		s.Details = []retryInfo{{"type.googleapis.com/google.rpc.RetryInfo", delay}}
+		s.Details = []errorDetail{{Type: "type.googleapis.com/google.rpc.RetryInfo", Delay: delay}}
 	}
 	return rawjson.Marshal(struct {
 		Error status `json:"error"`
@@ -184,6 +215,7 @@ func statusName(status int) string {
 // closing event: a finishReason makes the answer whole, and then the stream stops.
 type events struct {
 	candidates int // how many were asked for; zero means one
+	blankPings bool
 }
 
 func (events) Framing() sse.Framing { return sse.Blocks }
@@ -204,13 +236,13 @@ func (s events) Read(p *dialect.Progress, e *sse.Event) {
 		p.Usage = usage
 	}
 	if chunk.Get("promptFeedback.blockReason").Str != "" {
-		p.Content, p.Whole = true, true
+		p.Finish(0, 1, blockedPrompt)
 	}
+	p.Heartbeat = !p.Whole
 	chunk.Get("candidates").ForEach(func(_, candidate gjson.Result) bool {
-		if reason := candidate.Get("finishReason").Str; reason != "" && reason != "FINISH_REASON_UNSPECIFIED" {
-			p.Finish(rawjson.Count(candidate.Get("index")), s.candidates)
-		}
-		p.Content = p.Content || hasContent(candidate)
+		reason, content := candidate.Get("finishReason").Str, hasContent(candidate)
+		p.Content, p.Heartbeat = p.Content || content, p.Heartbeat && !content && reason == ""
+		p.Finish(rawjson.Count(candidate.Get("index")), s.candidates, reason)
 		return true
 	})
 }
@@ -236,7 +268,12 @@ func hasContent(candidate gjson.Result) bool {
 
 // Ping is an empty chunk, because Google's SDKs fail on a comment. It ends in CRLF
 // as Google's events do, because the Go SDK misreads mixed line endings.
-func (events) Ping() string { return "data: {}\r\n\r\n" }
+func (s events) Ping() string {
+	if s.blankPings {
+		return "\r\n"
+	}
+	return "data: {}\r\n\r\n"
+}
 
 // Error is bare JSON with no blank line after it, as Google's own are. Older
 // JavaScript SDKs raise nothing for an error in a proper event.

@@ -2,7 +2,6 @@ package gemini
 
 import (
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"strings"
 
@@ -139,12 +138,7 @@ func inlineData(kind, data string) neutral.Part {
 	if strings.ContainsAny(data, "-_") { // the Python SDK sends URL-safe base64
 		data = strings.NewReplacer("-", "+", "_", "/").Replace(data)
 	}
-	if strings.HasPrefix(kind, "text/") {
-		if text, err := base64.StdEncoding.DecodeString(data); err == nil {
-			return neutral.Part{Text: string(text)}
-		}
-	}
-	return neutral.Part{Media: &neutral.Media{Type: kind, Data: data}}
+	return neutral.Inline(kind, data)
 }
 
 func (r reader) tools(t *rawjson.Object) {
@@ -270,7 +264,7 @@ func (codec) WriteRequest(r *neutral.Request, p neutral.Profile) ([]byte, error)
 		out.ToolConfig.Calling.Mode = [...]string{neutral.None: "NONE", neutral.Required: "ANY"}[r.Choice.Mode]
 	}
 	if r.Output != nil {
-		out.Config.MIMEType, out.Config.Schema = "application/json", json.RawMessage(r.Output.Schema)
+		out.Config.MIMEType, out.Config.Schema = "application/json", json.RawMessage(r.Output.DescribedSchema())
 	}
 	return rawjson.MarshalRequest(&out, "contents", &out.Contents, r.Size)
 }
@@ -338,6 +332,9 @@ func mediaPart(m *neutral.Media) part {
 func parts(from []neutral.Part) (all []part) {
 	for _, p := range from {
 		if p.Media != nil {
+			if p.Media.Name != "" { // The format has no place for it.
+				all = append(all, part{Text: new(p.Media.Name + ":")})
+			}
 			all = append(all, mediaPart(p.Media))
 		} else {
 			all = append(all, part{Text: &p.Text})

@@ -1,6 +1,7 @@
 package limit
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 	"regexp"
@@ -103,6 +104,20 @@ func WaitInText(message string) time.Duration {
 		total += n * timeUnit(t[2]).Seconds()
 	}
 	return seconds(total)
+}
+
+var resetTime = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(?:try again|retry|resets?|regain access) (?:at|on|after) (\d{4}-\d\d-\d\d)(?:T| at | )(\d\d:\d\d)(:\d\d)?(?:\.\d+)? ?(Z|UTC|[+-]\d\d:\d\d)`)
+})
+
+// TimeInText reads advice such as "resets at 2026-09-01 00:00 UTC" in an error's message.
+// A time with no zone is ignored. The clock is the server's.
+func TimeInText(message string, clock time.Time) time.Duration {
+	m := resetTime().FindStringSubmatch(message)
+	if m == nil {
+		return 0
+	}
+	return untilDate(m[1]+"T"+m[2]+cmp.Or(m[3], ":00")+strings.Replace(strings.ToUpper(m[4]), "UTC", "Z", 1), clock)
 }
 
 func timeUnit(name string) time.Duration {

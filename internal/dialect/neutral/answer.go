@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/rawjson"
 )
 
@@ -123,13 +124,14 @@ type Assembler struct {
 	Stop  Stop
 	Usage Usage
 
-	sink   Sink
-	begun  bool
-	calls  []*partialCall
-	byKey  map[int]*partialCall
-	opened int    // how many of calls the sink has been told of
-	held   []byte // text that came while a call was incomplete
-	err    error
+	sink    Sink
+	begun   bool
+	calls   []*partialCall
+	byKey   map[int]*partialCall
+	unnamed map[int]*partialCall // calls whose name has yet to come
+	opened  int                  // how many of calls the sink has been told of
+	held    []byte               // text that came while a call was incomplete
+	err     error
 }
 
 // partialCall is a tool call as far as it has arrived.
@@ -142,16 +144,35 @@ type partialCall struct {
 // NewAssembler returns an Assembler that writes to sink. model is reported if the
 // answer names none.
 func NewAssembler(sink Sink, model string) *Assembler {
-	return &Assembler{sink: sink, Model: model, byKey: map[int]*partialCall{}}
+	return &Assembler{sink: sink, Model: model, byKey: map[int]*partialCall{}, unnamed: map[int]*partialCall{}}
 }
 
 // SetModel notes the model that an answer names, if it names one.
 func (a *Assembler) SetModel(model string) { a.Model = cmp.Or(model, a.Model) }
 
+// SetStop notes a provider's reason for stopping, if it gave one. A reason that is not
+// known to be good rejects the answer, since no format could say what it means.
+func (a *Assembler) SetStop(reason string) {
+	switch dialect.EndingOf(reason) {
+	case dialect.Unstated:
+	case dialect.Finished:
+		a.Stop = cmp.Or(a.Stop, StopDone) // A refusal may have come before it.
+	case dialect.Capped:
+		a.Stop = StopMaxTokens
+	case dialect.Filtered:
+		a.Stop = StopFiltered
+	case dialect.Paused, dialect.Broke, dialect.Unknown:
+		a.Reject(fmt.Sprintf("the finish reason %.60q", reason))
+	}
+}
+
 // Reject notes something in the answer that has no neutral form.
 func (a *Assembler) Reject(what string) {
 	a.err = cmp.Or(a.err, fmt.Errorf("the answer holds %s", what))
 }
+
+// HasContent reports whether any text or call has come.
+func (a *Assembler) HasContent() bool { return a.begun }
 
 // Err returns the reason why the answer cannot be passed on, once there is one.
 func (a *Assembler) Err() error { return a.err }
@@ -179,16 +200,21 @@ func (a *Assembler) Text(text string) {
 // StartCall starts a call, which later fragments refer to by key. Some servers
 // repeat the id with every fragment, and others give every call the same key. So a
 // key that is in use starts a new call only if the id is a different one, or if a
-// name comes after the earlier call's arguments are complete.
+// name comes after the earlier call's arguments are complete. Some send the name after
+// the id, and the call is held until then.
 func (a *Assembler) StartCall(key int, id, name string) {
-	if c := a.byKey[key]; c != nil && (id == "" || id == c.ID) && (name == "" || !c.closed && !c.arguments.Complete()) {
+	c := a.unnamed[key]
+	if c == nil {
+		if c = a.byKey[key]; c != nil && (id == "" || id == c.ID) && (name == "" || !c.closed && !c.arguments.Complete()) {
+			return
+		}
+		c = &partialCall{}
+	}
+	if c.ID, c.Tool.Name = cmp.Or(c.ID, id), name; name == "" {
+		a.unnamed[key] = c
 		return
 	}
-	if name == "" {
-		a.Reject("a tool call with no name")
-		return
-	}
-	c := &partialCall{ToolCall: ToolCall{ID: id, Tool: ToolName{Name: name}}}
+	delete(a.unnamed, key)
 	a.calls, a.byKey[key] = append(a.calls, c), c
 	a.advance()
 }
@@ -203,6 +229,8 @@ func (a *Assembler) Arguments(key int, fragment string) {
 	c := a.byKey[key]
 	switch {
 	case fragment == "":
+	case a.unnamed[key] != nil:
+		a.unnamed[key].arguments.Add(fragment)
 	case c == nil || c.closed:
 		if len(bytes.TrimSpace([]byte(fragment))) > 0 {
 			a.Reject("arguments that belong to no tool call")
@@ -259,6 +287,11 @@ func (a *Assembler) Close() error {
 		}
 		if !c.closed && !c.arguments.Complete() && !cutShort {
 			return errors.New("the model wrote a tool call whose arguments are not a JSON object")
+		}
+	}
+	for _, c := range a.unnamed {
+		if !cutShort && (c.ID != "" || len(c.arguments.Bytes()) > 0) { // Some servers send a blank entry in place of none.
+			a.Reject("a tool call with no name")
 		}
 	}
 	if a.err != nil {

@@ -25,12 +25,16 @@ type Provider struct {
 	Dialect dialect.Dialect
 	// Formats are those that weir can translate to and from.
 	Formats []*Format
+	// ByModel says that the format depends on the model, so that Choose is asked even
+	// when the caller addressed the same upstream.
+	ByModel bool
 	// Choose picks the format to send r in, to the model p at the URL base. The
 	// caller wrote r in the format from. Nil means the first of Formats.
 	Choose func(r *Request, from *Format, p Profile, base *url.URL) *Format
 }
 
-// Format is one way to ask a model for an answer, such as Chat Completions.
+// Format is one way to ask a model for an answer, such as Chat Completions. Formats
+// that differ only in their paths, headers and framing share a Codec.
 type Format struct {
 	// Name is unique among all providers' formats.
 	Name  string
@@ -44,11 +48,17 @@ type Format struct {
 	Matches func(path string) bool
 	// Endpoint returns the path and query to join to the URL base for a request.
 	Endpoint func(base *url.URL, model string, streamed bool) *url.URL
-	// FormatEvent returns the text of one event of a stream. Its data is one line.
+	// FormatEvent returns the text of one server-sent event. Its data is one line. Where
+	// Events has a binary framing, the text is reframed before it is sent.
 	FormatEvent func(name string, data []byte) []byte
 
-	// Header holds any headers that its requests must have, besides Content-Type.
-	Header http.Header
+	// Enclose gives a request's body and headers what this format needs around the codec's
+	// work, and removes what another format with the same codec needed. Nil means that
+	// there is nothing to do.
+	Enclose func(body *rawjson.Object, h http.Header, streamed bool)
+	// OmitsReason says that some servers of this format give no reason for stopping,
+	// even when the answer is complete.
+	OmitsReason bool
 	// NoJSONMode says that it cannot ask for JSON without giving a schema.
 	NoJSONMode bool
 	// RequiredBy reports whether a model is served in no other format. Nil means

@@ -25,6 +25,7 @@ const (
 	Mistral
 	DeepSeek
 	Ollama
+	Bedrock
 )
 
 // Profile describes one model at one server. Servers and models that speak the
@@ -52,6 +53,10 @@ func ProfileOf(u *url.URL, model string) Profile {
 		minor, _ := strconv.Atoi(m[3])
 		p.family, p.version = strings.Split(m[1], "-")[0], major*100+minor
 	}
+	// Azure's other hosts serve many vendors' models, which follow their own rules.
+	if catalog.NameAt(u) == catalog.Azure && (p.family == "gpt" || p.OSeries() || strings.Contains(u.Hostname(), ".openai.")) {
+		p.Server = OpenAI
+	}
 	p.MaxOutput = p.knownMaxOutput()
 	return p
 }
@@ -64,12 +69,14 @@ var versioned = sync.OnceValue(func() *regexp.Regexp {
 
 func serverAt(u *url.URL) Server {
 	switch host, name := strings.ToLower(u.Hostname()), catalog.NameAt(u); {
-	case name == catalog.OpenAI, name == catalog.Azure, name == catalog.ChatGPT:
+	case name == catalog.OpenAI, name == catalog.ChatGPT:
 		return OpenAI
 	case name == catalog.Anthropic:
 		return Anthropic
 	case strings.HasSuffix(host, ".googleapis.com"):
 		return Google
+	case name == catalog.Bedrock:
+		return Bedrock
 	case name == catalog.Mistral:
 		return Mistral
 	case name == catalog.DeepSeek:
@@ -109,6 +116,14 @@ func (p Profile) knownMaxOutput() int {
 // ClampOutput lowers a cap on output to one that the model accepts. Zero stays
 // zero.
 func (p Profile) ClampOutput(tokens int) int { return min(tokens, cmp.Or(p.MaxOutput, tokens)) }
+
+// IsClaude reports whether the model is one of Anthropic's.
+func (p Profile) IsClaude() bool { return p.named("claude") || p.named("anthropic.") }
+
+// IsCloudClaude reports whether the model is one of Anthropic's, at Bedrock or Vertex AI.
+func (p Profile) IsCloudClaude() bool {
+	return p.IsClaude() && (p.Server == Bedrock || p.Server == Google)
+}
 
 // ClaudeBefore reports whether the model is a Claude older than version, where
 // 4.5 is written 405.

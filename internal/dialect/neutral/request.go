@@ -2,12 +2,16 @@ package neutral
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"mime"
 	"net/url"
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // Request asks a model for the next turn of a conversation.
@@ -23,7 +27,10 @@ type Request struct {
 	// can do without, such as a web search offered alongside the caller's own
 	// tools.
 	ProviderTools []string
-	Choice        Choice
+	// Needless names tools of the provider's that have nothing to do elsewhere, such as
+	// a search among tools that are all offered anyway.
+	Needless []string
+	Choice   Choice
 	// Output is set if the answer must be JSON.
 	Output *Output
 
@@ -116,6 +123,24 @@ const (
 type Output struct {
 	// Schema is a JSON Schema, or "" for any JSON object.
 	Schema string
+	// Name and Description tell the model what the answer is for. They may be empty.
+	Name, Description string
+}
+
+// DescribedSchema returns the schema with the name and the description inside it, for
+// formats that have no other place for them.
+func (o *Output) DescribedSchema() string {
+	if o.Schema == "" || o.Name+o.Description == "" {
+		return o.Schema
+	}
+	s := rawjson.Parse(o.Schema)
+	if o.Name != "" && !s.Has("title") {
+		s.Set("title", o.Name)
+	}
+	if own := s.Get("description").Str; o.Description != "" && o.Description != own {
+		s.Set("description", strings.TrimSpace(o.Description+" "+own))
+	}
+	return s.String()
 }
 
 // MarkUnsupported notes something that has no neutral form.
@@ -296,6 +321,7 @@ type Media struct {
 	Type string
 	Data string // in standard base64
 	URL  string
+	Name string // of the file; it may be empty
 }
 
 // Link returns the attachment at a web address or in a data URL. assumed is its
@@ -305,9 +331,9 @@ func Link(address, assumed string) Part {
 		header, data, _ := strings.Cut(rest, ",")
 		kind, _, _ := strings.Cut(header, ";")
 		if !strings.HasSuffix(header, ";base64") {
-			kind += " without base64"
+			return Part{Media: &Media{Type: kind + " without base64", Data: data}}
 		}
-		return Part{Media: &Media{Type: kind, Data: data}}
+		return Inline(kind, data)
 	}
 	m := &Media{Type: assumed, URL: address}
 	if u, err := url.Parse(address); err == nil && assumed == AnyImage {
@@ -329,10 +355,33 @@ func (m *Media) Address() string {
 	return "data:" + m.Type + ";base64," + m.Data
 }
 
-// File returns the attachment in a data URL, or in the bare base64 of a PDF.
-func File(data string) Part {
-	if strings.HasPrefix(data, "data:") {
-		return Link(data, PDF)
+// Inline returns the attachment whose data is in base64. A file of text becomes text,
+// which every model takes.
+func Inline(kind, data string) Part {
+	if strings.HasPrefix(kind, "text/") || kind == "application/json" {
+		if text, err := base64.StdEncoding.DecodeString(data); err == nil && utf8.Valid(text) {
+			return Part{Text: string(text)}
+		}
 	}
-	return Part{Media: &Media{Type: PDF, Data: data}}
+	return Part{Media: &Media{Type: kind, Data: data}}
+}
+
+// File returns the file with this name, which may be empty. data is a data URL, a web
+// address, or the bare base64 of a PDF.
+func File(name, data string) Part {
+	p := Part{Media: &Media{Type: PDF, Data: data}}
+	if strings.Contains(data[:min(len(data), len("https:"))], ":") {
+		p = Link(data, PDF)
+	}
+	return p.Named(name)
+}
+
+// Named returns p as the contents of a file with this name, which may be empty.
+func (p Part) Named(name string) Part {
+	if p.Media != nil {
+		p.Media.Name = name
+	} else if name != "" {
+		p.Text = name + ":\n" + p.Text
+	}
+	return p
 }

@@ -26,7 +26,7 @@ func WalkSchema(text string, visit func(*rawjson.Object)) string {
 		for _, key := range []string{"properties", "patternProperties", "$defs", "definitions"} {
 			s.Edit(key, func(named *rawjson.Object) { named.EditAll(inner) })
 		}
-		for _, key := range []string{"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not"} {
+		for _, key := range []string{"items", "prefixItems", "additionalProperties", "anyOf", "any_of", "oneOf", "allOf", "not"} {
 			s.Edit(key, inner)
 			s.Each(key, inner)
 		}

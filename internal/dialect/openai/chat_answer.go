@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/dialect/sse"
@@ -27,13 +29,13 @@ func (chatCodec) Decoder(out *neutral.Assembler) func(*rawjson.Object) {
 }
 
 func decodeChatChoice(out *neutral.Assembler, choice *rawjson.Object) {
-	m := rawjson.Parse(cmp.Or(choice.Get("delta").Raw, choice.Get("message").Raw))
+	m := rawjson.Parse(cmp.Or(rawjson.ObjectText(choice.Get("delta")), choice.Get("message").Raw))
 	switch {
 	case choice.Get("index").Num > 0:
 		out.Reject("several choices")
 	case rawjson.NonEmpty(choice.Get("logprobs").Get("content")):
 		out.Reject("log probabilities")
-	case m.Has("audio"), rawjson.NonEmpty(m.Get("images")), m.Has("function_call"):
+	case rawjson.HasText(m.Get("audio")), rawjson.HasText(m.Get("images")), rawjson.HasText(m.Get("function_call")):
 		out.Reject("a sound, an image or a legacy function call")
 	}
 	out.Text(m.Get("content").Str)
@@ -46,27 +48,14 @@ func decodeChatChoice(out *neutral.Assembler, choice *rawjson.Object) {
 	}
 	key := 0
 	for c := range rawjson.Elements(m.Get("tool_calls")) {
-		if key++; c.Has("index") && !choice.Has("message") {
+		if key++; c.Has("index") && choice.Has("delta") {
 			key = rawjson.Count(c.Get("index"))
 		}
 		f := c.Get("function")
 		out.StartCall(key, c.Get("id").Str, f.Get("name").Str)
 		out.Arguments(key, f.Get("arguments").String())
 	}
-	switch reason := choice.Get("finish_reason").Str; reason {
-	case "":
-		if choice.Has("message") {
-			out.Stop = cmp.Or(out.Stop, neutral.StopDone)
-		}
-	case "length", "model_length":
-		out.Stop = neutral.StopMaxTokens
-	case "content_filter":
-		out.Stop = neutral.StopFiltered
-	case "error", "insufficient_system_resource":
-		out.Reject("the finish reason " + reason)
-	default:
-		out.Stop = cmp.Or(out.Stop, neutral.StopDone)
-	}
+	out.SetStop(reasonOf(gjson.Parse(choice.String())))
 }
 
 // chatCompletion is a whole answer or a chunk.

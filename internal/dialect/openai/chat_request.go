@@ -32,7 +32,7 @@ func (chatCodec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	r.choice(body.Get("tool_choice"))
 	r.Choice.Serial = body.Get("parallel_tool_calls").Type == gjson.False
 	if format := body.Get("response_format"); strings.HasPrefix(format.Get("type").Str, "json_") {
-		r.Output = &neutral.Output{Schema: rawjson.ObjectText(format.Get("json_schema.schema"))}
+		r.Output = outputIn(format.Get("json_schema"))
 	}
 	for _, key := range []string{"functions", "audio", "logit_bias"} {
 		if rawjson.NonEmpty(body.Get(key)) {
@@ -49,6 +49,17 @@ func (chatCodec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	}
 	return r.Request
 }
+
+// outputIn reads a description of JSON output, which is the same in both formats.
+func outputIn(format gjson.Result) *neutral.Output {
+	return &neutral.Output{Schema: rawjson.ObjectText(format.Get("schema")), Name: format.Get("name").Str, Description: format.Get("description").Str}
+}
+
+// outputName returns a name for the output, since both formats require one.
+func outputName(o *neutral.Output) string { return neutral.Sanitize(cmp.Or(o.Name, "answer")) }
+
+// fileName returns a name for a document, since both formats require one.
+func fileName(m *neutral.Media) string { return cmp.Or(m.Name, "document.pdf") }
 
 func (r chatReader) message(m *rawjson.Object) {
 	parts := r.parts(m.Get("content"))
@@ -68,7 +79,7 @@ func (r chatReader) message(m *rawjson.Object) {
 			}
 			r.AddCall(neutral.ToolCall{ID: c.Get("id").Str, Tool: neutral.ToolName{Name: f.Get("name").Str}, Arguments: f.Get("arguments").String()})
 		}
-		if m.Has("audio") {
+		if rawjson.HasText(m.Get("audio")) {
 			r.MarkStored("an earlier spoken answer")
 		}
 	default:
@@ -88,7 +99,7 @@ func (r chatReader) parts(content gjson.Result) (parts []neutral.Part) {
 			parts = append(parts, neutral.Link(cmp.Or(p.Get(kind).Str, p.Get(kind).Get("url").Str), neutral.AnyImage))
 		case "file":
 			if data := p.Get(kind).Get("file_data").Str; data != "" {
-				parts = append(parts, neutral.File(data))
+				parts = append(parts, neutral.File(p.Get(kind).Get("filename").Str, data))
 			} else {
 				r.MarkStored("an uploaded file")
 			}
@@ -190,9 +201,10 @@ type chatFunction struct {
 type chatOutputFormat struct {
 	Type   string `json:"type"`
 	Schema struct {
-		Name   string          `json:"name"`
-		Schema json.RawMessage `json:"schema"`
-		Strict bool            `json:"strict"`
+		Name        string          `json:"name"`
+		Description string          `json:"description,omitempty"`
+		Schema      json.RawMessage `json:"schema"`
+		Strict      bool            `json:"strict"`
 	} `json:"json_schema,omitzero"`
 }
 
@@ -232,7 +244,8 @@ func (chatCodec) WriteRequest(r *neutral.Request, p neutral.Profile) ([]byte, er
 				return nil, neutral.Unsupportedf("an output schema that is not an object")
 			}
 			f := &out.ResponseFormat
-			f.Type, f.Schema.Name, f.Schema.Schema, f.Schema.Strict = "json_schema", "answer", json.RawMessage(s), neutral.IsStrictSchema(s)
+			f.Type, f.Schema.Name, f.Schema.Schema, f.Schema.Strict = "json_schema", outputName(r.Output), json.RawMessage(s), neutral.IsStrictSchema(s)
+			f.Schema.Description = r.Output.Description
 		}
 	}
 	return rawjson.MarshalRequest(&out, "messages", &out.Messages, r.Size)
@@ -354,7 +367,7 @@ func chatContent(parts []neutral.Part) any {
 		case p.Media.IsImage():
 			o.Type, o.ImageURL.URL = "image_url", p.Media.Address()
 		default:
-			o.Type, o.File.Name, o.File.Data = "file", "document.pdf", p.Media.Address()
+			o.Type, o.File.Name, o.File.Data = "file", fileName(p.Media), p.Media.Address()
 		}
 	}
 	return out

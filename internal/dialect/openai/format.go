@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/dialect/sse"
 )
@@ -22,8 +23,9 @@ var chatFormat = &neutral.Format{
 	Dialect:     Dialect{},
 	Events:      chatEvents{},
 	Matches:     func(path string) bool { return strings.HasSuffix(path, "/chat/completions") },
-	Endpoint:    func(*url.URL, string, bool) *url.URL { return &url.URL{Path: "/v1/chat/completions"} },
+	Endpoint:    endpoint("/v1/chat/completions"),
 	FormatEvent: sse.Format,
+	OmitsReason: true,
 }
 
 var responsesFormat = &neutral.Format{
@@ -32,9 +34,23 @@ var responsesFormat = &neutral.Format{
 	Dialect:     Dialect{},
 	Events:      responsesEvents{},
 	Matches:     func(path string) bool { return strings.HasSuffix(path, "/responses") },
-	Endpoint:    func(*url.URL, string, bool) *url.URL { return &url.URL{Path: "/v1/responses"} },
+	Endpoint:    endpoint("/v1/responses"),
 	FormatEvent: sse.Format,
+	OmitsReason: true,
 	RequiredBy:  func(p neutral.Profile) bool { return p.Server == neutral.OpenAI && p.OnlyResponses() },
+}
+
+// endpoint returns a Format.Endpoint for path. Azure and Bedrock serve the API under
+// /openai, which people leave out of the URL.
+func endpoint(path string) func(*url.URL, string, bool) *url.URL {
+	return func(base *url.URL, _ string, _ bool) *url.URL {
+		host := base.Hostname()
+		underOpenAI := catalog.NameAt(base) == catalog.Azure && !strings.Contains(host, ".models.") || strings.Contains(host, "bedrock-runtime")
+		if underOpenAI && strings.Trim(base.Path, "/") == "" {
+			return &url.URL{Path: "/openai" + path}
+		}
+		return &url.URL{Path: path}
+	}
 }
 
 // chatCodec translates Chat Completions. Its methods are in the chat_ files.

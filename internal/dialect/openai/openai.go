@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -35,8 +36,35 @@ func (Dialect) Kind(path string) dialect.Kind {
 		return dialect.Embedding
 	case strings.HasSuffix(path, "/responses/input_tokens"):
 		return dialect.Count
+	case mediaEndpoint(path) != "":
+		return dialect.Media
 	}
 	return dialect.Other
+}
+
+// mediaEndpoint returns the name of the endpoint at path, if it runs a model on something
+// other than a conversation. The name stands for the model where a request names none.
+func mediaEndpoint(path string) string {
+	for _, endpoint := range [...]string{
+		"/images/generations", "/images/edits", "/images/variations", "/audio/speech", "/audio/transcriptions", "/audio/translations",
+		"/moderations", "/rerank",
+	} {
+		if strings.HasSuffix(path, endpoint) {
+			name, _, _ := strings.Cut(endpoint[1:], "/")
+			return name
+		}
+	}
+	return ""
+}
+
+// inspectMedia reads a request of the kind dialect.Media. It does not estimate tokens,
+// since those endpoints count images, seconds or characters.
+func inspectMedia(r *http.Request, body []byte) (model string) {
+	model, isForm := dialect.FormValue(r.Header, body, "model")
+	if !isForm {
+		model = gjson.GetBytes(body, "model").Str
+	}
+	return cmp.Or(deployment(r.URL.Path), model, mediaEndpoint(r.URL.Path))
 }
 
 func isOllama(path string) bool {
@@ -46,6 +74,13 @@ func isOllama(path string) bool {
 // Inspect implements dialect.Dialect.
 func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	req := dialect.Request{Account: r.Header.Get("Chatgpt-Account-Id")}
+	if organization, project := r.Header.Get("Openai-Organization"), r.Header.Get("Openai-Project"); organization+project != "" {
+		req.Subaccount = organization + "/" + project
+	}
+	if r.Method == http.MethodPost && d.Kind(r.URL.Path) == dialect.Media {
+		req.Model, req.Document = inspectMedia(r, body), true
+		return req
+	}
 	if body == nil {
 		return req
 	}
@@ -71,6 +106,7 @@ func (d Dialect) Inspect(r *http.Request, body []byte) dialect.Request {
 	req.Model = cmp.Or(deployment(path), req.Model)
 	req.Size.Text, req.Size.Media, req.Prompt = contents.Text, contents.Media, contents.Prompt
 	req.Size.Reserve = reserve(r.URL)
+	req.Opaque = strings.HasSuffix(path, "/compact")
 
 	switch {
 	case !streamed || d.Kind(path) != dialect.Generation:
@@ -114,10 +150,17 @@ func (Dialect) Answer(_ string, body []byte) dialect.Answer {
 	var usage, native policy.Usage
 	var counts gjson.Result
 	var groq bool
+	var reason string
 	a := dialect.ScanAnswer(body, func(key, value []byte) {
 		switch string(key) {
 		case "usage":
 			counts = gjson.ParseBytes(value)
+		case "choices":
+			reason = reasonOf(gjson.GetBytes(value, "0"))
+		case "done_reason":
+			reason = ollamaFinished
+		case "status":
+			reason = cmp.Or(reason, responseReason(gjson.ParseBytes(value).Str))
 		case "x_groq":
 			groq = true
 		case "prompt_eval_count":
@@ -129,8 +172,33 @@ func (Dialect) Answer(_ string, body []byte) dialect.Answer {
 	if usage = readUsage(counts); groq {
 		usage = readGroqUsage(counts)
 	}
-	a.Usage = cmp.Or(usage, native)
+	a.Usage, a.Reason = cmp.Or(usage, native), reason
 	return a
+}
+
+// ollamaFinished stands for any of the reasons in Ollama's own API. None is a failure,
+// and some, such as "load", rightly come with no content.
+const ollamaFinished = "stop"
+
+// reasonOf returns why a choice stopped. OpenRouter reports some failures of the model
+// behind it as "stop", and keeps the real reason beside that.
+func reasonOf(choice gjson.Result) string {
+	if native := choice.Get("native_finish_reason").Str; dialect.EndingOf(native) == dialect.Broke {
+		return native
+	}
+	return choice.Get("finish_reason").Str
+}
+
+// responseReason returns the reason for stopping that a response's status amounts to.
+// One that is incomplete or is still running in the background is a proper reply too.
+func responseReason(status string) string {
+	switch status {
+	case "incomplete":
+		return "max_output_tokens"
+	case "queued", "in_progress":
+		return "pause_turn"
+	}
+	return status
 }
 
 // readUsage reads the usage of Chat Completions or Responses. Cached tokens count
@@ -175,11 +243,17 @@ type apiError struct {
 	Type    string  `json:"type"`
 	Param   *string `json:"param"`
 	Code    string  `json:"code"`
+	// ResetsAt is when a spent quota returns, as a Unix time.
+	ResetsAt int64 `json:"resets_at,omitempty"`
 }
 
 func newError(p dialect.Problem) apiError {
 	e := apiError{Message: p.Message, Type: "invalid_request_error", Code: p.Code}
 	switch {
+	case p.Spent && p.Reset > 0: // Codex stops at this type, and says until when.
+		e.Type, e.ResetsAt = "usage_limit_reached", time.Now().Add(p.Reset).Unix()
+	case p.Spent:
+		e.Type, e.Code = "insufficient_quota", "insufficient_quota"
 	case p.Status == http.StatusTooManyRequests:
 		e.Type = "rate_limit_error"
 	case p.Status >= http.StatusInternalServerError:

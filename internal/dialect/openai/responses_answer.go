@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/dialect/sse"
 	"github.com/weir/weir/internal/rawjson"
@@ -34,7 +35,7 @@ func (d *responsesDecoder) event(e *rawjson.Object) {
 		key = rawjson.Count(e.Get("output_index"))
 	}
 	switch e.Type() {
-	case "":
+	case "", "response":
 		d.response(e)
 	case "response.created":
 		d.SetModel(e.Get("response").Get("model").Str)
@@ -58,7 +59,11 @@ func (d *responsesDecoder) event(e *rawjson.Object) {
 		d.item(key, rawjson.Parse(e.Get("item").Raw))
 		d.hadItems = true
 	case "response.completed", "response.incomplete", "response.done":
-		d.response(rawjson.Parse(e.Get("response").Raw))
+		r := rawjson.Parse(e.Get("response").Raw)
+		if !r.Has("status") || e.Type() == "response.incomplete" {
+			r.Set("status", strings.Replace(strings.TrimPrefix(e.Type(), "response."), "done", "completed", 1))
+		}
+		d.response(r)
 	}
 }
 
@@ -100,13 +105,11 @@ func (d *responsesDecoder) response(r *rawjson.Object) {
 	}
 	d.Usage.Cached = rawjson.Count(r.Get("usage").Get("input_tokens_details.cached_tokens"))
 	d.Usage.Reasoning = rawjson.Count(r.Get("usage").Get("output_tokens_details.reasoning_tokens"))
-	switch status := r.Get("status").Str; {
-	case r.Get("incomplete_details").Get("reason").Str == "content_filter":
-		d.Stop = neutral.StopFiltered
-	case status == "incomplete":
-		d.Stop = neutral.StopMaxTokens
-	case status == "completed", status == "" && r.Has("output"):
-		d.Stop = cmp.Or(d.Stop, neutral.StopDone)
+	// Whatever made a response incomplete, it is not finished.
+	if reason := r.Get("incomplete_details").Get("reason").Str; dialect.EndingOf(reason) == dialect.Filtered || dialect.EndingOf(reason) == dialect.Broke {
+		d.SetStop(reason)
+	} else {
+		d.SetStop(responseReason(r.Get("status").Str))
 	}
 }
 

@@ -30,7 +30,7 @@ func (responsesCodec) ReadRequest(body *rawjson.Object) *neutral.Request {
 	r.choice(body.Get("tool_choice"))
 	r.Choice.Serial = body.Get("parallel_tool_calls").Type == gjson.False
 	if format := body.Get("text").Get("format"); strings.HasPrefix(format.Get("type").Str, "json_") {
-		r.Output = &neutral.Output{Schema: rawjson.ObjectText(format.Get("schema"))}
+		r.Output = outputIn(format)
 	}
 	for _, key := range []string{"previous_response_id", "conversation", "prompt"} {
 		if rawjson.NonEmpty(body.Get(key)) {
@@ -61,8 +61,13 @@ func (r responsesReader) item(item *rawjson.Object) {
 		r.AddCall(neutral.ToolCall{ID: id, Tool: nameOf(item), Arguments: item.Get("input").Str, Freeform: true})
 	case "function_call_output", "custom_tool_call_output":
 		r.AddResult(id, "", neutral.Result{Parts: r.parts(item.Get("output"))})
-	case "additional_tools", "tool_search_output":
+	case "tool_search_output":
 		r.tools(item.Get("tools"), toolNamespace{})
+	case "additional_tools":
+		r.tools(item.Get("tools"), toolNamespace{})
+		if r.Prefilled() { // The answer before it is over, and is not one to continue.
+			r.AddMessage(neutral.System, neutral.Part{Text: "More tools are available now."})
+		}
 	case "reasoning", "configuration_update",
 		// These hold no search results. What the model wrote about them follows as text.
 		"web_search_call", "tool_search_call":
@@ -101,9 +106,9 @@ func (r responsesReader) parts(content gjson.Result) []neutral.Part {
 		case kind == "input_image":
 			parts = append(parts, neutral.Link(p.Get("image_url").Str, neutral.AnyImage))
 		case kind == "input_file" && p.Has("file_url"):
-			parts = append(parts, neutral.Link(p.Get("file_url").Str, neutral.PDF))
+			parts = append(parts, neutral.Link(p.Get("file_url").Str, neutral.PDF).Named(p.Get("filename").Str))
 		case kind == "input_file":
-			parts = append(parts, neutral.File(p.Get("file_data").Str))
+			parts = append(parts, neutral.File(p.Get("filename").Str, p.Get("file_data").Str))
 		default:
 			r.MarkUnsupported("content of type %.40q", kind)
 		}
@@ -175,10 +180,11 @@ type responsesRequest struct {
 }
 
 type responsesOutputFormat struct {
-	Type   string          `json:"type"`
-	Name   string          `json:"name,omitempty"`
-	Schema json.RawMessage `json:"schema,omitempty"`
-	Strict *bool           `json:"strict,omitempty"`
+	Type        string          `json:"type"`
+	Name        string          `json:"name,omitempty"`
+	Description string          `json:"description,omitempty"`
+	Schema      json.RawMessage `json:"schema,omitempty"`
+	Strict      *bool           `json:"strict,omitempty"`
 }
 
 // responsesItem is a piece of a conversation, in a request or an answer.
@@ -238,7 +244,9 @@ func (responsesCodec) WriteRequest(r *neutral.Request, p neutral.Profile) ([]byt
 		out.Input = append([]responsesItem{{Type: "message", Role: "developer", Content: responsesParts([]neutral.Part{{Text: out.Instructions}})}}, out.Input...)
 		out.Text.Format.Type, out.Instructions = "json_object", ""
 	case neutral.IsObjectSchema(r.Output.Schema):
-		out.Text.Format = responsesOutputFormat{"json_schema", "answer", json.RawMessage(r.Output.Schema), new(neutral.IsStrictSchema(r.Output.Schema))}
+		out.Text.Format = responsesOutputFormat{
+			"json_schema", outputName(r.Output), r.Output.Description, json.RawMessage(r.Output.Schema), new(neutral.IsStrictSchema(r.Output.Schema)),
+		}
 	default:
 		return nil, neutral.Unsupportedf("an output schema that is not an object")
 	}
@@ -292,7 +300,7 @@ func responsesParts(from []neutral.Part) (all []responsesPart) {
 		case m.URL != "":
 			all = append(all, responsesPart{Type: "input_file", FileURL: m.URL})
 		default:
-			all = append(all, responsesPart{Type: "input_file", Filename: "document.pdf", FileData: m.Address()})
+			all = append(all, responsesPart{Type: "input_file", Filename: fileName(m), FileData: m.Address()})
 		}
 	}
 	return all

@@ -2,6 +2,7 @@ package openai
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net/http"
 
@@ -28,12 +29,12 @@ type chatEvents struct {
 func (chatEvents) Framing() sse.Framing { return sse.Blocks }
 
 func (c chatEvents) Read(p *dialect.Progress, e *sse.Event) {
-	switch {
+	switch middle := bytes.TrimSuffix(bytes.TrimPrefix(e.Data, p.Head), p.Tail); {
 	case string(e.Data) == dialect.DoneMarker:
-		p.Whole, p.Ended = true, true
+		p.End()
 	case string(e.Name) == "error":
 		p.Fail(e.Data)
-	case p.Content && !isNotable(bytes.TrimSuffix(bytes.TrimPrefix(e.Data, p.Head), p.Tail)):
+	case p.Content && !isNotable(middle) && !mayBeEmpty(middle, len(middle) < len(e.Data)):
 		// Nearly every chunk is only more content, and is not parsed.
 	case rawjson.Valid(e.Data):
 		c.readChunk(p, e.Data)
@@ -64,6 +65,16 @@ func isNotable(data []byte) bool {
 	return rawjson.Mentions(data, "_reason", "usage", "error", "message")
 }
 
+// mayBeEmpty reports whether a chunk may be only a heartbeat. If isDelta is set, text is
+// no more than the chunk's delta.
+func mayBeEmpty(text []byte, isDelta bool) bool {
+	if isDelta && bytes.HasPrefix(text, []byte(`{"content":"`)) {
+		return bytes.HasPrefix(text, []byte(`{"content":""`))
+	}
+	return !bytes.Contains(text, []byte(`"delta"`)) && !isDelta || bytes.Contains(text, []byte(`{}`)) || bytes.Contains(text, []byte(`[]`)) ||
+		bytes.Contains(text, []byte(`""}`))
+}
+
 func (c chatEvents) readChunk(p *dialect.Progress, data []byte) {
 	var choices, counts, groq gjson.Result
 	for key, value := range gjson.ParseBytes(data).ForEach {
@@ -84,17 +95,27 @@ func (c chatEvents) readChunk(p *dialect.Progress, data []byte) {
 	} else if counts.IsObject() && p.Usage.Free == 0 {
 		p.Usage = readUsage(counts)
 	}
+	p.Heartbeat = true
 	choices.ForEach(func(_, choice gjson.Result) bool {
-		switch choice.Get("finish_reason").Str {
-		case "":
-			p.Content = p.Content || hasContent(choice)
-		case "error":
+		reason, content := reasonOf(choice), hasContent(choice)
+		p.Content, p.Heartbeat = p.Content || content, p.Heartbeat && !content && reason == ""
+		if rawjson.NonEmpty(choice.Get("error")) {
 			p.Fail([]byte(choice.Raw))
-		default:
-			p.Finish(rawjson.Count(choice.Get("index")), c.choices)
+		} else {
+			p.Finish(rawjson.Count(choice.Get("index")), c.choices, reason)
 		}
 		return true
 	})
+	if !choices.Exists() && !p.Whole && isBareError(data) {
+		p.Fail(data)
+	}
+}
+
+// isBareError reports whether a chunk with no choices is an error that does not say so
+// by name, but has a code and a message.
+func isBareError(data []byte) bool {
+	v := gjson.GetManyBytes(data, "code", "message", "msg", "base_resp.status_code")
+	return v[0].Int() != 0 && v[0].Int() != http.StatusOK && v[1].Str+v[2].Str != "" || v[0].Str != "" && v[1].Str != "" || v[3].Int() != 0
 }
 
 // hasContent reports whether a choice has anything for the caller to see. Every
@@ -102,8 +123,8 @@ func (c chatEvents) readChunk(p *dialect.Progress, data []byte) {
 // reasoning.
 func hasContent(choice gjson.Result) bool {
 	found := choice.Get("text").Str != ""
-	choice.Get("delta").ForEach(func(key, value gjson.Result) bool {
-		found = found || key.Str != "role" && rawjson.NonEmpty(value)
+	gjson.Parse(cmp.Or(choice.Get("delta").Raw, choice.Get("message").Raw)).ForEach(func(key, value gjson.Result) bool {
+		found = found || key.Str != "role" && (rawjson.HasText(value) || value.IsArray() && rawjson.NonEmpty(value))
 		return !found
 	})
 	return found
@@ -132,7 +153,13 @@ func (responsesEvents) Read(p *dialect.Progress, e *sse.Event) {
 	switch kind := dialect.EventType(e); string(kind) {
 	case "response.completed", "response.incomplete", "response.done":
 		p.Usage = readUsage(gjson.GetBytes(e.Data, "response.usage"))
-		p.Whole, p.Ended = true, true
+		status := cmp.Or(gjson.GetBytes(e.Data, "response.status").Str, "completed")
+		if rawjson.NonEmpty(gjson.GetBytes(e.Data, "response.error")) && status != "completed" {
+			p.Fail(e.Data)
+		} else {
+			p.Finish(0, 1, responseReason(status))
+		}
+		p.End()
 	case "response.failed":
 		p.Usage = readUsage(gjson.GetBytes(e.Data, "response.usage"))
 		// Azure may leave the error null here, and give it in an event of its own.
@@ -145,7 +172,9 @@ func (responsesEvents) Read(p *dialect.Progress, e *sse.Event) {
 		if rawjson.NonEmpty(gjson.GetBytes(e.Data, "error")) {
 			p.Fail(e.Data)
 		}
-	case "response.created", "response.queued", "response.in_progress", "response.metadata",
+	case "keepalive", "ping", "response.queued", "response.in_progress", "response.keep_alive", "response.heartbeat":
+		p.Heartbeat = true
+	case "response.created", "response.metadata",
 		"response.output_item.added", "response.content_part.added", "response.reasoning_summary_part.added":
 	case "response.output_item.done":
 		// A reasoning item is not content by itself. Its summary, if it has one,
@@ -173,7 +202,9 @@ func (responsesEvents) Error(p dialect.Problem) []byte {
 		Error  apiError `json:"error"`
 	}
 	failed := failure{"response", "failed", e}
-	if p.RetryAfter > 0 {
+	if p.Spent {
+		failed.Error.Code = "insufficient_quota"
+	} else if p.RetryAfter > 0 {
 		// Codex waits as asked only if it sees this code and these words.
 		failed.Error.Code = "rate_limit_exceeded"
 		failed.Error.Message = fmt.Sprintf("Please try again in %ds. %s", p.Seconds(), p.Message)
@@ -207,7 +238,8 @@ func (ollamaEvents) Read(p *dialect.Progress, e *sse.Event) {
 		p.Fail(e.Data)
 	case gjson.GetBytes(e.Data, "done").Bool():
 		p.Usage = Dialect{}.Answer("", e.Data).Usage
-		p.Whole, p.Ended = true, true
+		p.Finish(0, 1, ollamaFinished)
+		p.End()
 	case len(e.Data) > 0:
 		p.Content = true
 	}

@@ -4,11 +4,13 @@ package providers
 
 import (
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/weir/weir/internal/dialect"
 	"github.com/weir/weir/internal/dialect/anthropic"
+	"github.com/weir/weir/internal/dialect/bedrock"
 	"github.com/weir/weir/internal/dialect/gemini"
 	"github.com/weir/weir/internal/dialect/neutral"
 	"github.com/weir/weir/internal/dialect/openai"
@@ -19,6 +21,23 @@ var all = []*neutral.Provider{
 	openai.Provider,
 	anthropic.Provider,
 	gemini.Provider,
+	bedrock.Provider,
+	vertex,
+}
+
+// vertex is Vertex AI, which serves Google's models and Anthropic's, each in its
+// vendor's format.
+var vertex = &neutral.Provider{
+	API:     "vertex",
+	Dialect: gemini.Dialect{},
+	Formats: []*neutral.Format{gemini.Format, anthropic.VertexFormat},
+	ByModel: true,
+	Choose: func(_ *neutral.Request, _ *neutral.Format, p neutral.Profile, _ *url.URL) *neutral.Format {
+		if p.IsClaude() {
+			return anthropic.VertexFormat
+		}
+		return gemini.Format
+	},
 }
 
 // APIs returns the providers' names, as an upstream's "api" setting gives them.
@@ -74,8 +93,10 @@ func IsModelCall(r *http.Request) bool {
 		return r.Header.Get("Anthropic-Version") != ""
 	case strings.HasSuffix(path, "/v1/responses"), strings.HasSuffix(path, "/v1/embeddings"):
 		return strings.Contains(strings.ToLower(r.UserAgent()), "openai")
+	case bedrock.Dialect{}.Kind(path) == dialect.Generation:
+		return strings.Contains(r.Header.Get("Authorization"), "/bedrock/aws4_request")
 	default:
-		return strings.HasSuffix(path, "/chat/completions") || strings.HasSuffix(path, ":generateContent") ||
+		return anthropic.VertexFormat.Matches(path) || strings.HasSuffix(path, "/chat/completions") || strings.HasSuffix(path, ":generateContent") ||
 			strings.HasSuffix(path, ":streamGenerateContent")
 	}
 }

@@ -14,15 +14,15 @@ func TestEveryFormatIsCompleteAndCanBeFound(t *testing.T) {
 			t.Errorf("two providers are named %s", p.API)
 		}
 		for _, f := range p.Formats {
-			if f.Codec == nil || f.Events == nil || f.FormatEvent == nil || f.Dialect != p.Dialect {
-				t.Errorf("%s lacks a required field, or has another provider's dialect", f.Name)
+			if f.Codec == nil || f.Events == nil || f.FormatEvent == nil || f.Dialect == nil {
+				t.Errorf("%s lacks a required field", f.Name)
 			}
 			path := f.Endpoint(&url.URL{}, "m", false).Path
 			if FindFormat(func(other *neutral.Format) bool { return other.Name == f.Name || other.Matches(path) }) != f || !f.Matches(path) {
 				t.Errorf("%s is not the first format with its name and its endpoint, %s", f.Name, path)
 			}
-			if kind := p.Dialect.Kind(path); kind != dialect.Generation {
-				t.Errorf("%s is of kind %d, want a generation", path, kind)
+			if d, kind := Recognise(p.Dialect, path); kind != dialect.Generation || d != f.Dialect {
+				t.Errorf("%s is of kind %d in %T, want a generation in %T", path, kind, d, f.Dialect)
 			}
 		}
 	}

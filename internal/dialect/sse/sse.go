@@ -1,4 +1,5 @@
-// Package sse divides a stream into whole events without changing a byte of it.
+// Package sse divides a stream into whole events without changing a byte of it. Besides
+// server-sent events, it knows lines of JSON and AWS's binary event stream.
 package sse
 
 import (
@@ -11,16 +12,21 @@ import (
 // Framing is how a stream delimits its events.
 type Framing uint8
 
-// The framings. Lines end in LF or CRLF.
+// The framings. Lines of text end in LF or CRLF.
 const (
 	Blocks Framing = iota // server-sent events, each ended by a blank line
 	Lines                 // one JSON value to a line
+	Frames                // AWS's event stream, with an event's name in a frame's headers
+	Chunks                // AWS's event stream, with each event in base64 inside a frame named "chunk"
 )
 
 // ContentType returns the media type of a stream in this framing.
 func (f Framing) ContentType() string {
-	if f == Lines {
+	switch {
+	case f == Lines:
 		return "application/x-ndjson"
+	case f.IsBinary():
+		return "application/vnd.amazon.eventstream"
 	}
 	return "text/event-stream"
 }
@@ -123,6 +129,9 @@ func (b *Buffer) Fill(r io.Reader) error {
 // Next returns the next whole event, or nil if none has arrived. The event is
 // valid until the next call of Next or Fill.
 func (b *Buffer) Next() *Event {
+	if b.framing.IsBinary() {
+		return b.nextFrame()
+	}
 	if b.searched == b.whole && b.framing == Blocks {
 		if rest, ok := b.event.cutSimple(b.buf[b.whole:]); ok {
 			b.whole = len(b.buf) - len(rest)

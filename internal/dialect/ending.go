@@ -1,0 +1,101 @@
+package dialect
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/rawjson"
+)
+
+// Ending is what a model's reason for stopping means.
+type Ending uint8
+
+// The endings.
+const (
+	Unstated Ending = iota // no reason was given
+	Finished               // the model ended its turn
+	Capped                 // it ran out of tokens
+	Filtered               // it, or its provider, declined
+	Paused                 // the caller is to send the turn back, for the provider to go on with
+	Broke                  // something went wrong
+	Unknown                // a reason whose meaning weir cannot tell
+)
+
+// EndingOf reads a reason for stopping, in any dialect. Servers borrow each other's
+// reasons and make up their own, so most are recognised by a word in them. Finished is
+// the exception: half an answer must never pass for a whole one, so only exact names count.
+func EndingOf(reason string) Ending {
+	reason = strings.ToLower(reason)
+	has := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(reason, word) })
+	}
+	switch reason {
+	case "", "null", "finish_reason_unspecified":
+		return Unstated
+	case "stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed", "finish", "finished", "normal",
+		"tool_calls", "tool_call", "tool_use", "function_call", "requires_action":
+		return Finished
+	case "pause_turn", "compaction":
+		return Paused
+	}
+	switch {
+	case has("filter", "safety", "refusal", "block", "guardrail", "armor", "sensitive", "prohibited", "recitation", "spii", "language", "moderation"):
+		return Filtered
+	case has("length", "max_token", "max_output", "context_window", "token_limit"):
+		return Capped
+	case has("error", "fail", "malformed", "unexpected", "abort", "interrupt", "timeout", "insufficient", "overload"):
+		return Broke
+	}
+	return Unknown
+}
+
+// Fails reports whether an answer that ended so is a failure. That depends on whether it
+// has content only if the ending tells nothing: then the caller may know what to make
+// of the content, but can do nothing with none.
+func (e Ending) Fails(hasContent bool) bool {
+	return e == Broke || (e == Unknown || e == Unstated) && !hasContent
+}
+
+// EndingError returns the JSON of an error that stands for an answer which ended badly.
+func EndingError(reason string) []byte {
+	message := "its answer was empty"
+	if reason != "" {
+		message = fmt.Sprintf("its answer ended with the reason %.60q", reason)
+	}
+	return append(gjson.AppendJSONString([]byte(`{"error":{"message":`), message), "}}"...)
+}
+
+// Judge says whether the body of a 2xx reply to a generation is an answer at all. It is
+// for a body in which [Dialect.Answer] found a, and no error. It returns the JSON of an
+// error that describes a body which is not, and otherwise nil.
+func (a Answer) Judge(body []byte) (failure []byte) {
+	ending := EndingOf(a.Reason)
+	switch {
+	case ending != Unknown && ending != Unstated && ending != Broke, !ending.Fails(hasContent(body)):
+		return nil
+	case a.Reason != "":
+		return EndingError(a.Reason)
+	case (a.Usage.Output > 0 || gjson.GetBytes(body, "usage.completion_tokens").Num > 0) && !bytes.Contains(bytes.ReplaceAll(body, []byte(" "), nil), []byte(`"choices":null`)):
+		return nil // The model did write, and all of it was reasoning. Another attempt would cost as much.
+	case gjson.GetBytes(body, "msg").Exists(), gjson.GetBytes(body, "message").Type == gjson.String, gjson.GetBytes(body, "detail").Exists(),
+		gjson.GetBytes(body, "base_resp.status_code").Int() != 0:
+		return body // It explains itself.
+	}
+	return EndingError("")
+}
+
+// hasContent reports whether there is anything that a model wrote at any depth of body,
+// whatever its shape.
+func hasContent(body []byte) (found bool) {
+	rawjson.Scan(body, func(_, _ []byte) {}, func(parent, key, value []byte) {
+		switch string(key) {
+		case "content", "text", "response", "completion", "refusal", "arguments", "name", "data", "url", "encrypted_content":
+			found = found || len(value) > 0 && string(parent) != "error"
+		}
+	})
+	return found
+}

@@ -1,0 +1,284 @@
+package translate
+
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/rawjson"
+)
+
+// Lessons is what one model's refusals have taught about the requests that it takes. The
+// zero Lessons changes nothing. A Lessons is never changed once it is made.
+type Lessons struct {
+	// Settings are the settings that it refuses, and Betas the beta features.
+	Settings []Setting
+	Betas    []string
+	// Format names the format that it has asked for.
+	Format string
+	// MaxOutput is the highest cap on output that it takes, and CapName the key for it.
+	MaxOutput int
+	CapName   string
+	// NeedsReasoning says that each past turn with tool calls must have reasoning_content.
+	NeedsReasoning bool
+	// NoForcedAnswer says that it cannot be made to give JSON by forcing a tool call.
+	NoForcedAnswer bool
+}
+
+// Setting is a setting that a model refuses.
+type Setting struct {
+	Key string
+	// Value is the one value that is refused. Empty means all of them.
+	Value string
+}
+
+// maxLessons bounds the settings, and the betas, that are remembered for one model.
+const maxLessons = 64
+
+// Learn reads why the target refused this request, and returns the target's lessons with
+// one more. It reports false unless the refusal is about something that can be changed
+// without changing the request's meaning. parameter is the part of the request that the
+// provider blames, if it has a field for that.
+func (t *Translation) Learn(message, parameter string) (Lessons, bool) {
+	r := refusal(strings.ToLower(parameter + " " + message))
+	body, l := rawjson.Parse(rawjson.Text(t.Body)), t.target.Lessons
+	if len(l.Settings) > maxLessons || len(l.Betas) > maxLessons {
+		l = Lessons{}
+	}
+	for _, learn := range [...]func(refusal, *rawjson.Object, *Lessons) bool{
+		t.learnFormat, t.learnBetas, t.learnAnswer, learnReasoning, learnCap, learnSettings,
+	} {
+		if learn(r, body, &l) {
+			return l, true
+		}
+	}
+	return l, false
+}
+
+// refusal is a provider's words, in lower case.
+type refusal string
+
+func (r refusal) has(phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(string(r), phrase) })
+}
+
+// index returns where r first has name as a whole word, or -1. A key may be written in
+// snake case, in camel case or as separate words.
+func (r refusal) index(name string) int {
+	const longest = 64
+	if name == "" || len(name) > longest {
+		return -1
+	}
+	var pattern strings.Builder
+	for _, c := range name {
+		if c == '_' || unicode.IsUpper(c) {
+			pattern.WriteString("[_ ]?")
+		}
+		if c != '_' {
+			pattern.WriteString(regexp.QuoteMeta(strings.ToLower(string(c))))
+		}
+	}
+	if at := regexp.MustCompile(`(?:^|[^\w-])` + pattern.String() + `(?:$|[^\w-])`).FindStringIndex(string(r)); at != nil {
+		return at[0]
+	}
+	return -1
+}
+
+func (r refusal) names(name string) bool { return r.index(name) >= 0 }
+
+// learnFormat notices that a model is served at the other of OpenAI's two endpoints.
+func (t *Translation) learnFormat(r refusal, _ *rawjson.Object, l *Lessons) bool {
+	switch {
+	case l.Format != "":
+	case t.format.Name == "chat" && r.has("/responses", "responses api", "responses endpoint", "not a chat model",
+		"in the v1/chat/completions", "via the /chat/completions", "chatcompletion operation"):
+		l.Format = "responses"
+		return true
+	case t.format.Name == "responses" && (r.has("chat/completions", "chat completions") || r.has("responses") && r.has("not support", "unsupported") && r.has("model")):
+		l.Format = "chat"
+		return true
+	}
+	return false
+}
+
+// learnBetas drops the beta features that a refusal names, or all if it speaks of them
+// and names none.
+func (t *Translation) learnBetas(r refusal, body *rawjson.Object, l *Lessons) bool {
+	sent := dropBetas(t.Header.Clone(), body.Clone(), func(beta string) bool { return !strings.HasPrefix(beta, "oauth-") })
+	if len(sent) == 0 || !r.has("beta") {
+		return false
+	}
+	if named := slices.DeleteFunc(slices.Clone(sent), func(beta string) bool { return !r.names(beta) }); len(named) > 0 {
+		sent = named
+	}
+	l.Betas = slices.Concat(l.Betas, sent)
+	return true
+}
+
+// learnAnswer notices that the model refuses the forced call that weir itself added.
+func (t *Translation) learnAnswer(r refusal, _ *rawjson.Object, l *Lessons) bool {
+	if t.tools.answer == "" || l.NoForcedAnswer || !r.names("tool_choice") && !r.has("force") {
+		return false
+	}
+	l.NoForcedAnswer = true
+	return true
+}
+
+func learnReasoning(r refusal, _ *rawjson.Object, l *Lessons) bool {
+	if l.NeedsReasoning || !r.names("reasoning_content") || !r.has("missing", "required", "must be passed", "must be provided") {
+		return false
+	}
+	l.NeedsReasoning = true
+	return true
+}
+
+var number = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[^\w.-])(\d{3,7})\b`) })
+
+// learnCap notices that the cap on output is too high, or has the wrong name.
+func learnCap(r refusal, body *rawjson.Object, l *Lessons) bool {
+	const lowest = 1000 // A smaller number in a refusal is more likely its status.
+	key, asked := "", 0
+	for _, path := range [...]string{"max_tokens", "max_completion_tokens", "max_output_tokens", "generationConfig.maxOutputTokens", "inferenceConfig.maxTokens"} {
+		if n := rawjson.Count(gjson.Get(body.String(), path)); n > 0 {
+			key, asked = path[strings.IndexByte(path, '.')+1:], n
+		}
+	}
+	if key == "" || !r.names(key) && !r.names("max_tokens") && !r.has("maximum tokens", "output tokens") || r.has("budget") {
+		return false
+	}
+	most := 0
+	for _, match := range number().FindAllStringSubmatch(string(r), -1) {
+		if n, _ := strconv.Atoi(match[1]); n >= lowest && n < asked { // Only digits were matched.
+			most = max(most, n)
+		}
+	}
+	other := map[string]string{"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}[key]
+	switch {
+	case most > 0 && r.has("exclusive"):
+		l.MaxOutput = most - 1
+	case most > 0:
+		l.MaxOutput = most
+	case l.CapName == "" && other != "" && body.Has("messages") && r.has("unsupported", "not supported", "unknown", "unrecognized", "not permitted", "extra"):
+		l.CapName = other
+	default:
+		return false
+	}
+	return true
+}
+
+// learnSettings drops the setting that a refusal names first. If it names none but speaks
+// of thinking, as Ollama's does, it drops the settings that ask for that.
+func learnSettings(r refusal, body *rawjson.Object, l *Lessons) bool {
+	var first Setting
+	var thinking []Setting
+	earliest, seen := len(r), map[string]bool{}
+	visitAllSettings(body, func(key string, value gjson.Result) bool {
+		if seen[key] || len(seen) > 4*maxLessons {
+			return true
+		}
+		seen[key] = true
+		s := Setting{Key: key}
+		if name := valueName(value); r.names(name) && name != "enabled" {
+			s.Value = name
+		}
+		if at := r.indexOfSetting(key, value); at >= 0 && at < earliest {
+			first, earliest = s, at
+		}
+		if refusal(strings.ToLower(key)).has("think", "reasoning", "effort") && isSet(value) {
+			thinking = append(thinking, s)
+		}
+		return true
+	})
+	switch {
+	case first.Key != "":
+		l.Settings = append(slices.Clip(l.Settings), first)
+	case thinking != nil && r.has("think", "reasoning", "effort"):
+		l.Settings = slices.Concat(l.Settings, thinking)
+	default:
+		return false
+	}
+	return true
+}
+
+// indexOfSetting returns where r names a setting, or -1. It may do so by the setting's key,
+// by a key within it or by the type of one of its parts.
+func (r refusal) indexOfSetting(key string, value gjson.Result) int {
+	// These keys are also ordinary words, and count only where they are marked as names.
+	if among(" user store include status index summary ", key) && !r.has("'"+key+"'", `"`+key+`"`, "`"+key+"`", key+":", ": "+key, "."+key) {
+		return -1
+	}
+	at := r.index(key)
+	if at < 0 && value.IsObject() {
+		for _, inner := range rawjson.Strings(value.Get("[@keys,@dig:type]|@flatten")) {
+			if isName := strings.Contains(inner, "_") || strings.ToLower(inner) != inner; isName {
+				at = max(at, r.index(inner))
+			}
+		}
+	}
+	return at
+}
+
+// valueName returns the word that a setting is set to, or "" if it is not a word.
+func valueName(value gjson.Result) string {
+	return cmp.Or(value.Str, value.Get("type").Str, value.Get("effort").Str)
+}
+
+// applyLessons changes a request that is otherwise ready as the target's lessons say.
+func (t *Translation) applyLessons(body *rawjson.Object) {
+	l := t.target.Lessons
+	if len(l.Settings) > 0 {
+		visitAllSettings(body, func(key string, value gjson.Result) bool {
+			refused := slices.ContainsFunc(l.Settings, func(s Setting) bool { return s.Key == key && (s.Value == "" || s.Value == valueName(value)) })
+			if refused {
+				t.omit(key)
+			}
+			return !refused
+		})
+	}
+	t.omit(dropBetas(t.Header, body, func(beta string) bool { return slices.Contains(l.Betas, beta) })...)
+	if l.CapName != "" && body.Has("messages") {
+		body.Rename("max_tokens", l.CapName)
+		body.Rename("max_completion_tokens", l.CapName)
+	}
+	if l.NeedsReasoning {
+		body.Each("messages", func(m *rawjson.Object) {
+			if rawjson.NonEmpty(m.Get("tool_calls")) && m.Get("reasoning_content").Str == "" {
+				m.Set("reasoning_content", " ") // Some servers take an empty one for none.
+			}
+		})
+	}
+}
+
+// dropBetas removes and returns the beta features for which drop is true. Bedrock has them
+// in the body, and everyone else in a header.
+func dropBetas(h http.Header, body *rawjson.Object, drop func(beta string) bool) (dropped []string) {
+	const key = "anthropic_beta"
+	filter := func(betas []string) (kept []string) {
+		for _, beta := range betas {
+			if drop(beta) {
+				dropped = append(dropped, beta)
+			} else {
+				kept = append(kept, beta)
+			}
+		}
+		return kept
+	}
+	if kept := filter(strings.Fields(strings.ReplaceAll(strings.Join(h[betaHeader], ","), ",", " "))); kept != nil {
+		h.Set(betaHeader, strings.Join(kept, ","))
+	} else {
+		h.Del(betaHeader)
+	}
+	if kept := filter(rawjson.Strings(body.Get(key))); kept != nil {
+		body.Set(key, kept)
+	} else {
+		body.Delete(key)
+	}
+	return dropped
+}
