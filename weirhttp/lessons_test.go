@@ -1,9 +1,6 @@
 package weirhttp_test
 
 import (
-	"bytes"
-	"io"
-	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,21 +12,19 @@ func TestTierIsRepairedFromItsRefusalAndRemembered(t *testing.T) {
 	const history = `"messages":[{"role":"user","content":"hi"},{"role":"assistant","annotations":[],"tool_calls":[{"id":"c","type":"function",` +
 		`"function":{"name":"ls","arguments":"{}"}}]},{"role":"tool","tool_call_id":"c","content":"a"}],"model":"m"}`
 	with := func(members string) string { return "{" + members + "," + ask[1:] }
-	has := func(text string) func(*http.Request, string) bool {
-		return func(r *http.Request, body string) bool {
-			return strings.Contains(r.URL.Path+r.Header.Get("Anthropic-Beta")+body, text)
-		}
+	has := func(text string) func(string) bool {
+		return func(request string) bool { return strings.Contains(request, text) }
 	}
 	for _, c := range []struct {
 		api              weirhttp.API
 		url, body        string
-		refuses          func(*http.Request, string) bool
+		refuses          func(string) bool
 		message, omitted string
 	}{
 		{weirhttp.OpenAI, chatURL, with(`"reasoning_effort":"high"`), has("reasoning_effort"), `"llama3" does not support thinking`, "reasoning_effort"},
 		{weirhttp.OpenAI, chatURL, "{" + history, has("annotations"), "'messages.1' : for 'role:assistant' property 'annotations' is unsupported", "annotations"},
 		{weirhttp.OpenAI, chatURL, with(`"user":"u","brand_new":1`), has("brand_new"), "user error: unknown field brand_new", "brand_new"},
-		{weirhttp.OpenAI, chatURL, "{" + history, func(_ *http.Request, body string) bool { return !strings.Contains(body, "reasoning_content") },
+		{weirhttp.OpenAI, chatURL, "{" + history, func(request string) bool { return !strings.Contains(request, "reasoning_content") },
 			"thinking is enabled but reasoning_content is missing in assistant tool call message at index 1", ""},
 		{weirhttp.OpenAI, chatURL, "{" + history, has("/chat/"), "Function tools are not supported for spare in /v1/chat/completions. Please use /v1/responses instead.", ""},
 		{weirhttp.OpenAI, chatURL, strings.Replace(ask, "99", "64000", 1), has("64000"), "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", ""},
@@ -43,20 +38,8 @@ func TestTierIsRepairedFromItsRefusalAndRemembered(t *testing.T) {
 			has("thinkingLevel"), "Thinking level is not supported for this model.", "thinkingConfig"},
 	} {
 		simulate(t, c.message, func(t *testing.T) {
-			refused := 0
-			var r *tiered
-			r = newTiered(t, "backup/spare", func(_, backup *weirhttp.Upstream, h hosts) {
-				backup.API = c.api
-				h["backup.test"] = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-					body, _ := io.ReadAll(req.Body)
-					if req.Body = io.NopCloser(bytes.NewReader(body)); c.refuses(req, string(body)) {
-						refused++
-						refusal(400, c.message)(w, req)
-					} else {
-						r.backup.ServeHTTP(w, req)
-					}
-				})
-			})
+			s := play(refusal(400, c.message))
+			r := newTiered(t, "backup/spare", refusing(c.api, c.refuses, s.ServeHTTP))
 			r.down()
 			for range 2 {
 				got := r.post(c.url, "anthropic-beta: old-2025,new-2027", c.body)
@@ -66,8 +49,8 @@ func TestTierIsRepairedFromItsRefusalAndRemembered(t *testing.T) {
 					t.Errorf("omitted %q, want %q", omitted, c.omitted)
 				}
 			}
-			if refused != 1 {
-				t.Errorf("it was refused %d times", refused)
+			if s.count() != 1 {
+				t.Errorf("it was refused %d times", s.count())
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package fault
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -212,4 +213,66 @@ func FuzzAnErrorIsNeverOK(f *testing.F) {
 			t.Errorf("got %+v", got)
 		}
 	})
+}
+
+func TestRefusalsAreReadByTheirSense(t *testing.T) {
+	for want, messages := range map[string]map[string]int{
+		"spent billing": {
+			"Sorry, your account balance is insufficient": 403, "Budget has been exceeded! Current cost: 10.2": 400, "账户余额不足，请充值": 429,
+			"Access denied, please make sure your account is in good standing.": 400, "Your team has hit its spending limit": 429,
+		},
+		"spent": {
+			"You have used up your daily free allocation of 10,000 neurons": 429, "Your plan's quota has been exhausted": 429,
+			"Your subscription has expired": 403, "Weekly limit reached": 429,
+		},
+		"spent 2h0m0s": {"Slow down. Your limit resets at 2026-08-19T16:00:00Z.": 429},
+		"throttled": {
+			"Rate limit reached on requests per min (RPM). Add a payment method to your billing account.": 429,
+			"You exceeded your current quota, please check your plan and billing details.":                429,
+			"Rate limit exceeded. Upgrade your plan for higher limits.":                                   429,
+			"Too many tokens, please wait before trying again.":                                           429,
+			"Your plan's limit of concurrent requests has been reached":                                   429,
+			"Rate limit exceeded": 400,
+		},
+		"does_not_fit": {
+			"Trying to keep the first 9000 tokens when context overflows. The model is loaded with context length of only 4096 tokens": 400,
+			"tokens in request more than max tokens allowed": 400, "Your request exceeded model token limit: 262144": 400,
+			"This request requires more credits, or fewer max_tokens.": 402,
+		},
+		"failed": {"context deadline exceeded": 500, "upstream request timeout exceeded": 504},
+		"callers_fault": {
+			"max_tokens must be greater than thinking.budget_tokens": 400, "temperature is not supported for this model": 400,
+			"No tool output found for function call": 400, "Your prompt violates our usage policy": 400,
+			"stream_options.include_usage is only allowed with stream": 400, "max_tokens: 64000 > 8192, which is the maximum": 400,
+			"Invalid schema for function 'get_balance': no type is given": 400,
+		},
+		"callers_fault declined": {"Model is unloaded.": 400, "The model `a-1` has been decommissioned": 400, "Country not supported": 403},
+	} {
+		for message, status := range messages {
+			check(t, true, []example{{message, status, "", coded("", message), want}})
+		}
+	}
+}
+
+func TestDashScopesThrottleIsNotSpentCredit(t *testing.T) {
+	for message, want := range map[string]policy.Outcome{
+		"You exceeded your current quota, please check your plan and billing details.": policy.Throttled,
+		"Allocated quota exceeded, please increase your quota limit.":                  policy.Throttled,
+		"Free allocated quota exceeded.":                                               policy.Spent,
+		"month allocated quota exceeded.":                                              policy.Spent,
+	} {
+		got := Read(Reply{Status: 429, Body: []byte(coded("insufficient_quota", message)), Model: true, Provider: "dashscope"}, now)
+		if got.Outcome != want || got.Billing {
+			t.Errorf("%s: got %+v", message, got.Result)
+		}
+	}
+}
+
+func TestUsersPatternsComeFirst(t *testing.T) {
+	patterns := Patterns{Ignore: []*regexp.Regexp{regexp.MustCompile("^gone$")}, Throttled: []*regexp.Regexp{regexp.MustCompile(`"code":"E42"`)}}
+	for body, want := range map[string]policy.Outcome{coded("E42", "no balance"): policy.Throttled, coded("E42", "gone"): policy.CallersFault} {
+		if got := Read(Reply{Status: 404, Body: []byte(body), Model: true, Patterns: patterns}, now); got.Outcome != want || got.Declined {
+			t.Errorf("%s: got %+v", body, got.Result)
+		}
+	}
 }

@@ -27,18 +27,19 @@ func near(a, b string) string {
 	return "(?:" + a + ")" + gap + "(?:" + b + ")|(?:" + b + ")" + gap + "(?:" + a + ")"
 }
 
-const usedUp = `insufficient|too low|exhaust|deplet|\bout of|not enough|exceed|reached|\bhit\b|used (?:up|all)|ran out|run out|\bno\b|expired|negative`
+const usedUp = `insufficient|too low|exhaust|deplet|\bout of|not enough|exceed|reached|\bhit\b|used (?:up|all)|ran out|run out|expired|negative`
 
 var (
 	// noMoney is about the whole account.
 	noMoney = newSign(
 		near(`\bcredits?\b|\bbalance\b|\bfunds\b|\bspend(?:ing)?\b|\bbudget\b|\bbilling\b`, usedUp),
 		near(`\bpayment|\bbilling\b|\binvoice`, `required|overdue|past due|unpaid|disabled|not (?:been )?(?:active|enabled)|to be enabled`),
-		`arrear|\brecharge|\btop up|good standing|(?:purchase|buy|add) (?:more )?credits to continue|余额不足|欠费|充值`,
+		`\bno (?:\w+ ){0,2}(?:credits|balance|funds)\b|arrear|\brecharge|\btop up|good standing|(?:purchase|buy|add) (?:more )?credits to continue|余额不足|欠费|充值`,
 	)
 	// noAllowance is about a quota or a plan, which may be one model's.
 	noAllowance = newSign(
 		near(`\bquota|\ballowance|\busage\b|\bplan\b|\bsubscription\b|\bpackage\b|\btrial\b|\bfree tier`, usedUp+`|not included`),
+		`\b(?:no|need an?) (?:\w+ ){0,2}(?:quota|plan|subscription|package)\b`,
 		`(?:额度|配额|套餐|用量).{0,12}(?:不足|用尽|用完|耗尽|到期|上限)`,
 	)
 	// plan tells a 429 that will last from one that only uses the word "quota".
@@ -50,14 +51,14 @@ var (
 	)
 	shortPeriod = newSign(`(?:\bper|/) ?(?:min|sec)|\b(?:rpm|tpm|qps|qpm|rps)\b|concurren|in flight|\btoo (?:fast|quickly|frequent)|并发|频率`)
 	rateLimit   = newSign(`rate ?limit|too many requests|throttl`)
-	overloaded  = newSign(`overload|(?:at|no|over|insufficient) capacity|high demand|(?:temporarily|service) ?unavailable|(?:server|system|service) (?:is )?(?:too )?busy`)
+	overloaded  = newSign(`overloaded|(?:at|no|over|insufficient) capacity|high demand|(?:temporarily|service) ?unavailable|(?:server|system|service) (?:is )?(?:too )?busy`)
 
 	longContext = newSign(near(`context (?:length|window|size|limit)|\bn ctx\b|max (?:model|seq) len`, `exceed|longer|larger|greater|too (?:long|large|small)|maximum|overflow|only \d`))
 	longPrompt  = newSign(
 		`\b(?:prompt|input|request|messages?|conversation|payload)(?: \w+){0,3} too (?:long|large|big)`,
-		near(`(?:prompt|input|total|message)s? (?:token|length)|number of tokens|\btoken count`, `exceed|longer than|greater than|must be (?:less|<)|should be \[|too many`),
+		near(`(?:prompt|input|total|message)s? (?:token|length)|tokens in (?:the )?(?:request|prompt)|number of tokens|\btoken count`, `exceed|(?:longer|greater|more) than|must be (?:less|<)|should be \[|too many`),
 		near(`\btoken limit`, `exceed`),
-		`too many (?:input |total )?(?:tokens|text bytes)|reduce the length|(?:上下文|输入|prompt ?).{0,8}(?:超长|过长|超出|超过)`,
+		`tokens \+ \S+ must be|too many (?:input |total )?(?:tokens|text bytes)|reduce the length|(?:上下文|输入|prompt ?).{0,8}(?:超长|过长|超出|超过)`,
 	)
 	// tooDear is a 402 that is about one request, and not about the account.
 	tooDear = newSign(`fewer max tokens|can only afford|this request (?:requires|would)`)
@@ -66,9 +67,16 @@ var (
 		near(`\bapi ?key|\btoken\b|\bcredentials?\b|\bsignature\b`, `invalid|not valid|incorrect|expired|revoked|missing|leaked|does not match`),
 		`unauthenticated|authentication|unrecognizedclient|expiredtoken`,
 	)
-	filtered  = newSign(`content ?(?:filter|policy|management)|moderation|flagged|\bsafety\b|guardrail|inappropriate|usage (?:polic|guideline)|data ?inspection`)
-	modelGone = newSign(near(`\bmodel\b`, `decommission|no longer (?:available|supported)|not found|(?:does )?not exist|retired|end of (?:its )?life`))
+	filtered = newSign(`content ?(?:filter|policy|management)|moderation|flagged|\bsafety\b|guardrail|inappropriate|usage (?:polic|guideline)|data ?inspection`)
+	// modelGone puts the blame on the model or its server, and not on anything in the request.
+	modelGone = newSign(
+		near(`\bmodel\b`, `decommission|no longer (?:available|supported)|not found|(?:does )?not exist|retired|end of (?:its )?life`),
+		`\b(?:model|deployment|endpoint)(?: \S+){0,6}? (?:is|was|has been) (?:currently )?(?:not (?:supported|available|loaded|enabled)|un(?:available|loaded)|disabled|paused)(?:$|[.,]| for (?:your|this account|integrator)| in | \|)`,
+		`\b(?:invalid|unknown|unsupported|no such) model\b|\bmodel (?:not (?:supported|available|loaded)|unavailable)|not a valid model|\bdegraded\b`,
+	)
 
+	// quotedName matches a name from the request, such as a tool's, which may be any word.
+	quotedName = newSign("['`][\\w.:/-]+['`]")
 	// asides matches what says nothing about a refusal: links, and advice that comes with
 	// passing and lasting refusals alike.
 	asides = newSign(`https?://\S+|check your plan and billing details|(?:thinking )?budget tokens|thinking budget|\bupgrad\w+ [^.]*`)
@@ -82,7 +90,7 @@ func (b *body) shows(s sign) bool { return s().MatchString(b.words) }
 func wordsOf(message string, codes []string) string {
 	const longest = 500
 	text := strings.Join(append([]string{message[:min(len(message), longest)]}, codes...), " | ")
-	return asides().ReplaceAllString(strings.NewReplacer("_", " ", "-", " ").Replace(text), " ")
+	return asides().ReplaceAllString(strings.NewReplacer("_", " ", "-", " ").Replace(quotedName().ReplaceAllString(text, "x")), " ")
 }
 
 // bySense classifies a model API's refusal by what it is about, whatever its status. It
@@ -101,6 +109,8 @@ func (c *classifier) bySense() (policy.Outcome, bool) {
 		return policy.Spent, true
 	case c.shows(rateLimit) && c.Status < http.StatusInternalServerError:
 		return c.tooManyRequests(), true
+	case c.shows(overloaded) && c.Status < http.StatusInternalServerError:
+		return policy.Unavailable, true
 	}
 	return 0, false
 }

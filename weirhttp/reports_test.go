@@ -1,0 +1,128 @@
+package weirhttp_test
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"regexp"
+	"testing"
+
+	"github.com/weir/weir/weirhttp"
+)
+
+// These replies come from public bug reports, which are named by their addresses under
+// github.com. Where a report quotes only a message, the body around it is the usual one.
+// What is right for each is model-labelled.
+
+func TestReportedRefusalsMoveOnAtOnce(t *testing.T) {
+	for report, reply := range map[string]http.HandlerFunc{
+		"Volcengine, openclaw/openclaw/pull/58458":         refusal(429, "You have exceeded the 5-hour usage quota."),
+		"OmniRoute, diegosouzapw/OmniRoute/pull/9387":      refusal(429, "All antigravity accounts have exhausted their quota (reset after 5m)"),
+		"Antigravity, diegosouzapw/OmniRoute/issues/8060":  refusal(429, "Resource has been exhausted (e.g. check quota). (reset after 24h)"),
+		"Bedrock, openclaw/openclaw/issues/58839":          respond(400, "x-amzn-errortype: ValidationException", `{"message":"Input exceeds the max input token limit"}`),
+		"Bedrock's stream, openclaw/openclaw/issues/58839": document(`{"error":{"type":"ModelStreamErrorException","message":"Input is too long"}}`),
+		"Cohere, openclaw/openclaw/issues/58839":           respond(400, "", `{"message":"total tokens exceeds the model's max of 4096"}`),
+		"Cohere, pydantic/pydantic-ai/pull/4221":           respond(400, "", `{"message":"too many tokens: size limit exceeded by 19296 tokens. Try using shorter or fewer inputs."}`),
+		"vLLM, earendil-works/pi/pull/5929":                refusal(400, "This model's maximum context length is 262144 tokens. However, you requested 0 output tokens and your prompt contains at least 262145 input tokens"),
+		"NVIDIA's hub, NVIDIA-NeMo/Switchyard/pull/314":    respond(400, "", `{"error":{"message":"Input length 877338 exceeds the maximum allowed input length of 639968 tokens","code":"400"}}`),
+		"xAI, NousResearch/hermes-agent/issues/70203":      respond(403, "", `{"code":"personal-team-blocked:spending-limit"}`),
+		"xAI, openclaw/openclaw/pull/115881":               respond(403, "", `{"error":"You have run out of credits"}`),
+		"xAI, openclaw/openclaw/pull/117341":               respond(403, "", `{"error":"You need a Grok subscription to access this model"}`),
+		"MiniMax, MiniMax-AI/MiniMax-M2/issues/62":         respond(500, "", `{"type":"error","error":{"type":"api_error","message":"insufficient balance (1008)"}}`),
+		"ModelScope, modelscope/modelscope/issues/1691":    respond(429, "", `{"error":{"http_code":"429","message":"insufficient balance (1008)","type":"insufficient_balance_error"}}`),
+		"Copilot, github/copilot-cli/issues/639":           respond(400, "", `{"error":{"message":"The requested model is not supported.","code":"model_not_supported","param":"model","type":"invalid_request_error"}}`),
+		"TGI, huggingface/tgi-gaudi/issues/146":            respond(422, "", "{\"error\":\"Input validation error: `inputs` tokens + `max_new_tokens` must be <= 32512.\"}"),
+		"llama-cpp-python, oobabooga/textgen/issues/2274":  refusal(400, "Requested tokens exceed context window of 2048"),
+		"NIM, decolua/9router/issues/2527":                 respond(400, "", `{"status":400,"title":"Bad Request","detail":"Function id '87ea0ddc': DEGRADED function cannot be invoked"}`),
+		"NIM, Alishahryar1/free-claude-code/issues/1021":   respond(404, "", `{"status":404,"title":"Not Found","detail":"Function '23d4f03a': Not found for account 'Q'"}`),
+		//MORE1
+	} {
+		simulate(t, report, func(t *testing.T) {
+			r := newTiered(t, "backup/spare", primaryIs(play(reply)))
+			r.expect(r.post(chatURL, "", ask), 200, "weir-source: backup/spare | weir-attempts: 2 | weir-waited: 0")
+		})
+	}
+}
+
+func TestReportedPassingFailuresAreRetried(t *testing.T) {
+	for report, reply := range map[string]http.HandlerFunc{
+		"Antigravity, can1357/oh-my-pi/issues/11689":     respond(429, "", `{"error":{"code":429,"message":"Resource has been exhausted (e.g. check quota).","status":"RESOURCE_EXHAUSTED"}}`),
+		"NIM, Alishahryar1/free-claude-code/issues/1485": respond(429, "", `{"status":429,"title":"Too Many Requests"}`),
+		"opencode Go, earendil-works/pi/issues/8473":     events(data(chatChunk(`{"role":"assistant","content":""}`, ""), "[DONE]")),
+		//MORE2
+	} {
+		simulate(t, report, func(t *testing.T) {
+			r := newRig(t, play(reply, events(goodStream)), weirhttp.Options{})
+			if got := r.post(chatURL, "", askStreamed); got.body != goodStream {
+				t.Errorf("got %d %s", got.status, got.body)
+			}
+		})
+	}
+}
+
+func TestReportedTiersAnswer(t *testing.T) {
+	const extra = `{"type":"extra_forbidden","msg":"Extra inputs are not permitted","loc":["body",`
+	const called = `"messages":[{"role":"user","content":"hi"},{"role":"assistant","reasoning_content":"Hm.","tool_calls":[{"id":"c","name":null,` +
+		`"type":"function","function":{"name":"ls","arguments":"{}"}}]},{"role":"tool","tool_call_id":"c","content":"a"}]`
+	const hello = `"messages":[{"role":"user","content":"hi"}]`
+	for report, c := range map[string]struct {
+		members, refused string
+		reply            http.HandlerFunc
+	}{
+		"Fireworks, FlowiseAI/Flowise/issues/2866": {
+			`"stream_options":{"include_usage":true},` + hello, "stream_options", refusal(400, "Extra inputs are not permitted, field: 'stream_options'"),
+		},
+		"Fireworks, web-infra-dev/midscene/issues/1322": {
+			`"vl_high_resolution_images":true,` + hello, "vl_high", refusal(400, "Extra inputs are not permitted, field: 'vl_high_resolution_images', value: True."),
+		},
+		"Mistral, Gitlawb/openclaude/issues/739": {
+			`"store":false,"max_completion_tokens":8192,` + hello, "store|max_completion", respond(422, "", `{"detail":[`+extra+`"store"]},`+extra+`"max_completion_tokens"]}]}`),
+		},
+		"Mistral, zeroclaw-labs/zeroclaw/issues/2693": {
+			called, `"name":null`, respond(422, "", `{"detail":[`+extra+`"messages",1,"assistant","tool_calls",0,"name"],"input":null}]}`),
+		},
+		"Mistral, charmbracelet/crush/issues/1590": {
+			called, "reasoning_content", respond(422, "", `{"detail":[`+extra+`"messages",1,"assistant","reasoning_content"]}]}`),
+		},
+		"Copilot, pssah4/vault-operator/issues/28": {
+			`"max_tokens":99,` + hello, `"max_tokens"`, refusal(400, "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."),
+		},
+		//MORE3
+	} {
+		simulate(t, report, func(t *testing.T) {
+			r := newTiered(t, "backup/spare", refusing(weirhttp.OpenAI, regexp.MustCompile(c.refused).MatchString, c.reply))
+			r.down()
+			r.expect(r.post(chatURL, "", `{"model":"m",`+c.members+"}"), 200, "weir-source: backup/spare")
+		})
+	}
+}
+
+// refusing makes a tiered rig's backup a server of this API that gives reply to the
+// requests whose path, betas and body refuses matches.
+func refusing(api weirhttp.API, refuses func(string) bool, reply http.HandlerFunc) func(_, _ *weirhttp.Upstream, _ hosts) {
+	return func(_, backup *weirhttp.Upstream, h hosts) {
+		willing := h["backup.test"]
+		backup.API = api
+		h["backup.test"] = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			if r.Body = io.NopCloser(bytes.NewReader(body)); refuses(r.URL.Path + r.Header.Get("Anthropic-Beta") + string(body)) {
+				reply(w, r)
+			} else {
+				willing.ServeHTTP(w, r)
+			}
+		})
+	}
+}
+
+func TestReportedEndingsAreTranslated(t *testing.T) {
+	for report, c := range map[string][2]string{
+		"LM Studio, earendil-works/pi/pull/2116":        {"end", "end_turn"},
+		"opencode Zen, anomalyco/opencode/issues/44092": {"sensitive", "refusal"},
+	} {
+		simulate(t, report, func(t *testing.T) {
+			r := newTiered(t, "backup/spare", backupIs(weirhttp.OpenAI, play(document(chatAnswer("Some.", c[0])))))
+			r.down()
+			r.contains("the answer", r.post(messagesURL, "", ask).body, `"stop_reason":"`+c[1])
+		})
+	}
+}
