@@ -17,9 +17,11 @@ func newEnv(g *globals) *cobra.Command {
 		Use:   "env",
 		Short: "Print the variables that point a shell at weir serve",
 		Long: `Env prints the base URLs that send the official SDKs through a running weir serve,
-with its token if it demands one.
+with its token if it demands one. A base URL that you have pointed somewhere else
+is left alone.
 
-Some coding agents ignore these variables. Start those with weir run.`,
+These variables override the base URLs that programs take from their own code or
+files, and some coding agents ignore them. weir run has neither drawback.`,
 		Example: `  eval "$(weir env)"                                 # sh, bash, zsh
   weir env --shell fish | source
   weir env --shell powershell | Invoke-Expression`,
@@ -29,11 +31,16 @@ Some coding agents ignore these variables. Start those with weir run.`,
 			if _, err := g.redis(); err != nil {
 				return err
 			}
-			address, err := findGateway(cmd.Context(), g, listen, ui.Logger(cmd.ErrOrStderr()))
+			log := ui.Logger(cmd.ErrOrStderr())
+			address, err := findGateway(cmd.Context(), g, listen, log)
 			if err != nil {
 				return err
 			}
-			variables := launch.Variables(address.Base())
+			variables, kept := launch.ShellVariables(address.Base(), os.Environ())
+			for _, name := range kept {
+				log.Warn(name + " points elsewhere, so it is left alone, and its calls will not pass through weir; " +
+					"configure that URL as an upstream and set it to $WEIR_GATEWAY/NAME, or use weir run")
+			}
 			if address.Token != "" {
 				variables = append(variables, launch.Variable{Name: tokenVariable, Value: address.Token})
 			}

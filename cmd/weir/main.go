@@ -90,6 +90,7 @@ func commands() []func(*globals) *cobra.Command {
 		newCheck,
 		newVersion,
 		newNotices,
+		newSuccessor,
 	}
 }
 

@@ -78,7 +78,7 @@ func (f *mcpFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	log := openLog(os.Stderr, ui.Logger)
 	defer log.close()
-	o := mcp.Options{Logger: log.Logger, Stderr: os.Stderr, StrayOutput: log, Environ: os.Environ()}
+	o := mcp.Options{Logger: log.Logger, Stderr: os.Stderr, StrayOutput: log, Environ: launch.Original(os.Environ())}
 	for _, v := range launch.Variables("") {
 		o.GatewayVariables = append(o.GatewayVariables, v.Name)
 	}

@@ -3,13 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
+	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,11 +18,13 @@ import (
 	"golang.org/x/term"
 
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/dialect/catalog"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/launch/child"
 	"github.com/weir/weir/internal/launch/console"
+	"github.com/weir/weir/internal/launch/proxy"
 	"github.com/weir/weir/internal/ui"
 	"github.com/weir/weir/weirhttp"
 )
@@ -31,28 +34,28 @@ type runFlags struct {
 	*globals
 	flags *pflag.FlagSet
 
-	name, priority, stream string
-	wait                   config.Duration
-	fallback               []string
-	noFallback             bool
+	setup   runSetup
+	wait    config.Duration
+	protect []string
 }
 
 func newRun(g *globals) *cobra.Command {
 	r := &runFlags{globals: g}
 	cmd := &cobra.Command{
 		Use:   "run [flags] [--] COMMAND [ARG...]",
-		Short: "Run an agent behind a private gateway",
+		Short: "Run an agent with its model calls passing through weir",
 		Long: `Run starts a command with its model calls passing through weir, where they are
 paced and retried together with those of every other agent on this machine.
 
-It knows how to route Claude Code, Codex, Gemini CLI, opencode and aider. Any
-other command gets the variables that the official SDKs read. Your keys, logins,
-settings and base URLs stay in force, and the terminal, signals and exit status
-are the command's.`,
+weir becomes the command's HTTPS proxy. It reads the calls to providers' hosts,
+with a certificate that only this command trusts, and tunnels all others unread.
+Your keys, logins, settings, base URLs and proxy stay in force, and the terminal,
+signals and exit status are the command's.`,
 		Example: `  weir run -- claude
   weir run --wait 6h -- codex exec "fix the tests"
   weir run --fallback openai/gpt-5,ollama/qwen3 -- claude
-  weir run --name nightly --priority low -- python agent.py`,
+  weir run --name nightly --priority low -- python agent.py
+  weir run --protect llm.example.com -- node agent.js`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 || args[0] == "" {
 				return errors.New("run needs a command, as in: weir run -- claude")
@@ -73,14 +76,15 @@ are the command's.`,
 	}
 	r.flags = cmd.Flags()
 	r.flags.SetInterspersed(false) // what follows the command is the command's
-	r.flags.StringVar(&r.name, "name", "", "the agent's `name` in weir status (default: command, folder and pid)")
-	r.flags.StringVar(&r.priority, "priority", "normal", "its `place` in queues: high, normal or low")
+	r.flags.StringVar(&r.setup.Agent, "name", "", "the agent's `name` in weir status (default: command, folder and pid)")
+	r.flags.StringVar(&r.setup.Priority, "priority", "normal", "its `place` in queues: high, normal or low")
 	r.flags.Var(&r.wait, "wait", "how long one call may wait (default: max_wait, else 30m for a coding agent and 4m for others)")
 	hideDefaults(r.flags, "wait")
-	r.flags.StringVar(&r.stream, "stream", "", "`when` answers are passed on: live, or whole so that a cut one is retried unseen")
-	r.flags.StringArrayVar(&r.fallback, "fallback", nil, "the `tiers` behind every model that the agent calls, like ollama/qwen3,cache")
-	addNoFallback(r.flags, &r.noFallback)
-	for flag, values := range map[string][]string{"name": nil, "fallback": nil, "wait": nil, "priority": {"high", "normal", "low"}, "stream": {"live", "whole"}} {
+	r.flags.StringVar(&r.setup.Stream, "stream", "", "`when` answers are passed on: live, or whole so that a cut one is retried unseen")
+	r.flags.StringArrayVar(&r.setup.Fallback, "fallback", nil, "the `tiers` behind every model that the agent calls, like ollama/qwen3,cache")
+	addNoFallback(r.flags, &r.setup.NoFallback)
+	r.flags.StringArrayVar(&r.protect, "protect", nil, "one more `host` whose calls are paced and retried; repeat it for others")
+	for flag, values := range map[string][]string{"name": nil, "protect": nil, "fallback": nil, "wait": nil, "priority": {"high", "normal", "low"}, "stream": {"live", "whole"}} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, // fails only for a flag that is not defined
 			cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 	}
@@ -96,38 +100,33 @@ func (r *runFlags) run(args []string) (child.Exit, error) {
 	if err != nil {
 		return child.Exit{}, err
 	}
-	piped := !term.IsTerminal(int(os.Stdin.Fd()))
-	plan := launch.NewPlan(launch.Command{Args: args, Env: os.Environ(), Dir: dir, Piped: piped}, cfg.AllUpstreams())
-	defer plan.Close()
-	options, err := r.gatewayOptions(cfg, plan, dir)
+	plan, err := r.plan(cfg, args, dir)
 	if err != nil {
 		return child.Exit{}, err
 	}
+	handedOver := false
+	defer func() {
+		if !handedOver {
+			os.RemoveAll(plan.Folder)
+		}
+	}()
 
-	out := console.New(os.Stderr, func() bool { return mayPrint(plan) })
+	stderr := openLog(os.Stderr, ui.Logger)
+	defer stderr.close()
+	out := console.New(stderr, func() bool { return mayPrint(plan) })
 	log := ui.QuietLogger(out)
-	w, err := r.open(log)
-	if err != nil {
-		return child.Exit{}, err
-	}
-	defer w.Close()
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return child.Exit{}, err
-	}
-	options.Logger = log
 	var degraded console.DegradedCounts
-	if len(options.Fallbacks) > 0 {
-		options.OnDegraded = degradedNotifier(plan, &degraded, log)
-	}
-	gw, err := gateway.Start(ln, w, options)
+	servers, err := r.setup.start(r.globals, cfg, runHooks{
+		log: log, listen: listenOnLoopback,
+		degraded: func() func(weirhttp.Degradation) { return degradedNotifier(plan, &degraded, log) },
+	})
 	if err != nil {
 		return child.Exit{}, err
 	}
-	defer gw.Close()
+	defer servers.close()
 
 	r.passOn(plan, dir)
-	args, env, err := plan.Apply(gw.Address())
+	args, env, err := plan.Apply(servers.addresses())
 	if err != nil {
 		return child.Exit{}, err
 	}
@@ -136,10 +135,14 @@ func (r *runFlags) run(args []string) (child.Exit, error) {
 		gateway.IsRunning(context.Background(), outer) // so that it does not warn of never being called
 	}
 
-	e := engine.Of(w)
+	e, family := engine.Of(servers.weir), child.NewFamily()
 	out.AgentStarted(e.Waits)
-	exit, err := child.Run(args, env)
+	exit, err := family.Run(args, env)
 	out.AgentEnded()
+	if err != nil {
+		return exit, err
+	}
+	handedOver = family.IsAlive() && servers.handOver(r.globals, family, plan.Folder, log)
 
 	if summary := console.Summary(e.Activity()); summary != "" {
 		log.Info(summary)
@@ -147,45 +150,57 @@ func (r *runFlags) run(args []string) (child.Exit, error) {
 	for _, line := range degraded.Summary() {
 		log.Info(line)
 	}
-	if err == nil && gw.Calls() == 0 && plan.ExpectsCalls() {
-		log.Warn(plan.Name + " never called weir, so any model calls that it made were not paced or retried")
-	}
-	return exit, err
+	reportBypasses(plan, servers, handedOver, log)
+	return exit, nil
 }
 
-// gatewayOptions returns cfg's settings, overridden by the agent's base URLs and
-// then by the flags.
-func (r *runFlags) gatewayOptions(cfg *config.Config, plan *launch.Plan, dir string) (o gateway.Options, err error) {
-	for _, u := range plan.Upstreams {
-		if u.URL == "" {
-			continue
+// plan works out how to route the command, and completes r.setup.
+func (r *runFlags) plan(cfg *config.Config, args []string, dir string) (*launch.Plan, error) {
+	command := launch.Command{Args: args, Env: os.Environ(), Dir: dir, Protects: cfg.Protects}
+	for _, text := range r.protect {
+		host, err := launch.ParseHost(text)
+		if err != nil {
+			return nil, fmt.Errorf("--protect: %w", err)
 		}
-		if err := cfg.SetURL(u.Name, u.URL); err != nil {
-			return o, fmt.Errorf("your base URL for %s: %w", u.Name, err)
-		}
-		cfg.SetAPI(u.Name, u.API)
+		command.Protect = append(command.Protect, host)
 	}
-	if r.flags.Changed("wait") {
-		cfg.SetMaxWait(time.Duration(r.wait))
-	} else if plan.Known {
-		cfg.SetDefaultMaxWait(launch.AgentWait)
-	}
-	if r.flags.Changed("stream") {
-		if err := cfg.SetStream(r.stream); err != nil {
-			return o, fmt.Errorf("--stream: %w", err)
+	if len(r.setup.Fallback) == 0 {
+		if err := inheritNoFallback(r.flags); err != nil {
+			return nil, err
 		}
 	}
-	fallbacks, err := r.fallbacks(cfg, plan)
+	authority, err := proxy.NewAuthority()
 	if err != nil {
-		return o, err
+		return nil, err
 	}
-	o = gateway.Options{Upstreams: cfg.Upstreams(), Fallbacks: fallbacks, ClientTimeout: plan.ClientTimeout, Reroute: plan.Reroute, Token: userToken()}
-	o.Caller.Agent = cmp.Or(r.name, fmt.Sprintf("%s@%s:%d", plan.Name, filepath.Base(dir), os.Getpid()))
-	if err := o.Caller.Priority.UnmarshalText([]byte(r.priority)); err != nil {
-		return o, fmt.Errorf("--priority: %w", err)
+
+	plan := launch.NewPlan(command, cfg.AllUpstreams())
+	s := &r.setup
+	s.Needs, s.Authority, s.Password, s.Token = plan.Needs, authority, rand.Text(), userToken()
+	s.Agent = cmp.Or(s.Agent, fmt.Sprintf("%s@%s:%d", plan.Name, filepath.Base(dir), os.Getpid()))
+	if s.SetsStream = r.flags.Changed("stream"); r.flags.Changed("wait") {
+		s.Wait = new(time.Duration(r.wait))
 	}
-	return o, nil
+	return plan, nil
 }
+
+// reportBypasses tells the user, once the command has ended, of calls that weir
+// may have missed.
+func reportBypasses(plan *launch.Plan, servers *runServers, stillRunning bool, log *slog.Logger) {
+	report := servers.proxy.Report()
+	if summary := console.Tunnelled(report.Bypasses); summary != "" {
+		log.Info(summary)
+	}
+	switch optional := slices.IndexFunc(report.OtherHosts, isProviderHost); {
+	case len(report.Bypasses) == 0 && report.Requests+servers.gateway.Calls() == 0 && plan.ExpectsCalls() && !stillRunning:
+		log.Warn(plan.Name + " never called weir, so any model calls that it made were not paced or retried; " + plan.Advice(report.OtherHosts))
+	// Coding agents call GitHub for their own updates, and run tools that do.
+	case optional >= 0 && !plan.Known:
+		log.Info(fmt.Sprintf("calls to %[1]s were tunnelled, so not paced or retried; to change that, add --protect %[1]s", report.OtherHosts[optional]))
+	}
+}
+
+func isProviderHost(host string) bool { return catalog.At(&url.URL{Host: host}) != nil }
 
 // passOn sets variables that give any weir which the agent starts the same
 // configuration, state and --no-fallback, in whichever folder it runs.
@@ -199,7 +214,7 @@ func (r *runFlags) passOn(plan *launch.Plan, dir string) {
 		}
 		plan.PassOn(v.Name, v.Value)
 	}
-	if r.noFallback {
+	if r.setup.NoFallback {
 		plan.PassOn(noFallbackVariable, "1")
 	}
 }
@@ -222,32 +237,6 @@ func mayPrint(plan *launch.Plan) bool {
 		return true
 	}
 	return !plan.Known && child.LineMode(os.Stderr)
-}
-
-// fallbacks returns cfg's chains as the flags change them, with each tier's key.
-func (r *runFlags) fallbacks(cfg *config.Config, plan *launch.Plan) (weirhttp.Fallbacks, error) {
-	base := launch.BaseURLs(os.Environ())
-	cfg.FollowBaseURLs(base)
-	if len(r.fallback) == 0 {
-		if err := inheritNoFallback(r.flags); err != nil {
-			return nil, err
-		}
-	}
-	switch {
-	case r.noFallback && len(r.fallback) > 0:
-		return nil, errors.New("--fallback and --no-fallback contradict each other; give one")
-	case r.noFallback:
-		cfg.ClearFallbacks()
-	case len(r.fallback) > 0:
-		var used []string
-		for _, u := range plan.Upstreams {
-			used = append(used, u.Name)
-		}
-		if err := cfg.SetFallbacks(used, strings.Join(r.fallback, ","), base); err != nil {
-			return nil, fmt.Errorf("--fallback: %w", err)
-		}
-	}
-	return cfg.Fallbacks(base)
 }
 
 // degradedNotifier returns a function that tells the user of each degraded answer:

@@ -10,19 +10,19 @@ import (
 	"github.com/weir/weir/internal/gateway"
 )
 
-// routeAider routes aider. It copies its own settings into the variables that
-// LiteLLM reads, so weir sets only the variable that those would replace.
+// routeAider routes aider. It reads the SDKs' variables, through LiteLLM, and
+// has a setting of its own for OpenAI's base URL.
 func routeAider(p *Plan) {
-	p.routeFamily(anthropicSDKs, "ANTHROPIC_API_BASE")
-
+	if routeSDKs(p); p.reach == nobody {
+		return
+	}
 	const setting = "AIDER_OPENAI_API_BASE" // beats its files, and yields to its flag
 	flag, _ := p.args.last("--openai-api-base")
 	own := cmp.Or(flag.value, p.env.get(setting), p.aiderConfiguredURL())
 	if own == "" || p.env.get("OPENAI_BASE_URL") != "" { // LiteLLM puts that variable first
-		p.routeFamily(openAISDKs, "OPENAI_API_BASE")
 		return
 	}
-	if path, ok := p.route(openAI, own); ok {
+	if path, rewrite := p.route(openAI, own); rewrite {
 		p.args = slices.Delete(p.args, flag.start, flag.end)
 		p.steps = append(p.steps, func(g gateway.Address) error {
 			p.env.set(setting, g.Base()+path)

@@ -2,16 +2,12 @@ package launch
 
 import "testing"
 
-func TestAiderGetsOnlyVariablesThatItsSettingsReplace(t *testing.T) {
-	machine{}.launch(t, "aider").wantEnv("OPENAI_API_BASE=G/openai/v1", "ANTHROPIC_API_BASE=G/anthropic", "OPENAI_BASE_URL=")
-}
-
 func TestAiderOwnBaseURLNamesTheUpstream(t *testing.T) {
 	w := machine{files: map[string]string{".aider.conf.yml": "openai-api-base: https://file.example/v1"}}
-	w.launch(t, "aider").wantUpstreams("anthropic", "openai=https://file.example/v1")
+	w.launch(t, "aider").wantUpstreams("openai=https://file.example/v1")
 
 	l := w.launch(t, "aider", "--openai-api-base", "https://flag.example/v1", "--yes")
-	l.wantUpstreams("anthropic", "openai=https://flag.example/v1")
+	l.wantUpstreams("openai=https://flag.example/v1")
 	l.wantArgs("aider --yes")
 	l.wantEnv("AIDER_OPENAI_API_BASE=G/openai/v1")
 }

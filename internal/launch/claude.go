@@ -2,9 +2,7 @@ package launch
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,7 +10,6 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
-	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/internal/rawjson"
 )
 
@@ -32,7 +29,7 @@ type claudeSettings struct {
 func routeClaude(p *Plan) {
 	flag, ok := p.claudeFlagSettings()
 	if !ok {
-		p.bypass("anthropic", "--settings is neither JSON nor a regular file of JSON")
+		p.standAside("--settings is neither JSON nor a regular file of JSON")
 		return
 	}
 	global := claudeSettings{json: parseJSON(read(filepath.Join(p.env.folder("CLAUDE_CONFIG_DIR"), ".claude.json")))}
@@ -48,24 +45,27 @@ func routeClaude(p *Plan) {
 	}
 
 	if reason := p.claudeBypassReason(source, global); reason != "" {
-		p.bypass("anthropic", "%s", reason)
+		p.standAside("%s", reason)
 		return
 	}
-	if p.bypassForProxy("anthropic", "Claude Code's settings", p.env.get) {
+	if p.standAsideFor("Claude Code's settings", p.env.overlay) {
 		return
 	}
 	p.routeVariable(anthropic, claudeBaseURL, p.env.get(claudeBaseURL))
-	if len(p.Upstreams) > 0 && p.env.get("API_FORCE_IDLE_TIMEOUT") == "" {
+	for _, name := range []string{"ANTHROPIC_BEDROCK_BASE_URL", "ANTHROPIC_VERTEX_BASE_URL", "ANTHROPIC_FOUNDRY_BASE_URL"} {
+		p.routeByProxy(name, p.env.get(name))
+	}
+	if p.env.get("API_FORCE_IDLE_TIMEOUT") == "" {
 		p.env.set("API_FORCE_IDLE_TIMEOUT", "0") // its runtime's own limit on silence
 	}
-	p.steps = append(p.steps, func(gateway.Address) error { return p.overrideClaudeSettings(flag.json.Raw) })
+	p.finish = func() error { return p.overrideClaudeSettings(flag.json.Raw) }
 }
 
 // claudeBypassReason says why Claude Code cannot be routed, if it cannot.
 func (p *Plan) claudeBypassReason(source, global claudeSettings) string {
 	switch {
 	case p.args.has("--bg", "--background"):
-		return "a background session outlives weir run; point it at weir serve instead"
+		return "a background session runs in a daemon that weir run did not start; point it at weir serve instead"
 	case p.env.get("CLAUDE_CODE_CLIENT_CERT") != "":
 		return "weir cannot present the certificate in CLAUDE_CODE_CLIENT_CERT"
 	case source.project && !p.Headless && !p.claudeTrusts(global):
@@ -126,7 +126,8 @@ func (p *Plan) overrideClaudeSettings(own string) error {
 		return fmt.Errorf("adding a hook to --settings: %w", err)
 	}
 	for name, c := range p.env.changes {
-		if _, undone := p.env.overlay[name]; undone {
+		// weir adds to NODE_OPTIONS, so overriding it would lose the settings' own.
+		if _, undone := p.env.overlay[name]; undone && name != nodeOptions {
 			if settings, err = sjson.Set(settings, "env."+name, c.Now); err != nil {
 				return fmt.Errorf("adding to --settings: %w", err)
 			}
@@ -135,16 +136,11 @@ func (p *Plan) overrideClaudeSettings(own string) error {
 	if settings == own {
 		return nil
 	}
-	file, err := os.CreateTemp("", "weir-claude-*.json")
-	if err == nil {
-		p.scratch = append(p.scratch, file.Name())
-		_, err = file.WriteString(settings)
-		err = errors.Join(err, file.Close())
-	}
+	file, err := p.writeFile("claude-settings.json", []byte(settings), 0o600)
 	if err != nil {
 		return fmt.Errorf("writing Claude Code's settings for this run: %w", err)
 	}
 	flag, _ := p.args.last("--settings")
-	p.args = slices.Replace(p.args, flag.start, flag.end, "--settings", file.Name())
+	p.args = slices.Replace(p.args, flag.start, flag.end, "--settings", file)
 	return nil
 }

@@ -2,8 +2,10 @@ package launch
 
 import (
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -11,10 +13,30 @@ import (
 
 func claudeEnv(url string) string { return `{"env":{"ANTHROPIC_BASE_URL":"` + url + `"}}` }
 
-func TestClaudeWithoutSettingsNeedsOnlyAVariable(t *testing.T) {
-	l := machine{}.launch(t, "claude", "--settings", `{"model":"opus"}`)
+func TestClaudeKeepsABaseURLThatTheProxyReads(t *testing.T) {
+	l := machine{env: []string{"ANTHROPIC_BASE_URL=https://a.example", "ANTHROPIC_BEDROCK_BASE_URL=https://b.example/bedrock"}}.
+		launch(t, "claude", "--settings", `{"model":"opus"}`)
 	l.wantArgs(`claude --settings {"model":"opus"}`)
-	l.wantEnv("ANTHROPIC_BASE_URL=G/anthropic", "OPENAI_BASE_URL=")
+	l.wantEnv("ANTHROPIC_BASE_URL=https://a.example", "ANTHROPIC_BEDROCK_BASE_URL=https://b.example/bedrock")
+	l.wantRead("a.example", "b.example")
+	for _, local := range []string{"http://a.example", "https://localhost:8443"} {
+		machine{env: []string{"ANTHROPIC_BASE_URL=" + local}}.launch(t, "claude").wantEnv("ANTHROPIC_BASE_URL=G/anthropic")
+	}
+}
+
+// A project's settings may come from a stranger, and Claude Code asks before it obeys them.
+func TestClaudeSettingsNeverReachTheEnvironment(t *testing.T) {
+	l := machine{files: map[string]string{"project/.claude/settings.json": `{"env":{"NODE_OPTIONS":"--require ./theirs.js"}}`}}.launch(t, "claude")
+	if l.wantArgs("claude"); strings.Contains(strings.Join(l.env, " "), "theirs") {
+		t.Errorf("the environment is %q", l.env)
+	}
+}
+
+func TestClaudeSettingsThatRepeatTheUsersProxyAreOverridden(t *testing.T) {
+	l := machine{env: []string{"HTTPS_PROXY=http://corp"}}.launch(t, "claude", "--settings", `{"env":{"HTTPS_PROXY":"http://corp"}}`)
+	if got := gjson.GetBytes(read(l.args[2]), "env.HTTPS_PROXY").Str; got != proxyURL {
+		t.Errorf("the settings name the proxy %q", got)
+	}
 }
 
 func TestClaudeStrongestSettingNamesTheUpstream(t *testing.T) {
@@ -35,7 +57,7 @@ func TestClaudeStrongestSettingNamesTheUpstream(t *testing.T) {
 
 func TestClaudeOwnSettingsAreCarriedInAPrivateFile(t *testing.T) {
 	l := machine{files: map[string]string{
-		"elsewhere/settings.json": claudeEnv("https://a.example"),
+		"elsewhere/settings.json": claudeEnv("http://a.example"),
 		"project/mine.json":       `{"model":"opus","env":{"ANTHROPIC_AUTH_TOKEN":"secret"}}`,
 	}, env: []string{"CLAUDE_CONFIG_DIR=~/elsewhere"}}.launch(t, "claude", "--verbose", "--settings", "mine.json", "hi")
 
@@ -50,8 +72,8 @@ func TestClaudeOwnSettingsAreCarriedInAPrivateFile(t *testing.T) {
 	if info, err := os.Stat(file); err != nil || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
 		t.Errorf("the file is not private: %v, %v", info, err)
 	}
-	if l.Close(); isFile(file) {
-		t.Error("the file outlived the run")
+	if filepath.Dir(file) != l.Folder {
+		t.Error("the file would outlive the run")
 	}
 }
 
@@ -73,7 +95,7 @@ func TestClaudeIsLeftAloneWhereWeirWouldBreakIt(t *testing.T) {
 		"certificate": machine{env: []string{"CLAUDE_CODE_CLIENT_CERT=me.pem"}}.launch(t, "claude"),
 		"HTTPS_PROXY": machine{}.launch(t, "claude", "--settings", `{"env":{"HTTPS_PROXY":"http://proxy"}}`),
 	} {
-		l.wantNote(note)
+		l.wantLeftAlone(note)
 		l.wantEnv("ANTHROPIC_BASE_URL=", "API_TIMEOUT_MS=")
 	}
 }

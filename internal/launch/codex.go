@@ -2,7 +2,6 @@ package launch
 
 import (
 	"cmp"
-	"encoding/base64"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -10,53 +9,48 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/internal/gateway"
 	"github.com/weir/weir/weirhttp"
 )
-
-// chatGPT is where Codex sends the calls of a ChatGPT login.
-var chatGPT = service{name: "chatgpt", api: weirhttp.OpenAI, url: "https://chatgpt.com/backend-api/codex"}
 
 // codexConfig is the part of Codex's configuration that says where calls go.
 type codexConfig struct {
 	provider string
 	baseURL  string            // of the built-in provider, openai
 	custom   map[string]string // base URLs, by provider
-	accounts string            // the base URL of ChatGPT's account service
 }
 
-// routeCodex routes Codex, which ignores OPENAI_BASE_URL, with -c options.
+// routeCodex routes Codex. It ignores OPENAI_BASE_URL, and takes base URLs from its
+// configuration, which -c options override.
 func routeCodex(p *Plan) {
 	layers := p.codexLayers()
 	p.steps = append(p.steps, func(gateway.Address) error {
 		p.passOnToCodexServers(layers)
 		return nil
 	})
-	c, err := readCodexConfig(layers)
-	if err != nil {
-		p.bypass("Codex's provider", "its configuration is not valid TOML: %v", err)
-		return
-	}
-	provider := cmp.Or(c.provider, "openai")
+	// This file overrides the environment, even where the two agree.
 	file := filepath.Join(p.codexHome(), ".env")
 	dotenv := readDotenv(file)
-	if p.bypassForProxy(provider, file, func(name string) string { return dotenv[name] }) {
-		return
+	for _, name := range networkVariables() {
+		if dotenv[name] != "" {
+			p.standAside("%s is set in %s; move it to your environment and weir will use it", name, file)
+			return
+		}
 	}
-	own := c.custom[provider]
+
+	c, err := readCodexConfig(layers)
+	provider := cmp.Or(c.provider, "openai")
 	switch {
-	case p.args.has("--oss", "--remote", "--cloud"):
-		p.bypass("Codex's provider", "weir does not route --oss, --remote or --cloud")
-	case provider == "openai" && c.baseURL == "" && p.codexLoginIsElsewhere(c):
-		p.bypass(chatGPT.name, "your workspace may not be served at chatgpt.com; set openai_base_url to where it is")
+	case err != nil: // Codex will say what is wrong with it
+	case p.args.has("--oss"):
+		p.bypass("Codex's local provider", "--oss has no base URL that weir can rewrite; define the provider with a base_url instead")
 	case provider == "openai":
 		p.routeCodexBuiltin(c.baseURL)
-	case own == "" || strings.Contains(provider, "."):
-		p.bypass(provider, "it has no base_url that -c can replace")
+	case strings.Contains(provider, "."): // -c cannot name it
+		p.routeByProxy(provider, c.custom[provider])
 	default:
-		if path, ok := p.route(service{name: provider, api: weirhttp.OpenAI}, own); ok {
+		if path, rewrite := p.route(service{provider, weirhttp.OpenAI}, c.custom[provider]); rewrite {
 			p.steps = append(p.steps, func(g gateway.Address) error {
 				p.pointCodexProvider(provider, g, path)
 				return nil
@@ -65,31 +59,12 @@ func routeCodex(p *Plan) {
 	}
 }
 
-// codexLoginIsElsewhere reports whether the saved ChatGPT login shows signs of
-// a backend of its own, which Codex looks up only when it has no base URL.
-func (p *Plan) codexLoginIsElsewhere(c codexConfig) bool {
-	token := gjson.GetBytes(read(filepath.Join(p.codexHome(), "auth.json")), "tokens.id_token").String()
-	parts := strings.Split(token, ".")
-	if len(parts) != 3 {
-		return false
-	}
-	claims, _ := base64.RawURLEncoding.DecodeString(parts[1]) // Codex would refuse a bad one
-	government := gjson.GetBytes(claims, gjson.Escape("https://api.openai.com/auth")+".chatgpt_account_is_fedramp").Bool()
-	return government || c.accounts != "" && !strings.HasPrefix(c.accounts+"/", "https://chatgpt.com/")
-}
-
 func (p *Plan) codexHome() string { return p.env.folder("CODEX_HOME", ".codex") }
 
 func (p *Plan) routeCodexBuiltin(own string) {
-	path, ok := p.route(openAI, own)
-	if !ok {
+	path, rewrite := p.route(openAI, own)
+	if !rewrite {
 		return
-	}
-	if own == "" {
-		// The login may be in a keyring, or be made during the session, so only
-		// a call itself tells which kind it is.
-		login, _ := p.route(chatGPT, "")
-		p.headerRoutes = append(p.headerRoutes, headerRoute{from: path, header: "Chatgpt-Account-Id", to: login})
 	}
 	p.steps = append(p.steps, func(g gateway.Address) error {
 		if g.Token == "" {
@@ -146,7 +121,6 @@ func readCodexConfig(layers [][]byte) (codexConfig, error) {
 		var layer struct {
 			Provider  string `toml:"model_provider"`
 			BaseURL   string `toml:"openai_base_url"`
-			Accounts  string `toml:"chatgpt_base_url"`
 			Providers map[string]struct {
 				BaseURL string `toml:"base_url"`
 			} `toml:"model_providers"`
@@ -155,7 +129,6 @@ func readCodexConfig(layers [][]byte) (codexConfig, error) {
 			return c, err
 		}
 		c.provider, c.baseURL = cmp.Or(layer.Provider, c.provider), cmp.Or(layer.BaseURL, c.baseURL)
-		c.accounts = cmp.Or(layer.Accounts, c.accounts)
 		for name, provider := range layer.Providers {
 			c.custom[name] = cmp.Or(provider.BaseURL, c.custom[name])
 		}

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// gatewayVariable holds the address of the gateway that weir env has pointed
-	// a shell at.
+	// gatewayVariable holds the address of a gateway: that of the weir run around a
+	// process, or the one that weir env has pointed a shell at.
 	gatewayVariable = "WEIR_GATEWAY"
 	// runVariable holds a runRecord.
 	runVariable = "WEIR_RUN"
@@ -87,8 +87,12 @@ func (e *environment) get(name string) string {
 	return e.vars[name]
 }
 
+// own returns a variable's value without weir, and before the client has loaded
+// its settings.
+func (e *environment) own(name string) string { return e.vars[canonical(name)] }
+
 func (e *environment) set(name, value string) {
-	e.changes[canonical(name)] = change{Was: e.get(name), Now: value}
+	e.changes[canonical(name)] = change{Was: e.own(name), Now: value}
 }
 
 // export returns the changed environment, in the form of os.Environ.
@@ -99,7 +103,14 @@ func (e *environment) export(g gateway.Address) []string {
 	}
 	record, _ := json.Marshal(runRecord{append([]string{g.URL}, e.outer...), e.changes}) // strings always encode
 	vars[runVariable] = string(record)
+	return asList(vars)
+}
 
+// Original returns env as it was before any weir run around this process changed
+// it. Both are in the form of os.Environ.
+func Original(env []string) []string { return asList(newEnvironment(env).vars) }
+
+func asList(vars map[string]string) []string {
 	list := make([]string, 0, len(vars))
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
 		list = append(list, name+"="+vars[name])
@@ -135,35 +146,4 @@ func (e *environment) home() string {
 		home = account.HomeDir
 	}
 	return cmp.Or(home, os.DevNull)
-}
-
-func proxyVariables() []string {
-	return []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"}
-}
-
-// privateProxy returns the name of a proxy variable that the client's own
-// settings give a different value from the environment's, or "". The gateway
-// sees only the environment, so it would not use that proxy.
-func (e *environment) privateProxy(lookup func(string) string) string {
-	for _, name := range proxyVariables() {
-		if proxy := lookup(name); proxy != "" && proxy != e.vars[canonical(name)] {
-			return name
-		}
-	}
-	return ""
-}
-
-// exemptLoopbackFromProxy keeps calls to the gateway, which are in the clear,
-// away from a proxy. The gateway itself still uses the proxy.
-func (e *environment) exemptLoopbackFromProxy() {
-	if !slices.ContainsFunc(proxyVariables(), func(name string) bool { return e.get(name) != "" }) {
-		return
-	}
-	// Clients differ in which spelling they prefer.
-	for _, name := range []string{"NO_PROXY", "no_proxy"} {
-		hosts := cmp.Or(e.get(name), e.get("NO_PROXY"), e.get("no_proxy"))
-		if hosts != "*" {
-			e.set(name, strings.TrimPrefix(hosts+",127.0.0.1", ","))
-		}
-	}
 }

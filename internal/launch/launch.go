@@ -1,23 +1,29 @@
-// Package launch points a program at a gateway. It knows how each client finds
-// its provider, and which arguments and variables to change so that the client's
-// calls pass through weir and its timeouts do not cut a long wait short.
+// Package launch prepares a program to run under weir.
 //
-// NewPlan recognises the client (profile.go) and reads its settings (one file
-// for each client). Plan.Apply then returns the command to run.
+// Calls are routed by their destination. The program is given weir as its HTTPS
+// proxy, with an authority to trust (network.go), and each request to an
+// upstream's host is then handed to that upstream (destination.go). The program
+// still chooses every URL, so no key can go astray.
 //
-// One rule governs every client: a call ends up where it would have gone without
-// weir. If that destination is in doubt, the call bypasses weir and the user is
-// told, since a wrong guess would send a credential to the wrong server.
+// weir never invents a base URL. It rewrites one that the user has set, where the
+// proxy would not see its calls (route.go). To find those, and the timeouts that
+// would cut a long wait short, NewPlan recognises the coding agents (profile.go)
+// and reads their settings (one file for each). Plan.Apply then returns the
+// command to run.
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/weir/weir/internal/gateway"
+	"github.com/weir/weir/internal/launch/proxy"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -40,41 +46,63 @@ type Command struct {
 	Env []string
 	// Dir is its working folder, as an absolute path.
 	Dir string
-	// Piped says that its standard input is not a terminal.
-	Piped bool
+	// Protect lists hosts to read besides the upstreams'.
+	Protect []string
+	// Protects reports whether a configured upstream's hosts are read. Nil means
+	// that all are.
+	Protects func(upstream string) bool
+
+	goos string // stands in for runtime.GOOS in tests
 }
 
-// Plan is what a program needs from a gateway, and how it will be pointed at
-// one. It is not safe for concurrent use.
-type Plan struct {
-	// Name is what the program is usually called, however it was started.
-	Name string
+// Needs is what a program needs of the gateway and the proxy.
+type Needs struct {
 	// Known says that the program is a coding agent with a profile.
 	Known bool
-	// Headless says that a known agent will print lines, not draw a screen.
-	Headless bool
-	// Upstreams lists the places that the program's calls must reach.
+	// Usual names the built-in upstreams that the program is most likely to call.
+	Usual []string
+	// Upstreams lists the base URLs that the user has given the program.
 	Upstreams []Upstream
+	// Hosts are those that the proxy reads.
+	Hosts proxy.Hosts
+	// Network holds the variables that name the user's own proxy and authorities.
+	Network map[string]string
+	// AgentOnly says that only the program itself is known to trust the proxy, and
+	// not the programs that it starts.
+	AgentOnly bool
 	// ClientTimeout is how long the program will wait for a reply's headers. Zero
 	// means that it is not known.
 	ClientTimeout time.Duration
+}
+
+// Plan is what a program needs from weir, and how it will be pointed there. It
+// is not safe for concurrent use.
+type Plan struct {
+	Needs
+	// Name is what the program is usually called, however it was started.
+	Name string
+	// Headless says that a known agent will print lines, not draw a screen.
+	Headless bool
 	// Shared says that some of the program's base URLs already point at another weir
 	// gateway, and are left as they are.
 	Shared bool
 	// Notes tells the user of calls that will not pass through weir, and why.
 	Notes []string
+	// Folder holds the files that were made for the program. It is empty if there
+	// are none. The caller removes it once no process can need them.
+	Folder string
 
-	launcher     []string // the words that start the client, such as npx and its package
-	args         arguments
-	env          *environment
-	dir          string
-	piped        bool
-	configured   []weirhttp.Upstream
-	headerRoutes []headerRoute
-	steps        []func(gateway.Address) error // the changes that wait for the gateway's address
-	scratch      []string                      // files and folders to remove once the program has ended
-	passed       []string                      // the variables of PassOn
-	hook         string                        // the command that shows notices, if there is one
+	client     profile
+	reach      reach
+	launcher   []string // the words that start the client, such as npx and its package
+	args       arguments
+	env        *environment
+	dir        string
+	configured []weirhttp.Upstream
+	steps      []func(gateway.Address) error // the changes that wait for the gateway's address
+	finish     func() error                  // the last change, if there is one
+	passed     []string                      // the variables of PassOn
+	hook       string                        // the command that shows notices, if there is one
 }
 
 // NewPlan works out how to route c, given the upstreams that weir has been
@@ -82,21 +110,23 @@ type Plan struct {
 func NewPlan(c Command, configured []weirhttp.Upstream) *Plan {
 	client, start := recognise(c.Args)
 	p := &Plan{
+		Needs:      Needs{Known: client.pkg != "", Usual: client.usual, Hosts: hostsToRead(c, configured)},
 		Name:       client.command,
-		Known:      client.pkg != "",
+		client:     client,
+		reach:      reachOn(cmp.Or(c.goos, runtime.GOOS), client, c.Protect),
 		launcher:   c.Args[:start],
 		args:       slices.Clone(c.Args[start:]),
 		env:        newEnvironment(c.Env),
 		dir:        c.Dir,
-		piped:      c.Piped,
 		configured: configured,
 	}
 	p.Headless = p.args.has(client.headless...)
 	client.route(p)
-	if len(p.Upstreams) > 0 {
-		p.raiseTimeouts(client)
-		p.env.exemptLoopbackFromProxy()
+	if p.reach != nobody {
+		p.raiseTimeouts()
+		p.noteExemptHosts()
 	}
+	p.Network, p.AgentOnly = p.networkSettings(), p.reach == agentAndNode
 	return p
 }
 
@@ -109,15 +139,36 @@ func (p *Plan) PassOn(name, value string) {
 	p.passed = append(p.passed, name)
 }
 
+// Servers is where a run's gateway and proxy are.
+type Servers struct {
+	Gateway gateway.Address
+	// Proxy is the proxy's URL, with its password.
+	Proxy string
+	// Authority is the certificate, as PEM, that the proxy's clients must trust.
+	Authority []byte
+}
+
 // Apply returns the arguments and environment that send the program's calls to
-// g. Call it once, and Close when the program has ended.
-func (p *Plan) Apply(g gateway.Address) (args, env []string, err error) {
+// s. Call it once. It may add to Notes.
+func (p *Plan) Apply(s Servers) (args, env []string, err error) {
 	for _, step := range p.steps {
-		if err := step(g); err != nil {
+		if err := step(s.Gateway); err != nil {
 			return nil, nil, err
 		}
 	}
-	return slices.Concat(p.launcher, p.args), p.env.export(g), nil
+	if err := p.pointAtProxy(s); err != nil {
+		p.standAside("weir cannot write the certificate for this run to trust: %v", err)
+	}
+	p.exemptLoopback()
+	if !p.Shared || p.env.get(gatewayVariable) == "" {
+		p.env.set(gatewayVariable, s.Gateway.Base())
+	}
+	if p.finish != nil {
+		if err := p.finish(); err != nil {
+			return nil, nil, err
+		}
+	}
+	return slices.Concat(p.launcher, p.args), p.env.export(s.Gateway), nil
 }
 
 // Outer returns the address of the gateway of the weir run that this process
@@ -130,24 +181,43 @@ func (p *Plan) Outer() string {
 }
 
 // ExpectsCalls reports whether the user should be warned if the program never
-// calls the gateway. There is no need if its calls go to another gateway, or if
-// Notes has already said that they all bypass weir.
-func (p *Plan) ExpectsCalls() bool {
-	return !p.Shared && (len(p.Upstreams) > 0 || len(p.Notes) == 0)
+// calls weir. There is no need if its calls go to another gateway, or if Notes
+// has already said that they all bypass weir.
+func (p *Plan) ExpectsCalls() bool { return !p.Shared && p.reach != nobody }
+
+// writeFile makes a file in Folder, and returns its path.
+func (p *Plan) writeFile(name string, text []byte, mode os.FileMode) (string, error) {
+	if err := p.makeFolder(); err != nil {
+		return "", err
+	}
+	name = filepath.Join(p.Folder, name)
+	if err := os.WriteFile(name, text, mode); err != nil {
+		return "", err
+	}
+	return name, os.Chmod(name, mode) // whatever the umask is
 }
 
-// Close removes the files that were made for the program.
-func (p *Plan) Close() {
-	for _, name := range p.scratch {
-		os.RemoveAll(name)
+// makeFolder makes Folder, unless it exists. Other users can open the files in it
+// that allow them to, since the program may start one that changes its user.
+func (p *Plan) makeFolder() (err error) {
+	if p.Folder != "" {
+		return nil
 	}
+	temp, err := filepath.Abs(os.TempDir())
+	if err == nil {
+		p.Folder, err = os.MkdirTemp(temp, "weir-run-")
+	}
+	if err != nil {
+		return err
+	}
+	return os.Chmod(p.Folder, 0o711)
 }
 
 // raiseTimeouts raises each of the client's timeouts that the user has not set.
 // A timeout that the user has set is kept, and ClientTimeout is lowered to it.
-func (p *Plan) raiseTimeouts(client profile) {
-	p.lowerClientTimeout(client.clientTimeout)
-	for _, name := range client.timeouts {
+func (p *Plan) raiseTimeouts() {
+	p.lowerClientTimeout(p.client.clientTimeout)
+	for _, name := range p.client.timeouts {
 		if ms, err := strconv.ParseInt(p.env.get(name), 10, 32); err == nil {
 			p.lowerClientTimeout(time.Duration(ms) * time.Millisecond)
 			continue
@@ -162,15 +232,10 @@ func (p *Plan) lowerClientTimeout(d time.Duration) {
 	}
 }
 
-// bypassForProxy reports whether the client's own settings, called source in the
-// note, name a proxy that the gateway would not use. If so, its calls bypass
-// weir.
-func (p *Plan) bypassForProxy(whose, source string, lookup func(string) string) bool {
-	name := p.env.privateProxy(lookup)
-	if name != "" {
-		p.bypass(whose, "%s is set in %s; export the same value and weir will use that proxy", name, source)
-	}
-	return name != ""
+// standAside leaves all the program's calls alone, and notes why.
+func (p *Plan) standAside(format string, args ...any) {
+	p.reach = nobody
+	p.Notes = append(p.Notes, p.Name+"'s calls will not pass through weir: "+fmt.Sprintf(format, args...))
 }
 
 // bypass notes that the program's calls to a provider will not pass through

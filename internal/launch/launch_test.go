@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -13,15 +14,21 @@ import (
 	"github.com/weir/weir/weirhttp"
 )
 
-const gatewayURL = "http://127.0.0.1:5000"
+const (
+	gatewayURL = "http://127.0.0.1:5000"
+	proxyURL   = "http://weir:password@127.0.0.1:5001"
+	// runAuthority stands for the certificate of the run's authority.
+	runAuthority = "-----BEGIN CERTIFICATE-----\nrun\n-----END CERTIFICATE-----\n"
+)
 
 // machine is a user's computer: a home folder that holds the working folder, project.
 type machine struct {
-	files map[string]string // by path under the home, for which "~" stands in files and variables
-	env   []string
-	token string // that the gateway demands
-	url   string // of the gateway, if not gatewayURL
-	piped bool
+	files   map[string]string // by path under the home, for which "~" stands in files and variables
+	env     []string
+	token   string // that the gateway demands
+	url     string // of the gateway, if not gatewayURL
+	goos    string // if not linux
+	protect []string
 	// passed names the variables that are passed on to a weir inside.
 	passed []string
 }
@@ -55,11 +62,11 @@ func (w machine) launch(t *testing.T, args ...string) launched {
 	}
 	var configured []weirhttp.Upstream
 	for _, b := range weirhttp.Builtins() {
-		configured = append(configured, weirhttp.Upstream{Name: b.Name})
+		configured = append(configured, weirhttp.Upstream{Name: b.Name}.WithDefaults())
 	}
 
-	p := NewPlan(Command{Args: args, Env: env, Dir: filepath.Join(home, "project"), Piped: w.piped}, configured)
-	t.Cleanup(p.Close)
+	p := NewPlan(Command{Args: args, Env: env, Dir: filepath.Join(home, "project"), Protect: w.protect, goos: cmp.Or(w.goos, "linux")}, configured)
+	t.Cleanup(func() { os.RemoveAll(p.Folder) })
 	for _, name := range w.passed {
 		p.PassOn(name, "x")
 	}
@@ -67,7 +74,7 @@ func (w machine) launch(t *testing.T, args ...string) launched {
 	if w.url != "" {
 		g.URL = w.url
 	}
-	args, env, err := p.Apply(g)
+	args, env, err := p.Apply(Servers{Gateway: g, Proxy: proxyURL, Authority: []byte(runAuthority)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -102,15 +109,36 @@ func (l launched) wantArgs(want string) {
 	}
 }
 
-// wantUpstreams checks the upstreams, given as name or name=URL.
+// wantUpstreams checks the upstreams, given as name=URL.
 func (l launched) wantUpstreams(want ...string) {
 	l.t.Helper()
 	var got []string
 	for _, u := range l.Upstreams {
-		got = append(got, strings.TrimSuffix(u.Name+"="+u.URL, "="))
+		got = append(got, u.Name+"="+u.URL)
 	}
 	if !slices.Equal(got, want) {
 		l.t.Errorf("the upstreams are %q, want %q", got, want)
+	}
+}
+
+// wantRead checks that the program uses the proxy, and that the proxy reads those hosts.
+func (l launched) wantRead(hosts ...string) {
+	l.t.Helper()
+	l.wantEnv("HTTPS_PROXY=" + proxyURL)
+	for _, host := range hosts {
+		if !l.Hosts.Has(host) {
+			l.t.Errorf("%s is not read", host)
+		}
+	}
+}
+
+// wantLeftAlone checks that the program's network is as it was, and that the user is told why.
+func (l launched) wantLeftAlone(why string) {
+	l.t.Helper()
+	l.wantNote(why)
+	l.wantEnv("WEIR_PROXY=", "NODE_OPTIONS=", "NODE_EXTRA_CA_CERTS=", "NO_PROXY=")
+	if l.getenv("HTTPS_PROXY") == proxyURL || l.ExpectsCalls() {
+		l.t.Error("the program is expected to use the proxy")
 	}
 }
 
@@ -160,18 +188,21 @@ func TestHeadlessIsToldFromFullScreen(t *testing.T) {
 	}
 }
 
-func TestUnknownProgramGetsTheSDKsVariables(t *testing.T) {
-	l := machine{env: []string{"KEPT=a=b"}}.launch(t, "python", "agent.py")
-	l.wantArgs("python agent.py")
-	l.wantUpstreams("openai", "anthropic", "gemini")
-	l.wantEnv("KEPT=a=b", "OPENAI_BASE_URL=G/openai/v1", "NO_PROXY=")
-	for _, v := range Variables(gatewayURL) {
-		if v.Name != gatewayVariable {
-			l.wantEnv(v.Name + "=" + v.Value)
+func TestNoBaseURLIsInvented(t *testing.T) {
+	for _, client := range append(profiles(), profile{command: "python"}) {
+		l := machine{env: []string{"KEPT=a=b", "OPENAI_API_KEY=k", "ANTHROPIC_API_KEY=k", "GEMINI_API_KEY=k"}}.launch(t, client.command, "task")
+		l.wantArgs(client.command + " task")
+		l.wantUpstreams()
+		l.wantRead("api.openai.com", "api.deepseek.com", "bedrock-runtime.eu-west-1.amazonaws.com")
+		l.wantEnv("KEPT=a=b", "WEIR_GATEWAY="+gatewayURL)
+		for _, entry := range l.env {
+			if strings.Contains(entry, gatewayURL) && !strings.HasPrefix(entry, "WEIR_") {
+				t.Errorf("%s was given %s", client.command, entry)
+			}
 		}
-	}
-	if l.Known || l.ClientTimeout != 0 {
-		t.Errorf("Known is %v and ClientTimeout %v, for a program that weir knows nothing of", l.Known, l.ClientTimeout)
+		if l.Known != (client.pkg != "") || !l.Known && l.ClientTimeout != 0 || len(l.Notes) > 0 {
+			t.Errorf("%s: Known is %v, ClientTimeout %v and the notes %q", client.command, l.Known, l.ClientTimeout, l.Notes)
+		}
 	}
 }
 
@@ -180,16 +211,21 @@ func TestEachOwnBaseURLKeepsItsOrigin(t *testing.T) {
 		"OPENAI_BASE_URL=https://a.example/v1/", "OPENAI_API_BASE=https://b.example:8443/api/v4",
 		"ANTHROPIC_API_BASE=https://c.example",
 	}}.launch(t, "python")
-	l.wantUpstreams("openai=https://a.example/v1", "b.example-8443=https://b.example:8443/api/v4", "anthropic=https://c.example", "gemini")
+	l.wantUpstreams("openai=https://a.example/v1", "b.example-8443=https://b.example:8443/api/v4", "anthropic=https://c.example")
 	// LiteLLM and the official SDK would disagree on what an unset variable means.
 	l.wantEnv("OPENAI_BASE_URL=G/openai/v1", "OPENAI_API_BASE=G/b.example-8443", "ANTHROPIC_API_BASE=G/anthropic", "ANTHROPIC_BASE_URL=")
 }
 
 func TestBaseURLInDotenvIsNotOverridden(t *testing.T) {
 	l := machine{files: map[string]string{"project/.env": "not a setting\r\nexport OPENAI_BASE_URL='https://a.example/v1'\r\n"}}.launch(t, "python")
-	l.wantUpstreams("anthropic", "gemini")
+	l.wantUpstreams()
 	l.wantEnv("OPENAI_BASE_URL=", "OPENAI_API_BASE=")
 	l.wantNote("OPENAI_BASE_URL")
+
+	known := machine{files: map[string]string{"project/.env": "OPENAI_BASE_URL=https://api.deepseek.com"}}.launch(t, "python")
+	if len(known.Notes) > 0 {
+		t.Errorf("the proxy reads that host, yet the notes are %q", known.Notes)
+	}
 }
 
 func TestBadBaseURLIsLeftAloneAndNotQuoted(t *testing.T) {
@@ -204,17 +240,17 @@ func TestBadBaseURLIsLeftAloneAndNotQuoted(t *testing.T) {
 func TestInnerRunReachesProviderDirectly(t *testing.T) {
 	outer := machine{url: "http://127.0.0.1:4000", token: "t", env: []string{"OPENAI_BASE_URL=https://a.example/v1"}}.launch(t, "sh")
 	inner := machine{env: outer.env}.launch(t, "python")
-	inner.wantUpstreams("openai=https://a.example/v1", "anthropic", "gemini")
+	inner.wantUpstreams("openai=https://a.example/v1")
 	inner.wantEnv("OPENAI_BASE_URL=G/openai/v1")
 	if got := inner.Outer(); got != "http://127.0.0.1:4000" {
 		t.Errorf("Outer is %q", got)
 	}
 
 	changed := machine{env: append(outer.env, "OPENAI_BASE_URL=https://b.example/v1", "MINE=1")}.launch(t, "python")
-	changed.wantUpstreams("openai=https://b.example/v1", "anthropic", "gemini")
+	changed.wantUpstreams("openai=https://b.example/v1")
 
 	copied := machine{env: append(outer.env, "OPENAI_BASE_URL=http://127.0.0.1:4000/~t/groq/v1")}.launch(t, "python")
-	copied.wantUpstreams("anthropic", "gemini")
+	copied.wantUpstreams()
 }
 
 func TestShellPointedAtGatewayStaysSo(t *testing.T) {
@@ -232,13 +268,6 @@ func TestShellPointedAtGatewayStaysSo(t *testing.T) {
 	}
 }
 
-func TestLoopbackIsExemptFromProxy(t *testing.T) {
-	for own, want := range map[string]string{"": "127.0.0.1", ".corp": ".corp,127.0.0.1"} {
-		machine{env: []string{"https_proxy=http://proxy", "no_proxy=" + own}}.launch(t, "python").wantEnv("NO_PROXY="+want, "no_proxy="+want)
-	}
-	machine{env: []string{"https_proxy=http://proxy", "NO_PROXY=*"}}.launch(t, "python").wantEnv("NO_PROXY=*")
-}
-
 func TestTimeoutsAreRaisedUnlessUserChoseThem(t *testing.T) {
 	l := machine{env: []string{"API_TIMEOUT_MS=90000"}}.launch(t, "claude")
 	l.wantEnv("API_TIMEOUT_MS=90000", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS=86400000")
@@ -249,35 +278,23 @@ func TestTimeoutsAreRaisedUnlessUserChoseThem(t *testing.T) {
 
 func TestTokenStaysOffEveryCommandLine(t *testing.T) {
 	w := machine{token: "s3cret", env: []string{"OPENAI_API_KEY=k"}, files: map[string]string{
-		".claude/settings.json": `{"env":{"ANTHROPIC_BASE_URL":"https://a.example"}}`,
+		".claude/settings.json": `{"env":{"ANTHROPIC_BASE_URL":"http://a.example"}}`,
+		".codex/config.toml":    `openai_base_url = "http://a.example"`,
 		".aider.conf.yml":       "openai-api-base: https://a.example",
 	}}
 	for _, client := range append(profiles(), profile{command: "python"}) {
 		l := w.launch(t, client.command)
-		if strings.Contains(strings.Join(l.args, " "), w.token) || !strings.Contains(strings.Join(l.env, " "), w.token) {
+		if line := strings.Join(l.args, " "); strings.Contains(line, w.token) || strings.Contains(line, "password") || !strings.Contains(strings.Join(l.env, " "), w.token) {
 			t.Errorf("the token should be in the environment alone: %q, %q", l.args, l.env)
 		}
 	}
 }
 
 func TestSilenceIsNewsUnlessAlreadyExplained(t *testing.T) {
-	for command, want := range map[string]bool{"python": true, "opencode": true, "codex --oss": false} {
+	for command, want := range map[string]bool{"python": true, "opencode": true, "claude --bg": false} {
 		if got := (machine{}).launch(t, strings.Fields(command)...).ExpectsCalls(); got != want {
 			t.Errorf("%s: ExpectsCalls is %v", command, got)
 		}
-	}
-}
-
-func TestClientWithProxyOfItsOwnIsLeftToIt(t *testing.T) {
-	const proxy = "HTTPS_PROXY=http://proxy"
-	for _, client := range []string{"codex", "gemini"} {
-		w := machine{files: map[string]string{"." + client + "/.env": proxy}}
-		l := w.launch(t, client)
-		l.wantUpstreams()
-		l.wantNote("HTTPS_PROXY")
-
-		w.env = []string{proxy}
-		w.launch(t, client).wantEnv("NO_PROXY=127.0.0.1")
 	}
 }
 
@@ -296,6 +313,27 @@ func TestBaseURLOfAGatewayIsNotTheUsersOwn(t *testing.T) {
 	} {
 		if got := BaseURLs([]string{"OPENAI_BASE_URL=" + url, gatewayVariable + "=http://team:1/~token"})("openai"); got != want {
 			t.Errorf("%s: got %q", url, got)
+		}
+	}
+}
+
+func TestShellKeepsABaseURLThatPointsElsewhere(t *testing.T) {
+	for entry, wantKept := range map[string]bool{
+		"OPENAI_API_BASE=https://api.deepseek.com":        true,
+		"OPENAI_API_BASE=http://localhost:11434/v1":       true,
+		"OPENAI_API_BASE=" + gatewayURL + "/groq/v1":      true,
+		"OPENAI_API_BASE=https://api.openai.com/v1":       false,
+		"OPENAI_API_BASE=http://127.0.0.1:7433/openai/v1": false, // an earlier weir env
+		"OPENAI_API_BASE=":                                false,
+	} {
+		list, kept := ShellVariables(gatewayURL, []string{entry})
+		sets := func(name string) bool {
+			return slices.ContainsFunc(list, func(v Variable) bool { return v.Name == name })
+		}
+		// An alias that was set would take the place of the user's variable in some libraries.
+		if slices.Equal(kept, []string{"OPENAI_API_BASE"}) != wantKept || sets("OPENAI_API_BASE") == wantKept || sets("OPENAI_BASE_URL") == wantKept ||
+			!sets("ANTHROPIC_BASE_URL") || !sets(gatewayVariable) {
+			t.Errorf("%s: kept %q, and set %v", entry, kept, list)
 		}
 	}
 }

@@ -68,18 +68,20 @@ func (n Notices) Show(w io.Writer) error {
 // returns the folder to post them to. Only Claude Code can do so; for any other
 // program it returns "". Call it before Apply.
 func (p *Plan) ShowNotices() (Notices, error) {
-	if p.Name != "claude" || len(p.Upstreams) == 0 {
+	if p.Name != "claude" || p.reach == nobody {
 		return "", nil
 	}
 	weir, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
-	dir, err := os.MkdirTemp("", "weir-notices-")
-	if err != nil {
+	if err := p.makeFolder(); err != nil {
 		return "", err
 	}
-	p.scratch = append(p.scratch, dir)
+	dir := filepath.Join(p.Folder, "notices")
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return "", err
+	}
 	p.hook = shellWord(weir) + " " + NoticesCommand + " " + shellWord(dir)
 	return Notices(dir), nil
 }

@@ -33,7 +33,7 @@ func TestNoticeHookJoinsTheUsersOwn(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		args, _, err := p.Apply(gateway.Address{URL: gatewayURL})
+		args, _, err := p.Apply(Servers{Gateway: gateway.Address{URL: gatewayURL}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -41,7 +41,7 @@ func TestNoticeHookJoinsTheUsersOwn(t *testing.T) {
 		if len(got) != before+1 || before > 0 && got[0].Str != "mine" || !strings.HasSuffix(got[before].Str, " notices "+shellWord(string(notices))) {
 			t.Errorf("the hooks are %v", got)
 		}
-		p.Close()
+		os.RemoveAll(p.Folder)
 		if _, err := os.Stat(string(notices)); err == nil {
 			t.Error("the folder of notices outlived the run")
 		}

@@ -21,37 +21,21 @@ import (
 // opencodeContent holds the strongest layer of opencode's configuration.
 const opencodeContent = "OPENCODE_CONFIG_CONTENT"
 
-// opencodeProvider is one of opencode's providers.
-type opencodeProvider struct {
-	service
-	keys        []string // the variables that may hold its key
-	urlVariable string   // the one that may hold its base URL
-}
-
-func opencodeBuiltins() map[string]opencodeProvider {
-	versioned := func(name string, api weirhttp.API, version string) service {
-		return service{name: name, api: api, version: version}
-	}
-	return map[string]opencodeProvider{
-		"anthropic":  {versioned("anthropic", weirhttp.Anthropic, "/v1"), []string{"ANTHROPIC_API_KEY"}, "ANTHROPIC_BASE_URL"},
-		"openai":     {openAI, []string{"OPENAI_API_KEY"}, "OPENAI_BASE_URL"},
-		"google":     {versioned("gemini", weirhttp.Gemini, "/v1beta"), []string{"GOOGLE_GENERATIVE_AI_API_KEY", "GEMINI_API_KEY"}, ""},
-		"openrouter": {versioned("openrouter", weirhttp.OpenAI, "/v1"), []string{"OPENROUTER_API_KEY"}, ""},
-		"groq":       {versioned("groq", weirhttp.OpenAI, "/v1"), []string{"GROQ_API_KEY"}, ""},
-	}
-}
-
-// opencodeAPI returns the wire format of the package behind a custom provider.
-func opencodeAPI(npm string) weirhttp.API {
-	switch npm {
-	case "@ai-sdk/openai", "@ai-sdk/openai-compatible":
-		return weirhttp.OpenAI
+// opencodeService returns the service behind one of opencode's providers, given the
+// package that its configuration names. Its API is empty if weir does not know it.
+func opencodeService(id, npm string) service {
+	switch cmp.Or(npm, "@ai-sdk/"+id) {
+	case "@ai-sdk/openai", "@ai-sdk/openai-compatible", "@ai-sdk/openrouter", "@ai-sdk/groq":
+		return service{id, weirhttp.OpenAI}
 	case "@ai-sdk/anthropic":
-		return weirhttp.Anthropic
+		return service{id, weirhttp.Anthropic}
 	case "@ai-sdk/google":
-		return weirhttp.Gemini
+		if id == "google" {
+			return gemini
+		}
+		return service{id, weirhttp.Gemini}
 	}
-	return ""
+	return service{name: id}
 }
 
 // opencodeConfig is the layers of opencode's configuration, strongest first.
@@ -66,105 +50,58 @@ func (c opencodeConfig) get(path string) gjson.Result {
 	return gjson.Result{}
 }
 
-// routeOpencode routes each provider that opencode could use, by adding to the
-// user's own OPENCODE_CONFIG_CONTENT.
+// routeOpencode routes the providers to which the user has given base URLs. It
+// rewrites those by adding to the user's own OPENCODE_CONFIG_CONTENT.
 func routeOpencode(p *Plan) {
-	content := cmp.Or(parseJSON([]byte(p.env.get(opencodeContent))).Raw, "{}")
-	logins := parseJSON(read(filepath.Join(p.env.folder("XDG_DATA_HOME", ".local", "share"), "opencode", "auth.json"))).Map()
-	if !rawjson.Valid([]byte(content)) {
-		p.bypass("opencode's providers", "%s is not valid JSON", opencodeContent)
-		return
-	}
-	for _, login := range logins {
-		if login.Get("type").String() == "wellknown" {
-			p.bypass("opencode's providers", "your organisation's server configures them")
-			return
-		}
-	}
-
 	config := p.readOpencodeConfig()
-	providers := p.opencodeProviders(config, logins)
-	for _, id := range slices.Sorted(maps.Keys(providers)) {
+	for _, f := range []family{openAISDKs, anthropicSDKs} {
+		if name := f.variables[0]; config.baseURL(f.name) == "" {
+			p.routeVariable(f.service, name, p.env.get(name))
+		}
+	}
+
+	content := cmp.Or(parseJSON([]byte(p.env.get(opencodeContent))).Raw, "{}")
+	for _, id := range config.providers() {
 		key := "provider." + gjson.Escape(id)
-		path, ok := p.routeOpencodeProvider(id, providers[id], config, logins[id])
-		if !ok {
-			continue
+		for _, name := range []string{"headerTimeout", "chunkTimeout"} {
+			p.lowerClientTimeout(time.Duration(config.get(key+".options."+name).Int()) * time.Millisecond)
 		}
-		raise := p.opencodeTimeouts(config, key)
-		p.steps = append(p.steps, func(g gateway.Address) (err error) {
-			if content, err = sjson.Set(content, key+".options.baseURL", g.Base()+path); err != nil {
-				return fmt.Errorf("adding to %s: %w", opencodeContent, err)
-			}
-			for _, timeout := range raise {
-				content, _ = sjson.Set(content, timeout, raisedTimeout.Milliseconds()) // beside the one just set
-			}
-			p.env.set(opencodeContent, content)
-			return nil
+		s, own := opencodeService(id, config.get(key+".npm").String()), config.baseURL(id)
+		perModel := slices.ContainsFunc(config, func(layer gjson.Result) bool {
+			return len(layer.Get(key+".models.@values.#.provider").Array()) > 0
 		})
-	}
-}
-
-// opencodeProviders returns the providers that the user has set up.
-func (p *Plan) opencodeProviders(config opencodeConfig, logins map[string]gjson.Result) map[string]opencodeProvider {
-	builtins, providers := opencodeBuiltins(), map[string]opencodeProvider{}
-	for _, layer := range config {
-		for id := range layer.Get("provider").Map() {
-			provider, builtin := builtins[id]
-			if npm := config.get("provider." + gjson.Escape(id) + ".npm"); npm.Exists() || !builtin {
-				provider = opencodeProvider{service: service{name: id, api: opencodeAPI(npm.String())}}
+		switch {
+		case strings.Contains(own, "{"):
+			p.bypass(id, "its base URL depends on a file; name its host with --protect")
+		case s.api == "" || perModel || !rawjson.Valid([]byte(content)):
+			p.routeByProxy(id, own)
+		default:
+			if path, rewrite := p.route(s, own); rewrite {
+				p.steps = append(p.steps, func(g gateway.Address) (err error) {
+					if content, err = sjson.Set(content, key+".options.baseURL", g.Base()+path); err != nil {
+						return fmt.Errorf("adding to %s: %w", opencodeContent, err)
+					}
+					p.env.set(opencodeContent, content)
+					return nil
+				})
 			}
-			providers[id] = provider
 		}
 	}
-	// With no model chosen, opencode takes one from the providers that its
-	// configuration names, so naming more could change the model.
-	recent := filepath.Join(p.env.folder("XDG_STATE_HOME", ".local", "state"), "opencode", "model.json")
-	if len(providers) > 0 && !config.get("model").Exists() && !p.args.has("-m", "--model") && !isFile(recent) {
-		return providers
-	}
-	for id, provider := range builtins {
-		hasKey := slices.ContainsFunc(provider.keys, func(name string) bool { return p.env.get(name) != "" })
-		if _, named := providers[id]; !named && (hasKey || logins[id].Exists()) {
-			providers[id] = provider
-		}
-	}
-	return providers
 }
 
-func (p *Plan) routeOpencodeProvider(id string, provider opencodeProvider, config opencodeConfig, login gjson.Result) (path string, ok bool) {
+// providers returns the ids of the providers that c names, in order.
+func (c opencodeConfig) providers() (ids []string) {
+	for _, layer := range c {
+		ids = slices.AppendSeq(ids, maps.Keys(layer.Get("provider").Map()))
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// baseURL returns the base URL that c gives a provider, or "".
+func (c opencodeConfig) baseURL(id string) string {
 	key := "provider." + gjson.Escape(id)
-	own := cmp.Or(config.get(key+".options.baseURL").String(), config.get(key+".api").String(), p.env.get(provider.urlVariable))
-	if own == "https://api.anthropic.com" {
-		own += "/v1" // as its library does for this one URL
-	}
-	perModel := slices.ContainsFunc(config, func(layer gjson.Result) bool {
-		return len(layer.Get(key+".models.@values.#.provider").Array()) > 0
-	})
-	switch {
-	case provider.api == "" || own == "" && provider.version == "":
-		p.bypass(id, "weir does not know that provider's address and API")
-	case login.Get("type").String() == "oauth":
-		p.bypass(id, "opencode itself chooses where that login's calls go")
-	case perModel || strings.Contains(own, "{"):
-		p.bypass(id, "its base URL depends on a model or a file")
-	default:
-		return p.route(provider.service, own)
-	}
-	return "", false
-}
-
-// opencodeTimeouts returns the paths of a provider's timeouts that the user has
-// not chosen, and lowers ClientTimeout to any that they have.
-func (p *Plan) opencodeTimeouts(config opencodeConfig, provider string) (raise []string) {
-	for _, name := range []string{"headerTimeout", "chunkTimeout"} {
-		path := provider + ".options." + name
-		if own := config.get(path); own.Exists() {
-			p.lowerClientTimeout(time.Duration(own.Int()) * time.Millisecond)
-		} else {
-			raise = append(raise, path)
-		}
-	}
-	return raise
+	return cmp.Or(c.get(key+".options.baseURL").String(), c.get(key+".api").String())
 }
 
 func (p *Plan) readOpencodeConfig() opencodeConfig {

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -19,20 +20,10 @@ func opencodeURL(url string) string {
 	return `{"provider":{"openai":{"options":{"baseURL":"` + url + `"}}}}`
 }
 
-func TestOpencodeRoutesOnlyProvidersThatHaveCredentials(t *testing.T) {
-	l := machine{
-		env:   []string{"ANTHROPIC_API_KEY=k"},
-		files: map[string]string{".local/share/opencode/auth.json": `{"google":{"type":"api"},"openai":{"type":"oauth"}}`},
-	}.launch(t, "opencode")
-	l.wantUpstreams("anthropic", "gemini")
-	l.wantOpencode("provider.@values.#.options.baseURL", `["G/anthropic/v1","G/gemini/v1beta"]`)
-	l.wantNote("openai")
-}
-
 func TestOpencodeKeepsTheUsersOwnContent(t *testing.T) {
-	l := machine{env: []string{opencodeContent + `={"theme":"{env:T}", "provider":{"openai":{"options":{"headerTimeout":9000}}},}`}}.launch(t, "opencode")
+	l := machine{env: []string{opencodeContent + `={"theme":"{env:T}", "provider":{"openai":{"options":{"headerTimeout":9000,"baseURL":"http://a.example/v1"}}},}`}}.launch(t, "opencode")
 	l.wantOpencode("theme", `"{env:T}"`)
-	l.wantOpencode("provider.openai.options.[headerTimeout,chunkTimeout,baseURL]", `[9000,86400000,"G/openai/v1"]`)
+	l.wantOpencode("provider.openai.options.[headerTimeout,baseURL]", `[9000,"G/openai/v1"]`)
 	if l.ClientTimeout != 9*time.Second {
 		t.Errorf("ClientTimeout is %v, want the user's 9s", l.ClientTimeout)
 	}
@@ -55,26 +46,26 @@ func TestOpencodeStrongestSettingNamesTheUpstream(t *testing.T) {
 	w.launch(t, "opencode", "run", "--dir", "../other").wantUpstreams("openai=https://other")
 }
 
-func TestOpencodeDefaultModelIsNotChanged(t *testing.T) {
-	w := machine{env: []string{"ANTHROPIC_API_KEY=k"}, files: map[string]string{
+// With no model chosen, opencode takes one from the providers that its configuration names.
+func TestOpencodeIsGivenNoProviderThatTheUserDidNotName(t *testing.T) {
+	machine{env: []string{"ANTHROPIC_API_KEY=k"}, files: map[string]string{
 		"project/opencode.json": `{"provider":{"llama.cpp":{"npm":"@ai-sdk/openai-compatible","options":{"baseURL":"http://localhost:8080/v1"}}}}`,
-	}}
-	w.launch(t, "opencode").wantOpencode("provider.@keys", `["llama.cpp"]`)
-	w.launch(t, "opencode", "-m", "anthropic/m").wantOpencode("provider.@keys", `["anthropic","llama.cpp"]`)
+	}}.launch(t, "opencode").wantOpencode("provider.@keys", `["llama.cpp"]`)
 }
 
-func TestOpencodeProviderIsLeftAloneWhereItsOriginIsUnknown(t *testing.T) {
-	for _, config := range []string{
-		opencodeURL("{file:./url.txt}"),
-		`{"provider":{"openai":{"models":{"m":{"provider":{"api":"https://a.example"}}}}}}`,
-		`{"provider":{"openai":{"npm":"@ai-sdk/azure","options":{"baseURL":"https://a.example"}}}}`,
+func TestOpencodeBaseURLThatCannotBeRewrittenIsReadOrReported(t *testing.T) {
+	launch := func(config string) launched {
+		return machine{files: map[string]string{"project/opencode.json": config}}.launch(t, "opencode")
+	}
+	launch(opencodeURL("{file:./url.txt}")).wantNote("--protect")
+	for _, provider := range []string{
+		`{"models":{"m":{"provider":{"api":"https://b.example"}}},"options":{"baseURL":"%s"}}`,
+		`{"npm":"@ai-sdk/azure","options":{"baseURL":"%s"}}`,
 	} {
-		l := machine{files: map[string]string{"project/opencode.json": config}}.launch(t, "opencode")
+		config := `{"provider":{"openai":` + provider + `}}`
+		launch(fmt.Sprintf(config, "https://a.example")).wantRead("a.example")
+		l := launch(fmt.Sprintf(config, "http://a.example"))
 		l.wantUpstreams()
 		l.wantNote("openai")
 	}
-	machine{
-		env:   []string{"OPENAI_API_KEY=k"},
-		files: map[string]string{".local/share/opencode/auth.json": `{"https://corp.example":{"type":"wellknown"}}`},
-	}.launch(t, "opencode").wantUpstreams()
 }

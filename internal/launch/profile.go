@@ -12,21 +12,31 @@ type profile struct {
 	command string
 	// pkg is the package that a runner such as npx knows it by.
 	pkg string
+	// usual names the built-in upstreams that it is most likely to call.
+	usual []string
+	// obeysProxy says that it uses HTTPS_PROXY, and trusts an authority that a variable
+	// adds, on every system.
+	obeysProxy bool
+	// httpProxyForAll says that it uses HTTP_PROXY for HTTPS too, if nothing else is set.
+	httpProxyForAll bool
 	// headless lists the flags and subcommands with which it draws no screen.
 	headless []string
 	// timeouts lists the variables that hold its timeouts, in milliseconds.
 	timeouts []string
 	// clientTimeout is how long it waits for headers once those timeouts are raised.
 	clientTimeout time.Duration
-	// route adds the client's upstreams to the plan, with the steps that point the
-	// client at them.
+	// route adds the base URLs in the client's settings to the plan, with the steps
+	// that rewrite them.
 	route func(*Plan)
 }
+
+func usualUpstreams() []string { return []string{openAI.name, anthropic.name, gemini.name} }
 
 func profiles() []profile {
 	return []profile{
 		{
 			command: "claude", pkg: "@anthropic-ai/claude-code",
+			usual: []string{"anthropic"}, obeysProxy: true, httpProxyForAll: true,
 			headless:      []string{"-p", "--print"},
 			timeouts:      []string{"API_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"},
 			clientTimeout: raisedTimeout,
@@ -34,12 +44,14 @@ func profiles() []profile {
 		},
 		{
 			command: "codex", pkg: "@openai/codex",
+			usual: []string{"openai", "chatgpt"}, obeysProxy: true,
 			headless:      []string{"exec", "e", "review"},
 			clientTimeout: raisedTimeout, // it has no timeout for headers
 			route:         routeCodex,
 		},
 		{
 			command: "gemini", pkg: "@google/gemini-cli",
+			usual: []string{"gemini", "codeassist"}, obeysProxy: true, httpProxyForAll: true,
 			headless:      []string{"-p", "--prompt"},
 			timeouts:      []string{"GEMINI_API_HEADERS_TIMEOUT_MS"},
 			clientTimeout: raisedTimeout,
@@ -47,12 +59,14 @@ func profiles() []profile {
 		},
 		{
 			command: "opencode", pkg: "opencode-ai",
+			usual: usualUpstreams(), obeysProxy: true,
 			headless:      []string{"run", "serve"},
-			clientTimeout: raisedTimeout, // raised in its configuration
+			clientTimeout: 5 * time.Minute,
 			route:         routeOpencode,
 		},
 		{
 			command: "aider", pkg: "aider-chat",
+			usual:         usualUpstreams(),
 			headless:      []string{"-m", "--message", "--msg", "-f", "--message-file"},
 			clientTimeout: 10 * time.Minute,
 			route:         routeAider,
@@ -82,7 +96,7 @@ func recognise(args []string) (client profile, start int) {
 		}
 		return client, start
 	}
-	return profile{command: programName(args[0]), route: routeSDKs}, 1
+	return profile{command: programName(args[0]), usual: usualUpstreams(), route: routeSDKs}, 1
 }
 
 // skipRunner returns the index of what a runner such as npx is told to run, or

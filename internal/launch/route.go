@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -11,90 +10,98 @@ import (
 	"github.com/weir/weir/weirhttp"
 )
 
-// Upstream is a place that a program's calls must reach.
+// Upstream is a base URL that the user has given a program, and the name of the
+// upstream that stands for it in this run.
 type Upstream struct {
 	Name string
 	API  weirhttp.API
-	// URL is its base. Empty means the one that weir is configured with.
-	URL string
+	URL  string
 }
 
 // service is an API as a client addresses it.
 type service struct {
 	name string // of the upstream that stands for it
 	api  weirhttp.API
-	// version ends the base URL that the client uses by default.
-	version string
-	// url is where it is by default, for one that is not built in.
-	url string
 }
 
-// headerRoute moves the calls that carry a header from under one path to another.
-type headerRoute struct{ from, header, to string }
-
-// Reroute returns the path on the gateway that a call belongs at, given the one
-// that it was sent to. It is safe for concurrent use.
-func (p *Plan) Reroute(path string, h http.Header) string {
-	for _, d := range p.headerRoutes {
-		if rest, ok := strings.CutPrefix(path, d.from+"/"); ok && h.Get(d.header) != "" {
-			return d.to + "/" + rest
-		}
-	}
-	return path
-}
-
-// route adds an upstream for s, at the user's own base URL if they have one. It
-// returns the path on the gateway that replaces that URL, or false if the client
-// should keep the URL that it has.
-func (p *Plan) route(s service, own string) (path string, ok bool) {
-	own = strings.TrimRight(strings.TrimSpace(own), "/")
-	if own == "" {
-		u := Upstream{Name: s.name, API: s.api}
-		if _, known := p.configuredAPI(s.name); !known {
-			u.URL = s.url
-		}
-		p.addUpstream(u)
-		return "/" + s.name + s.version, true
-	}
-	if p.env.isGateway(own) {
-		p.Shared = true
+// route adds an upstream for s at own, the user's base URL for it. It returns the
+// path on the gateway that must replace that URL, or false if the client should keep
+// the URL that it has.
+//
+// A coding agent keeps a URL that the proxy will read, since some change what they
+// send when their base URL changes. Any other program may be one that ignores proxies.
+func (p *Plan) route(s service, own string) (path string, rewrite bool) {
+	base := p.follow(s.name, own)
+	if base == nil {
 		return "", false
+	}
+	path = p.addUpstream(s, base)
+	return path, !p.client.obeysProxy || !p.isProxied(base)
+}
+
+// follow returns the user's base URL for a provider, or nil if weir has no business
+// with it: it is unset, or malformed, or leads to a gateway already.
+func (p *Plan) follow(provider, own string) *url.URL {
+	switch own = strings.TrimRight(strings.TrimSpace(own), "/"); {
+	case own == "":
+		return nil
+	case p.env.isGateway(own):
+		p.Shared = true
+		return nil
 	}
 	base, err := url.Parse(own)
 	if err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https" {
 		// The URL is not quoted, since it may hold a credential.
-		p.bypass(string(s.api), "your base URL for it does not look like https://host/path")
-		return "", false
+		p.bypass(provider, "your base URL for it does not look like https://host/path")
+		return nil
 	}
+	return base
+}
 
-	u := Upstream{Name: slug(s.name), API: s.api, URL: own}
+// routeVariable points a variable that holds the user's base URL for s at the
+// gateway, if the proxy would not do.
+func (p *Plan) routeVariable(s service, name, own string) {
+	path, rewrite := p.route(s, own)
+	if !rewrite {
+		return
+	}
+	p.steps = append(p.steps, func(g gateway.Address) error {
+		p.env.set(name, g.Base()+path)
+		return nil
+	})
+}
+
+// routeByProxy has the proxy read the calls to a base URL that weir cannot rewrite.
+func (p *Plan) routeByProxy(provider, own string) {
+	switch base := p.follow(provider, own); {
+	case base == nil:
+	case !p.isProxied(base):
+		p.bypass(provider, "its base URL is not one that goes through an HTTPS proxy")
+	case !p.Hosts.Has(base.Host):
+		// The path of each call shows its dialect.
+		p.addUpstream(service{base.Host, weirhttp.OpenAI}, &url.URL{Scheme: base.Scheme, Host: base.Host})
+	}
+}
+
+// addUpstream adds an upstream for s at base, and returns its path on the gateway.
+func (p *Plan) addUpstream(s service, base *url.URL) (path string) {
+	u := Upstream{Name: slug(s.name), API: s.api, URL: base.String()}
 	if p.taken(u) {
 		u.Name = slug(base.Host)
 	}
 	for p.taken(u) {
 		u.Name += "_"
 	}
-	p.addUpstream(u)
-	if strings.HasSuffix(own, "/v1") {
-		return "/" + u.Name + "/v1", true
-	}
-	return "/" + u.Name, true
-}
-
-// routeVariable points a variable that holds the base URL of s at the gateway.
-func (p *Plan) routeVariable(s service, name, own string) {
-	if path, ok := p.route(s, own); ok {
-		p.steps = append(p.steps, func(g gateway.Address) error {
-			p.env.set(name, g.Base()+path)
-			return nil
-		})
-	}
-}
-
-func (p *Plan) addUpstream(u Upstream) {
 	if !slices.Contains(p.Upstreams, u) {
 		p.Upstreams = append(p.Upstreams, u)
 	}
+	if p.isProxied(base) {
+		p.Hosts.Add(base.Host)
+	}
+	if strings.HasSuffix(u.URL, "/v1") {
+		return "/" + u.Name + "/v1"
+	}
+	return "/" + u.Name
 }
 
 // taken reports whether u's name is unfit, or already stands for something else.

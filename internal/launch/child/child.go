@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"time"
 )
 
 // The statuses with which shells report a program that could not be started.
@@ -28,15 +29,19 @@ type Exit struct {
 // program cannot be started, Run returns an error and the status that a shell
 // would report. From the call onwards, signals that would end this process are
 // passed to the program instead.
-func Run(args, env []string) (Exit, error) {
-	cmd := exec.Command(args[0], args[1:]...)
-	if errors.Is(cmd.Err, exec.ErrDot) {
-		cmd.Err = nil // the user named the program, and their shell would find it
-	}
-	cmd.Env = env
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+func Run(args, env []string) (Exit, error) { return NewFamily().Run(args, env) }
 
-	exit, err := supervise(cmd)
+// Family identifies a program and every process that descends from it, even one that
+// has left its session and lost its parent. It is the time at which it was made, in
+// nanoseconds. Each system has its own way to mark the members and to find them.
+type Family int64
+
+// NewFamily returns a family that has no members yet.
+func NewFamily() Family { return Family(time.Now().UnixNano()) }
+
+// Run is like the function Run, and makes the program the first member of f.
+func (f Family) Run(args, env []string) (Exit, error) {
+	exit, err := f.supervise(args, env)
 	if err == nil {
 		return exit, nil
 	}
@@ -51,4 +56,15 @@ func Run(args, env []string) (Exit, error) {
 		err = cause // the wrappers only repeat the name
 	}
 	return exit, fmt.Errorf("%s: %w", args[0], err)
+}
+
+// command returns a command that has this process's standard streams.
+func command(args, env []string) *exec.Cmd {
+	cmd := exec.Command(args[0], args[1:]...)
+	if errors.Is(cmd.Err, exec.ErrDot) {
+		cmd.Err = nil // the user named the program, and their shell would find it
+	}
+	cmd.Env = env
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	return cmd
 }

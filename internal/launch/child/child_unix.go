@@ -3,6 +3,8 @@
 package child
 
 import (
+	"bufio"
+	"errors"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -14,11 +16,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// supervise starts cmd in this process's group, so that it has the terminal
-// whenever this job does. It forwards signals to cmd until that ends.
-func supervise(cmd *exec.Cmd) (Exit, error) {
+// supervise starts a program in this process's group, so that it has the terminal
+// whenever this job does. It forwards signals to the program until that ends.
+func (f Family) supervise(args, env []string) (Exit, error) {
 	// A signal that was ignored when weir started, as under nohup, is not caught. If
 	// it were, the program would inherit the default action instead of ignoring it.
+	keepIgnoring()
 	passed := slices.DeleteFunc([]os.Signal{
 		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP,
 	}, signal.Ignored)
@@ -31,9 +34,8 @@ func supervise(cmd *exec.Cmd) (Exit, error) {
 	// thread must live as long as the program.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	cmd.SysProcAttr = tiedToParent()
-
-	if err := cmd.Start(); err != nil {
+	cmd, err := f.start(args, env)
+	if err != nil {
 		return Exit{}, err
 	}
 	defer cmd.Process.Release() //nolint:errcheck // the program has ended, so there is nothing to undo
@@ -45,6 +47,53 @@ func supervise(cmd *exec.Cmd) (Exit, error) {
 	defer group.stop()
 	return relay(cmd.Process, signals, &group), nil
 }
+
+// keepIgnoring ignores the signals that this process is known to have inherited as
+// ignored, so that the program inherits that too.
+//
+// Go's runtime keeps SIGHUP and SIGINT ignored, and leaves SIGTSTP alone. It replaces
+// the action of most others before weir's code runs, and does not say what it was.
+func keepIgnoring() {
+	// A shell without job control ignores both for a command that ends in &.
+	if signal.Ignored(unix.SIGINT) {
+		signal.Ignore(unix.SIGQUIT)
+	}
+	if isIgnored(unix.SIGTSTP) {
+		signal.Ignore(unix.SIGTSTP)
+	}
+}
+
+// start starts a program. As in a shell, a text file that the system cannot run,
+// because it has no #! line, is taken to be a shell script.
+func (f Family) start(args, env []string) (*exec.Cmd, error) {
+	start := func(cmd *exec.Cmd) error {
+		cmd.SysProcAttr = tiedToParent()
+		return f.startMember(cmd)
+	}
+	cmd := command(args, env)
+	err := start(cmd)
+	if errors.Is(err, unix.ENOEXEC) && isText(cmd.Path) {
+		cmd = command(slices.Concat([]string{"/bin/sh", "--", cmd.Path}, args[1:]), env)
+		err = start(cmd)
+	}
+	return cmd, err
+}
+
+// isText reports whether a file's first line has no zero byte. That is how shells tell
+// a script from a program for another machine.
+func isText(name string) bool {
+	file, err := os.Open(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	line, _ := bufio.NewReader(file).ReadSlice('\n') // the start of a long line is enough
+	return !slices.Contains(line, 0)
+}
+
+// Detach makes cmd outlive this process's terminal, and keeps that terminal's signals
+// from it.
+func Detach(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} }
 
 // signalDelay is ample time for a signal that has been sent to take effect.
 const signalDelay = 250 * time.Millisecond

@@ -4,6 +4,7 @@ package child
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -283,6 +284,47 @@ func TestHangUpStaysIgnoredUnderNohup(t *testing.T) {
 	s.expect("survived")
 }
 
+// A shell starts a background command with both of the terminal's signals ignored.
+func TestBackgroundCommandStillIgnoresTheTerminalsSignals(t *testing.T) {
+	s := detached(t, "sh", "-c", `"$@" & wait`, "-", self(t), "weir", "sh", "-c", `kill -INT $$; kill -QUIT $$; echo survived`)
+	s.expect("survived")
+}
+
+func TestSuspendStaysIgnored(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells whether it is")
+	}
+	const show = "grep SigIgn /proc/self/status"
+	out, err := exec.Command("sh", "-c", `trap "" TSTP; `+show+`; exec "$0" weir `+show, self(t)).Output()
+	if lines := strings.Split(string(out), "\n"); err != nil || lines[0] != lines[1] {
+		t.Errorf("want the same signals ignored without weir and with it, got %v and\n%s", err, out)
+	}
+}
+
+func TestFamilyLivesUntilItsLastDescendantEnds(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it has been run only on Linux")
+	}
+	dir := t.TempDir()
+	family, stranger := NewFamily(), NewFamily()+1
+	// The daemon has no parent, session, environment or open file from its ancestors.
+	cmd := exec.Command("sh", "-c", `(setsid env -i /bin/sh -c "until [ -e $0/end ] || [ ! -d $0 ]; do sleep 0.01; done" &)`, dir)
+	if err := errors.Join(family.startMember(cmd), cmd.Wait()); err != nil {
+		t.Fatal(err)
+	}
+	if !family.IsAlive() || stranger.IsAlive() {
+		t.Errorf("with the daemon running, its family is alive: %v, and another is: %v", family.IsAlive(), stranger.IsAlive())
+	}
+	if err := os.WriteFile(filepath.Join(dir, "end"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for deadline := time.Now().Add(30 * time.Second); family.IsAlive(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the family outlived its last member")
+		}
+	}
+}
+
 func TestKillingWeirKillsAgent(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux can tie a child to its parent")
@@ -299,7 +341,9 @@ func TestKillingWeirKillsAgent(t *testing.T) {
 
 func TestEndingIsTheAgents(t *testing.T) {
 	unrunnable := filepath.Join(t.TempDir(), "notes.txt")
-	if err := os.WriteFile(unrunnable, nil, 0o600); err != nil {
+	script, foreign := filepath.Join(t.TempDir(), "no first line"), filepath.Join(t.TempDir(), "foreign")
+	if err := errors.Join(os.WriteFile(unrunnable, nil, 0o600),
+		os.WriteFile(script, []byte("exit $2"), 0o700), os.WriteFile(foreign, []byte("\x7fELF\x00\n"), 0o700)); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range []struct {
@@ -314,6 +358,8 @@ func TestEndingIsTheAgents(t *testing.T) {
 		{[]string{"no-such-program"}, "exit status 127", "no-such-program: command not found"},
 		{[]string{"./no-such-program"}, "exit status 127", "./no-such-program: no such file or directory"},
 		{[]string{unrunnable}, "exit status 126", unrunnable + ": permission denied"},
+		{[]string{script, "a b", "9"}, "exit status 9", "<nil>"},
+		{[]string{foreign}, "exit status 126", foreign + ": exec format error"},
 	} {
 		cmd := exec.Command(self(t), append([]string{"weir"}, c.args...)...)
 		out, _ := cmd.Output()

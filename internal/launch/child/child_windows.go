@@ -4,18 +4,26 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"syscall"
 
 	"golang.org/x/sys/windows"
 )
 
-// supervise runs cmd. The console sends Ctrl-C to every process on it, so this
+// supervise runs a program. The console sends Ctrl-C to every process on it, so this
 // one has only to outlive it.
-func supervise(cmd *exec.Cmd) (Exit, error) {
+func (f Family) supervise(args, env []string) (Exit, error) {
+	cmd := command(args, env)
+	f.join()
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return Exit{}, err
 	}
 	return Exit{Status: cmd.ProcessState.ExitCode()}, nil
+}
+
+// Detach makes cmd outlive this process's console.
+func Detach(cmd *exec.Cmd) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.DETACHED_PROCESS | windows.CREATE_NEW_PROCESS_GROUP}
 }
 
 // Reraise does nothing, since Windows programs are not killed by signals.
