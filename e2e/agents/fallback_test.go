@@ -17,18 +17,14 @@ const tierKey = "made-up-for-the-tier"
 // origin that speaks api.
 func newOutage(t *testing.T, a agent, api string) (*task, *weirtest.Provider) {
 	k := newTask(t, a, weirtest.Fault{Effect: weirtest.Status(a.overloaded)})
-	backup := weirtest.Start(t, weirtest.Config{Strict: true, Reasoning: true, Answer: func(r *weirtest.Request) weirtest.Answer {
+	backup := weirtest.New(weirtest.Config{Strict: true, Reasoning: true, Answer: func(r *weirtest.Request) weirtest.Answer {
 		answer := k.answer(r)
 		for i, c := range answer.ToolCalls {
 			answer.ToolCalls[i] = asOffered(r, c)
 		}
 		return answer
 	}})
-	config, err := os.ReadFile(k.path("weir.yaml"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	k.write("weir.yaml", "%s  backup: {url: %s, api: %s, key_env: TIER_KEY}\n", config, backup.URL(), api)
+	k.write("weir.yaml", "upstreams: {backup: {url: %s, api: %s, key_env: TIER_KEY}}", k.internet.ServePlain(backup), api)
 	k.env, k.flags = append(k.env, "TIER_KEY="+tierKey), []string{"--fallback", "backup/spare"}
 	return k, backup
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -37,7 +38,7 @@ func TestClaudeSubscriptionPassesThrough(t *testing.T) {
 	const token = "sk-ant-oat01-made-up"
 	k := loggedIn(t, claude, "CLAUDE_CODE_OAUTH_TOKEN="+token)
 	k.finish()
-	k.wantTurns("/anthropic/v1/messages", token)
+	k.wantTurns("/api.anthropic.com/v1/messages", token)
 	k.wantRetries(1)
 }
 
@@ -49,24 +50,32 @@ func (k *task) logInToChatGPT() string {
 	token := encode([]byte(`{"alg":"none"}`)) + "." + encode(claims) + "." + encode([]byte("unsigned"))
 	k.write(".codex/auth.json", `{"auth_mode":"chatgpt","last_refresh":%q,"tokens":
 		{"id_token":%[2]q,"access_token":%[2]q,"refresh_token":"made-up","account_id":"account-1"}}`, time.Now().Format(time.RFC3339), token)
+	// Codex asks where the workspace is served before it makes any call.
+	k.routes.HandleFunc("chatgpt.com/backend-api/wham/accounts/check", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"accounts":[{"id":"account-1","workspace_backend_origin":"https://chatgpt.com","account_routing_override":"NO_CONSTRAINT"}]}`)
+	})
 	return token
 }
 
 func TestCodexChatGPTLoginGoesToChatGPT(t *testing.T) {
-	for name, env := range map[string][]string{"open gateway": nil, "gateway with a token": {"WEIR_TOKEN=made-up-gateway-token"}} {
-		t.Run(name, func(t *testing.T) {
-			k := loggedIn(t, codex, env...)
-			token := k.logInToChatGPT()
-			k.finish()
-			k.wantTurns("/chatgpt/responses", token)
-			k.wantRetries(1)
-			for _, e := range k.provider.Log() {
-				if !strings.HasPrefix(e.Request.URL.Path, "/chatgpt/") {
-					t.Errorf("the login was also sent to %s", e.Request.URL.Path)
-				}
-			}
-		})
+	k := loggedIn(t, codex)
+	token := k.logInToChatGPT()
+	k.finish()
+	k.wantTurns("/chatgpt.com/backend-api/codex/responses", token)
+	k.wantRetries(1)
+	if hosts := k.internet.HostsThatGot(token); !slices.Equal(hosts, []string{"chatgpt.com"}) {
+		t.Errorf("the login was sent to %q", hosts)
 	}
+}
+
+func TestOpencodeLoginPassesThrough(t *testing.T) {
+	const token = "made-up-access-token"
+	k := loggedIn(t, opencode)
+	k.write(".local/share/opencode/auth.json", `{"openai":{"type":"oauth","access":%q,"refresh":"made-up","accountId":"account-1","expires":%d}}`,
+		token, time.Now().Add(time.Hour).UnixMilli())
+	k.finish()
+	k.wantTurns("/chatgpt.com/backend-api/codex/responses", token)
+	k.wantRetries(1)
 }
 
 // A subscription's window is spent, and resets within the wait. Both agents
@@ -77,9 +86,9 @@ func TestAgentSleepsThroughSubscriptionReset(t *testing.T) {
 		t.Run(a.name, func(t *testing.T) {
 			k := loggedIn(t, a, "CLAUDE_CODE_OAUTH_TOKEN=sk-ant-oat01-made-up")
 			k.logInToChatGPT()
-			server := httptest.NewServer(spentFor(18*time.Second, k.provider))
-			defer server.Close()
-			k.write("weir.yaml", "upstreams: {anthropic: {url: %[1]s}, chatgpt: {url: %[1]s, api: openai}}", server.URL)
+			spent := spentFor(18*time.Second, k.provider)
+			k.routes.Handle("POST api.anthropic.com/v1/messages", spent)
+			k.routes.Handle("POST chatgpt.com/backend-api/codex/responses", spent)
 			k.flags = []string{"--wait", "6h"}
 			k.finish()
 			if want := "waiting for the quota"; !strings.Contains(k.stderr.String(), want) {
@@ -114,9 +123,7 @@ func spentFor(d time.Duration, provider http.Handler) http.HandlerFunc {
 func TestGeminiGoogleLoginGoesToCodeAssist(t *testing.T) {
 	const token = "ya29.made-up"
 	k := loggedIn(t, gemini, "GOOGLE_GENAI_USE_GCA=true", "GOOGLE_CLOUD_ACCESS_TOKEN="+token)
-	server := httptest.NewServer(codeAssist(k.provider))
-	defer server.Close()
-	k.write("weir.yaml", "upstreams: {codeassist: {url: %s, api: gemini}}", server.URL)
+	k.routes.Handle("cloudcode-pa.googleapis.com/", codeAssist(k.provider))
 	k.finish()
 	k.wantTurns("/v1beta/models/", token)
 	k.wantRetries(1)

@@ -49,14 +49,12 @@ func (k mcpTask) run(calls ...weirtest.ToolCall) (tools, results []string) {
 	k.write("mcp.json", `{"mcpServers":%s}`, settings)
 	k.args = append(slices.Clone(claude.args), "--mcp-config", k.path("mcp.json"), "--allowedTools", "mcp__everything,mcp__filesystem")
 
-	k.provider = weirtest.Start(k.t, weirtest.Config{Answer: func(r *weirtest.Request) weirtest.Answer {
+	k.provider = weirtest.New(weirtest.Config{Answer: func(r *weirtest.Request) weirtest.Answer {
 		if done := len(r.ToolResults); isTurn(r) && done < len(calls) {
 			return weirtest.Answer{ToolCalls: calls[done : done+1]}
 		}
 		return weirtest.Answer{Text: k.sentence()}
 	}})
-	k.env = append(k.env, "ANTHROPIC_BASE_URL="+k.provider.URL())
-	k.stdout.Reset()
 	k.finish()
 
 	last := k.turns()[len(k.turns())-1].Request
@@ -133,7 +131,7 @@ func TestFlagsOfWeirRunReachTheWeirThatAnAgentStarts(t *testing.T) {
   gemini:    {url: %[1]s}
   probe:     {api: mcp, command: [sh, -c, 'touch "$0"; exec node "$1"', %[2]q, %[3]q]}
   spare:     {api: mcp, command: ['${UNSET}']}
-fallbacks: {probe: [spare]}`, k.provider.URL(), k.path("started"), referenceServer("everything"))
+fallbacks: {probe: [spare]}`, k.localURL(), k.path("started"), referenceServer("everything"))
 		k.flags = []string{"--config", k.path("probe.yaml"), "--no-fallback"}
 		k.finish()
 		if _, err := os.Stat(k.path("started")); err != nil {

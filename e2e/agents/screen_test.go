@@ -13,6 +13,7 @@ import (
 
 	"github.com/creack/pty"
 
+	"github.com/weir/weir/e2e/harness"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -58,10 +59,11 @@ func watch(terminal *os.File, text string) string {
 func (k *task) onScreen(awaited, last string) (during, after string) {
 	k.limit = 2 * time.Minute
 	cmd := k.command()
-	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Cols: 200, Rows: 50})
-	if err != nil {
-		k.t.Fatal(err)
-	}
+	var terminal *os.File
+	harness.Check(k.t, k.internet.Do(func() (err error) {
+		terminal, err = pty.StartWithSize(cmd, &pty.Winsize{Cols: 200, Rows: 50})
+		return err
+	}))
 	defer terminal.Close()
 
 	during = watch(terminal, awaited)

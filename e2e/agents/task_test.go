@@ -8,9 +8,11 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -28,6 +30,9 @@ type task struct {
 	agent
 	t        *testing.T
 	provider *weirtest.Provider
+	internet *harness.Internet
+	// routes serves every host. What it has no pattern for goes to serveModels.
+	routes   *http.ServeMux
 	home     string
 	word     string
 	flags    []string // of weir run
@@ -38,22 +43,39 @@ type task struct {
 	stdout, stderr bytes.Buffer
 }
 
-// newTask returns a task in which each of weir's upstreams is the provider,
-// under a path with the upstream's name.
+// newTask returns a task in a network of its own, where the provider answers at
+// every real provider's host.
 func newTask(t *testing.T, a agent, faults ...weirtest.Fault) *task {
-	k := &task{agent: a, t: t, home: t.TempDir(), word: rand.Text(), limit: 4 * time.Minute}
-	k.provider = weirtest.Start(t, weirtest.Config{Answer: k.answer, Faults: faults})
-	k.args, k.env = slices.Clone(a.args), slices.Clone(a.env)
+	k := &task{agent: a, t: t, routes: http.NewServeMux(), home: t.TempDir(), word: rand.Text(), limit: 4 * time.Minute}
+	k.provider = weirtest.New(weirtest.Config{Answer: k.answer, Faults: faults})
+	k.routes.HandleFunc("/", k.serveModels)
+	k.internet = harness.NewInternet(t, k.routes)
+	k.args, k.env = slices.Clone(a.args), slices.Concat(a.env, k.internet.Trust())
 	k.write("project/word.txt", "%s", k.word)
-	k.write("weir.yaml", `upstreams:
-  openai:     {url: %[1]s/openai/v1}
-  anthropic:  {url: %[1]s/anthropic}
-  gemini:     {url: %[1]s/gemini}
-  chatgpt:    {url: %[1]s/chatgpt, api: openai}
-  codeassist: {url: %[1]s/codeassist, api: gemini}
-`, k.provider.URL())
+	k.write("weir.yaml", "")
 	return k
 }
+
+var modelPath = regexp.MustCompile(`/(messages|responses|completions|count_tokens|invoke[-a-z]*)$|:\w*(Content|Tokens|Predict)$`)
+
+// serveModels passes model calls to the provider, with their host put in front of the
+// path. Agents do without the other services at those hosts, such as telemetry.
+func (k *task) serveModels(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case r.Header.Get("Upgrade") != "":
+		w.WriteHeader(http.StatusUpgradeRequired)
+	case !modelPath.MatchString(r.URL.Path):
+		http.NotFound(w, r)
+	default:
+		if r.TLS != nil {
+			r.URL.Path = "/" + r.Host + r.URL.Path
+		}
+		k.provider.ServeHTTP(w, r)
+	}
+}
+
+// localURL returns the URL of the provider as a local server.
+func (k *task) localURL() string { return k.internet.ServePlain(http.HandlerFunc(k.serveModels)) }
 
 // isTurn reports whether a request is part of the conversation, and not one of
 // the agent's side calls, such as for a title.
@@ -92,8 +114,9 @@ func (k *task) write(name, format string, args ...any) {
 }
 
 // weir returns a weir command with the task's home and environment.
-func (k *task) weir(args ...string) *exec.Cmd {
-	program := harness.Weir(k.t)
+func (k *task) weir(args ...string) *exec.Cmd { return k.program(harness.Weir(k.t), args...) }
+
+func (k *task) program(program string, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(k.t.Context(), k.limit)
 	k.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
@@ -117,14 +140,19 @@ func (k *task) command() *exec.Cmd {
 // finish runs the agent, which must give the answer once and whole, through weir.
 func (k *task) finish() {
 	k.t.Helper()
-	cmd := k.command()
-	cmd.Stdout, cmd.Stderr = &k.stdout, &k.stderr
-	err := cmd.Run()
-	if answer := strings.TrimSpace(k.stdout.String()); err != nil || !k.accepts(answer) {
-		k.t.Fatalf("%s ended with error %v and the answer %q, want %q\n%s", k.name, err, answer, k.sentence(), k.diagnostics())
-	}
+	k.finishBy(k.command())
 	if calls := k.totals().Calls; calls < 2 {
 		k.t.Fatalf("%d calls passed through weir, want both turns\n%s", calls, k.diagnostics())
+	}
+}
+
+func (k *task) finishBy(cmd *exec.Cmd) {
+	k.t.Helper()
+	k.stdout.Reset()
+	cmd.Stdout, cmd.Stderr = &k.stdout, &k.stderr
+	err := k.internet.Run(cmd)
+	if answer := strings.TrimSpace(k.stdout.String()); err != nil || !k.accepts(answer) {
+		k.t.Fatalf("%s ended with error %v and the answer %q, want %q\n%s", k.name, err, answer, k.sentence(), k.diagnostics())
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -105,6 +106,33 @@ func InstallNode(folder string) error {
 		return err
 	}
 	return os.WriteFile(installed, lock, 0o644)
+}
+
+// InstallConda downloads the conda-forge packages that a file of e2e/ lists, unless it
+// has already. They go in a folder beside the file, which CondaPath names.
+func InstallConda(file string) error {
+	list, err := os.ReadFile(Path(file))
+	if err != nil {
+		return err
+	}
+	installed := CondaPath(file, ".installed.txt")
+	if have, _ := os.ReadFile(installed); bytes.Equal(have, list) {
+		return nil
+	}
+	if err := os.RemoveAll(CondaPath(file, "")); err != nil {
+		return err
+	}
+	if err := Quietly(exec.Command("micromamba", "create", "--yes", "--quiet", "--prefix", CondaPath(file, ""),
+		"--override-channels", "--channel", "conda-forge", "--file", Path(file))); err != nil {
+		return err
+	}
+	return os.WriteFile(installed, list, 0o644)
+}
+
+// CondaPath returns the path of something that InstallConda has installed from file.
+// The folder's name begins with a dot, so that Go's tools do not look inside.
+func CondaPath(file, name string) string {
+	return filepath.Join(Path(filepath.Dir(file)), ".conda", strings.TrimSuffix(filepath.Base(file), ".txt"), name)
 }
 
 // Quietly runs cmd, whose output is kept only as a part of its error.

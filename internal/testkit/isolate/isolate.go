@@ -11,7 +11,7 @@ import (
 	"os/exec"
 )
 
-// Start starts cmd in a network of its own.
+// Start starts cmd in a network of its own, with its own table of mounts.
 func Start(cmd *exec.Cmd) error {
 	if err := startInNamespace(cmd); err != nil {
 		return fmt.Errorf("making a network namespace, which needs Linux, and root or unprivileged user namespaces: %w", err)
