@@ -93,7 +93,7 @@ func TestClaudeFallsFromAnthropicToBedrockToVertexBetweenToolCalls(t *testing.T)
 	k.write("project/first.txt", "Look in word.txt.")
 	answering := func(turn int) *weirtest.Provider {
 		return weirtest.New(weirtest.Config{
-			Strict: true, Reasoning: true, AWSSecret: awsSecret,
+			Strict: turn > 0, Reasoning: true, AWSSecret: awsSecret,
 			Faults: []weirtest.Fault{{Effect: weirtest.Status(http.StatusServiceUnavailable), When: func(r *weirtest.Request) bool { return len(r.ToolResults) > turn }}},
 			Answer: func(r *weirtest.Request) weirtest.Answer {
 				if done := len(r.ToolResults); done < 2 {

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -34,11 +33,11 @@ func TestOptionalUpstreamIsReadOnlyIfAskedFor(t *testing.T) {
 	}
 }
 
-// echo answers each request with the URL that it was sent to.
+// echo answers each request with the URL that it was sent to, and a status that is not retried.
 type echo struct{}
 
 func (echo) RoundTrip(r *http.Request) (*http.Response, error) {
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Sent-To": {r.URL.String()}}, Body: io.NopCloser(strings.NewReader("{}"))}, nil
+	return &http.Response{StatusCode: http.StatusNotFound, Header: http.Header{"Sent-To": {r.URL.String()}}, Body: http.NoBody}, nil
 }
 
 func TestRequestGoesWhereItWasSentUnlessTheFileMovesIt(t *testing.T) {
