@@ -143,7 +143,7 @@ func (m *mapping) check() error {
 // isNamed reports whether file is still found under the name it was opened by.
 func isNamed(file *os.File) bool {
 	opened, err1 := file.Stat()
-	named, err2 := os.Stat(file.Name())
+	named, err2 := statShared(file.Name())
 	return err1 == nil && err2 == nil && os.SameFile(opened, named)
 }
 

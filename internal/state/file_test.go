@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -96,17 +95,20 @@ func overwrite(dir string, offset int64) error {
 	return err
 }
 
-var damages = map[string]func(dir string) error{
-	"emptied":              func(dir string) error { return os.Truncate(stateFile(dir), 0) },
-	"cut short":            func(dir string) error { return os.Truncate(stateFile(dir), 5000) },
-	"garbage":              func(dir string) error { return overwrite(dir, 0) },
-	"garbage after header": func(dir string) error { return overwrite(dir, 64) },
+// damages returns the things that can befall a state file that has been mapped.
+func damages() map[string]func(dir string) error {
+	all := map[string]func(dir string) error{
+		"garbage":              func(dir string) error { return overwrite(dir, 0) },
+		"garbage after header": func(dir string) error { return overwrite(dir, 64) },
+	}
+	if runtime.GOOS != "windows" { // There, a mapped file cannot be cut.
+		all["emptied"] = func(dir string) error { return os.Truncate(stateFile(dir), 0) }
+		all["cut short"] = func(dir string) error { return os.Truncate(stateFile(dir), 5000) }
+	}
+	return all
 }
 
 func TestDamageCostsAWarningAndTheSwarmRejoins(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("a mapped file cannot be cut or removed there")
-	}
 	run := func(name string, damage func(string) error) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -134,14 +136,16 @@ func TestDamageCostsAWarningAndTheSwarmRejoins(t *testing.T) {
 			})
 		})
 	}
-	for name, damage := range damages {
+	for name, damage := range damages() {
 		run(name, damage)
 	}
-	run("folder removed", os.RemoveAll)
+	if runtime.GOOS != "windows" { // There, a mapped file cannot be removed.
+		run("folder removed", os.RemoveAll)
+	}
 }
 
 func TestDamageFoundAtStartCostsAWarning(t *testing.T) {
-	all := maps.Clone(damages)
+	all := damages()
 	// A running process holds good copies of its records, and repairs these unseen.
 	all["garbage in records"] = func(dir string) error { return overwrite(dir, state.BuffersAt) }
 	for name, damage := range all {
@@ -158,6 +162,15 @@ func TestDamageFoundAtStartCostsAWarning(t *testing.T) {
 				t.Errorf("%d bumps, and log %q", got, log)
 			}
 		})
+	}
+}
+
+func TestFileOfTheWrongSizeIsReplaced(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.WriteFile(stateFile(dir), []byte("half a file"), 0o600))
+	f, log := open(t, dir)
+	if f.Problem() != nil || !strings.Contains(log.String(), "started afresh") {
+		t.Errorf("problem %v, and log %q", f.Problem(), log)
 	}
 }
 

@@ -14,6 +14,9 @@ import (
 // openShared opens the state file for reading and writing.
 func openShared(path string) (*os.File, error) { return os.OpenFile(path, os.O_RDWR, 0) }
 
+// statShared describes the state file, for os.SameFile.
+func statShared(path string) (fs.FileInfo, error) { return os.Stat(path) }
+
 // tryLock takes the kernel's lock on a slot, which ends with its holder. The
 // lock belongs to the open file, so two stores in one process exclude each other.
 func tryLock(file *os.File, slot int) (bool, error) {

@@ -23,6 +23,17 @@ func openShared(path string) (*os.File, error) {
 	return os.NewFile(uintptr(handle), path), nil
 }
 
+// statShared describes the state file, for os.SameFile. Given the result of os.Stat, that
+// would open the file without sharing it, which fails while it is mapped.
+func statShared(path string) (fs.FileInfo, error) {
+	file, err := openShared(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return file.Stat()
+}
+
 // tryLock takes the kernel's lock on a slot, which ends with its holder.
 func tryLock(file *os.File, slot int) (bool, error) {
 	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
