@@ -105,7 +105,10 @@ func listedCounterSet(p *process, in index, fields map[string]string) *counterSe
 }
 
 func parseUint(s string) uint64 {
-	n, _ := strconv.ParseUint(s, 10, 64) // A field that is missing is zero.
+	if s == "" { // Most fields are missing, and an error would allocate.
+		return 0
+	}
+	n, _ := strconv.ParseUint(s, 10, 64) // A field that is damaged is zero too.
 	return n
 }
 

@@ -57,11 +57,12 @@ func (p *process) flush() {
 // sendCounters sends what has been added to each set in batch. It returns batch, or
 // nil if that failed and will be tried again.
 func (p *process) sendCounters(batch []*counterSet) []*counterSet {
-	adds, due := make([][]any, len(batch)), make([]upkeep, len(batch))
+	adds, changed, due := make([][]any, len(batch)), make([]bool, len(batch)), make([]upkeep, len(batch))
 	for i, s := range batch {
 		s.queued.Store(false)
 		adds[i] = s.nextBatch()
-		due[i] = s.upkeepDue(len(adds[i]) > 1)
+		changed[i] = s.touched.Swap(false) || len(adds[i]) > 1
+		due[i] = s.upkeepDue(changed[i])
 	}
 	replies, trims := make([]*redis.Cmd, len(batch)), map[index]*redis.Cmd{}
 	var cells *redis.IntCmd
@@ -92,6 +93,9 @@ func (p *process) sendCounters(batch []*counterSet) []*counterSet {
 		}
 		reply, _ := replies[i].StringSlice() // The pipeline has been checked.
 		s.acknowledge(pairs(reply), due[i])
+		if changed[i] {
+			p.listing(s.index).outdate(s.name)
+		}
 	}
 	if err != nil {
 		return nil
@@ -115,10 +119,10 @@ const (
 	register
 )
 
-// upkeepDue returns what s needs, given whether it has figures to add. One that is only
+// upkeepDue returns what s needs, given whether it has been used. One that is only
 // being read needs nothing, so that listings can tell that it is idle.
-func (s *counterSet) upkeepDue(adds bool) upkeep {
-	switch used := s.touched.Swap(false) || adds; {
+func (s *counterSet) upkeepDue(used bool) upkeep {
+	switch {
 	case used && time.Since(s.registered) > registerEvery:
 		return register
 	case used && time.Since(s.renewed) > renewEvery:

@@ -61,7 +61,8 @@ type link struct {
 	leftKey   bool                      // the last probe wrote its usual key; only probe uses it
 	emptied   atomic.Pointer[time.Time] // when this process found Redis to have lost its data
 	down      atomic.Pointer[outage]
-	mu        sync.Mutex // orders the changes of down with their log lines
+	outages   atomic.Uint64 // how many have begun
+	mu        sync.Mutex    // orders the changes of down with their log lines
 }
 
 // outage is a failure, and the key that it was for. In a cluster, only that
@@ -98,6 +99,15 @@ func (l *link) splitTime(stored []byte) (value []byte, age time.Duration, ok boo
 }
 
 func (l *link) epoch() string { return *l.lastEpoch.Load() }
+
+// session tells apart the times between outages and losses of data. What was read in one
+// says nothing of the next.
+type session struct {
+	epoch   string
+	outages uint64
+}
+
+func (l *link) session() session { return session{l.epoch(), l.outages.Load()} }
 
 func (l *link) rtt() time.Duration { return time.Duration(l.roundTrip.Load()) }
 
@@ -209,6 +219,7 @@ func (l *link) failUntil(key string, err error, notBefore time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.down.CompareAndSwap(nil, &outage{fmt.Errorf("the shared state in Redis is unusable: %w", err), key, notBefore}) {
+		l.outages.Add(1)
 		l.log.Warn("the shared state in Redis is unusable, so this process goes on with what it last knew and its share of each limit", "cause", err)
 	}
 }

@@ -1,6 +1,7 @@
 package weirredis
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -29,107 +30,126 @@ const (
 	listingLife = 15 * time.Minute
 )
 
-// listing is a process's copy of one index, and of the hashes in it.
+// listing is a process's copy of one index, and of the counter sets in it.
 type listing struct {
+	process *process
+	index   index
+
 	mu      sync.Mutex
 	began   time.Time      // when it was last empty
-	epoch   string         // the link's, at that time
+	session session        // the link's, at that time
 	updated policy.Instant // when its last update started
-	hashes  map[string]listedHash
+	members map[string]*member
 }
 
-type listedHash struct {
-	used   policy.Instant // its time in the index
-	fields map[string]string
+// member is one name in an index.
+type member struct {
+	used policy.Instant // its time in the index
+	read policy.Instant // when set was read, or zero if it must be read again
+	set  *counterSet    // nil if its hash has expired or is damaged
+}
+
+// isCurrent reports whether m need not be read again. One that is in use is read once a
+// tick, which is as often as its figures are sent. A hold has no such delay, since a new
+// dependency looks for holds only once.
+func (m *member) isCurrent(now policy.Instant) bool {
+	return m.read.Sub(m.used) > settledAfter || now.Sub(m.read) < tick && m.set != nil && !m.set.label.Hold
+}
+
+func (p *process) listing(in index) *listing {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.listings[in] == nil {
+		p.listings[in] = &listing{process: p, index: in}
+	}
+	return p.listings[in]
 }
 
 // list returns the counter sets of an index as they stand in Redis or, if that is
 // down, those that this process holds.
 func (p *process) list(in index) []*counterSet {
 	p.flush()
-	all, _, err := p.listSent(in)
-	if err != nil {
+	l := p.listing(in)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.update() != nil {
 		return p.held(in)
 	}
+	return l.sets()
+}
+
+// sets returns the counter sets, in an order that does not change.
+func (l *listing) sets() (all []*counterSet) {
+	for _, m := range l.members {
+		if m.set != nil {
+			all = append(all, m.set)
+		}
+	}
+	slices.SortFunc(all, func(a, b *counterSet) int { return cmp.Compare(a.key, b.key) })
 	return all
 }
 
-// listSent is list without what this process has yet to send. It also returns the names in
-// the index whose hashes have expired or are damaged.
-func (p *process) listSent(in index) (all []*counterSet, unreadable []string, _ error) {
-	p.mu.Lock()
-	l := p.listings[in]
-	if l == nil {
-		l = new(listing)
-		p.listings[in] = l
-	}
-	p.mu.Unlock()
-
+// outdate has a counter set read again, as this process has just changed it.
+func (l *listing) outdate(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.update(p, p.key(in.name)); err != nil {
-		l.hashes = nil
-		return nil, nil, err
+	if m := l.members[name]; m != nil {
+		m.read = 0
 	}
-	for _, name := range slices.Sorted(maps.Keys(l.hashes)) {
-		if s := listedCounterSet(p, in, l.hashes[name].fields); s != nil {
-			s.used.Store(int64(time.Duration(l.hashes[name].used).Truncate(time.Second)))
-			all = append(all, s)
-		} else {
-			unreadable = append(unreadable, name)
-		}
-	}
-	return all, unreadable, nil
 }
 
-// update brings l up to date with the index at key.
-func (l *listing) update(p *process, key string) error {
-	if l.hashes == nil || time.Since(l.began) > listingLife || l.epoch != p.epoch() {
-		l.began, l.epoch, l.updated, l.hashes = time.Now(), p.epoch(), 0, map[string]listedHash{}
+// update brings l up to date. l.mu must be held.
+func (l *listing) update() error {
+	p := l.process
+	if l.members == nil || time.Since(l.began) > listingLife || l.session != p.session() {
+		l.began, l.session, l.updated, l.members = time.Now(), p.session(), 0, map[string]*member{}
 	}
-	started, unsettled := p.now(), l.updated.Add(-settledAfter)
-	members, total, err := p.readIndex(key, unsettled)
-	for name, used := range members {
-		l.hashes[name] = listedHash{used: used}
-	}
-	if err == nil && total != len(l.hashes) { // Some have been evicted, or were added with old times.
-		members, _, err = p.readIndex(key, 0)
-		maps.DeleteFunc(l.hashes, func(name string, _ listedHash) bool { _, stays := members[name]; return !stays })
-		for name, used := range members {
-			if l.hashes[name].used != used {
-				l.hashes[name] = listedHash{used: used}
-			}
-		}
+	started, key := p.now(), p.key(l.index.name)
+	times, total, err := p.readIndex(key, l.updated.Add(-settledAfter))
+	if l.setTimes(times); err == nil && total != len(l.members) { // Some have been evicted, or were added with old times.
+		times, _, err = p.readIndex(key, 0)
+		maps.DeleteFunc(l.members, func(name string, _ *member) bool { _, stays := times[name]; return !stays })
+		l.setTimes(times)
 	}
 	if err != nil {
 		return err
 	}
 	l.updated = started
-	return l.readHashes(p, key)
+	return l.readMembers(started)
 }
 
-// readHashes reads the fields of each hash that lacks them.
-func (l *listing) readHashes(p *process, indexKey string) error {
-	var names []string
-	for name, h := range l.hashes {
-		if h.fields == nil {
-			names = append(names, name)
+func (l *listing) setTimes(times map[string]policy.Instant) {
+	for name, used := range times {
+		if m := l.members[name]; m == nil || m.used != used {
+			l.members[name] = &member{used: used}
 		}
 	}
-	if len(names) == 0 {
+}
+
+// readMembers reads the hash of each member that may have changed.
+func (l *listing) readMembers(now policy.Instant) error {
+	p, replies := l.process, map[string]*redis.MapStringStringCmd{}
+	for name, m := range l.members {
+		if !m.isCurrent(now) {
+			replies[name] = nil
+		}
+	}
+	if len(replies) == 0 {
 		return nil
 	}
-	replies := make([]*redis.MapStringStringCmd, len(names))
-	err := p.pipeline(indexKey, func(ctx context.Context, pipe redis.Pipeliner) {
-		for i, name := range names {
-			replies[i] = pipe.HGetAll(ctx, name)
+	err := p.pipeline(p.key(l.index.name), func(ctx context.Context, pipe redis.Pipeliner) {
+		for name := range replies {
+			replies[name] = pipe.HGetAll(ctx, name)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	for i, name := range names {
-		l.hashes[name] = listedHash{l.hashes[name].used, replies[i].Val()}
+	for name, reply := range replies {
+		m := l.members[name]
+		if m.read, m.set = now, listedCounterSet(p, l.index, reply.Val()); m.set != nil {
+			m.set.used.Store(int64(time.Duration(m.used).Truncate(time.Second)))
+		}
 	}
 	return nil
 }
@@ -159,20 +179,31 @@ func scoreOf(t policy.Instant) float64 { return time.Duration(t).Seconds() }
 
 // evictCells cuts the cells down to the size of their index.
 func (p *process) evictCells() {
-	all, unreadable, err := p.listSent(cellIndex)
-	if err != nil {
+	l := p.listing(cellIndex)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.update() != nil {
 		return
 	}
-	victims, cells := unreadable, make([]state.Candidate, len(all))
-	for i, s := range all {
-		cells[i] = state.Candidate{Index: i, Used: s.Used()}
+	var (
+		victims, names []string
+		cells          []state.Candidate
+	)
+	for name, m := range l.members {
+		if m.set == nil {
+			victims = append(victims, name)
+		} else {
+			cells, names = append(cells, state.Candidate{Index: len(names), Used: m.used}), append(names, name)
+		}
 	}
-	for _, i := range state.Evictions(cells, max(len(all)-cellIndex.size, 0), func(i int, r *record.Record) { all[i].cell.Load(r, 0) }) {
-		victims = append(victims, all[i].name)
+	load := func(i int, r *record.Record) { l.members[names[i]].set.cell.Load(r, 0) }
+	for _, i := range state.Evictions(cells, max(len(cells)-cellIndex.size, 0), load) {
+		victims = append(victims, names[i])
 	}
 	indexKey := p.key(cellIndex.name)
 	_ = p.pipeline(indexKey, func(ctx context.Context, pipe redis.Pipeliner) { // Failing that, the next new cell does.
 		for _, name := range victims {
+			delete(l.members, name)
 			pipe.ZRem(ctx, indexKey, name)
 			pipe.Unlink(ctx, name)
 		}
