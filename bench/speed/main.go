@@ -4,7 +4,7 @@
 //
 // Run it from the folder above:
 //
-//	go run ./speed [-peer=false] [-rounds N] [do] [gateway] [streams] [trickle] [start] [mcp] [growth]
+//	go run ./speed [-peer=false] [-rounds N] [do] [gateway] [streams] [trickle] [proxy] [start] [mcp] [growth]
 package main
 
 import (
@@ -42,7 +42,7 @@ type part struct {
 
 var parts = []part{
 	{"do", (*bench).do}, {"gateway", (*bench).gateway}, {"streams", (*bench).streams}, {"trickle", (*bench).trickle},
-	{"start", (*bench).start}, {"mcp", (*bench).mcp}, {"growth", (*bench).growth},
+	{"proxy", (*bench).proxy}, {"start", (*bench).start}, {"mcp", (*bench).mcp}, {"growth", (*bench).growth},
 }
 
 func main() {
@@ -68,7 +68,7 @@ func main() {
 func (b *bench) run(s *harness.Scope) (err error) {
 	for _, name := range flag.Args() {
 		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
-			return errors.New("the parts are do, gateway, streams, trickle, start, mcp and growth")
+			return errors.New("the parts are do, gateway, streams, trickle, proxy, start, mcp and growth")
 		}
 	}
 	if b.rounds < 1 {

@@ -21,7 +21,10 @@ import (
 // agent. Each is a separate process so that its CPU time is counted separately.
 const roleVariable = "WEIR_BENCH_ROLE"
 
-var roles = map[string]func(args []string) error{"provider": serveProvider, "proxy": serveProxy, "tool": serveTool, "agent": actAsAgent}
+var roles = map[string]func(args []string) error{
+	"provider": serveProvider, "proxy": serveProxy, "TLS provider": serveTLSProvider, "TLS proxy": serveTLSProxy,
+	"tool": serveTool, "agent": actAsAgent,
+}
 
 func (b *bench) role(name string, args ...string) *exec.Cmd {
 	self, err := os.Executable()
@@ -63,37 +66,39 @@ type shape struct {
 
 const shapeFormat = "Bearer %d/%d"
 
-// serveProvider answers with fixed text. weirtest's provider is not used,
+func serveProvider(args []string) error {
+	return http.ListenAndServe(args[0], http.HandlerFunc(provide))
+}
+
+// provide answers with fixed text. weirtest's provider is not used,
 // because it spends more CPU on each request than the gateways do and would
 // compete with them for the cores.
-func serveProvider(args []string) error {
-	return http.ListenAndServe(args[0], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s := shape{format: chat}
-		for _, f := range formats {
-			if f.path == r.RequestURI {
-				s.format = f
-			}
+func provide(w http.ResponseWriter, r *http.Request) {
+	s := shape{format: chat}
+	for _, f := range formats {
+		if f.path == r.RequestURI {
+			s.format = f
 		}
-		_, badKey := fmt.Sscanf(r.Header.Get("Authorization"), shapeFormat, &s.chunks, &s.gap)
-		size, err := io.Copy(io.Discard, r.Body)
-		if err = cmp.Or(badKey, err); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
-		}
-		const plenty = 100_000_000_000
-		tokens := size / 4
-		for unit, used := range map[string]int64{"Requests": 1, "Tokens": tokens} {
-			w.Header().Set("X-Ratelimit-Limit-"+unit, strconv.FormatInt(plenty, 10))
-			w.Header().Set("X-Ratelimit-Remaining-"+unit, strconv.FormatInt(plenty-used, 10))
-			w.Header().Set("X-Ratelimit-Reset-"+unit, "0s")
-		}
-		if s.chunks > 0 {
-			stream(w, s)
-			return
-		}
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, document, tokens, tokens+8)
-	}))
+	}
+	_, badKey := fmt.Sscanf(r.Header.Get("Authorization"), shapeFormat, &s.chunks, &s.gap)
+	size, err := io.Copy(io.Discard, r.Body)
+	if err = cmp.Or(badKey, err); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	const plenty = 100_000_000_000
+	tokens := size / 4
+	for unit, used := range map[string]int64{"Requests": 1, "Tokens": tokens} {
+		w.Header().Set("X-Ratelimit-Limit-"+unit, strconv.FormatInt(plenty, 10))
+		w.Header().Set("X-Ratelimit-Remaining-"+unit, strconv.FormatInt(plenty-used, 10))
+		w.Header().Set("X-Ratelimit-Reset-"+unit, "0s")
+	}
+	if s.chunks > 0 {
+		stream(w, s)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprintf(w, document, tokens, tokens+8)
 }
 
 func stream(w http.ResponseWriter, s shape) {
@@ -114,17 +119,21 @@ func stream(w http.ResponseWriter, s shape) {
 
 // serveProxy is the baseline: the least that a gateway in Go can do.
 func serveProxy(args []string) error {
+	return http.ListenAndServe(args[0], bareProxy(&url.URL{Scheme: "http", Host: args[1]}, pooledTransport()))
+}
+
+func bareProxy(to *url.URL, transport http.RoundTripper) http.HandlerFunc {
 	proxy := &httputil.ReverseProxy{
-		Rewrite:    func(p *httputil.ProxyRequest) { p.SetURL(&url.URL{Scheme: "http", Host: args[1]}) },
-		Transport:  pooledTransport(),
+		Rewrite:    func(p *httputil.ProxyRequest) { p.SetURL(to) },
+		Transport:  transport,
 		BufferPool: &bufferPool{sync.Pool{New: func() any { return new(buffer) }}},
 	}
-	return http.ListenAndServe(args[0], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return func(w http.ResponseWriter, r *http.Request) {
 		// Without full duplex, a quick reply closes the request's body while the
 		// transport is still reading it, and the transport then cuts the reply short.
 		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1 always allows it
 		proxy.ServeHTTP(w, r)
-	}))
+	}
 }
 
 func pooledTransport() *http.Transport {

@@ -65,7 +65,7 @@ func (b *bench) resident(cmd *exec.Cmd, after time.Duration) (all, own float64) 
 
 // actAsAgent makes streamed calls of 50 KB, and then waits.
 func actAsAgent([]string) error {
-	w := route{url: strings.TrimSuffix(os.Getenv("OPENAI_BASE_URL"), "/v1"), transport: pooledTransport()}
+	w := route{url: os.Getenv("WEIR_GATEWAY") + "/openai", transport: pooledTransport()}
 	body := `{"model":"gpt-4o","stream":true,"messages":[{"role":"user","content":"` + strings.Repeat("word ", 10_000) + `"}]}`
 	if err := repeat(w.call([]byte(body), shape{format: chat, chunks: 200}))(100); err != nil {
 		return err

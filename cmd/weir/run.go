@@ -63,6 +63,7 @@ signals and exit status are the command's.`,
 			return nil
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
+			defer holdBallast()()
 			exit, err := r.run(args)
 			if exit.Status == 0 {
 				return err

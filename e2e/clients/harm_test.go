@@ -3,10 +3,13 @@
 package clients
 
 import (
+	"crypto/sha1"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/http/cgi"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -134,5 +137,43 @@ func TestInnerRunPacesOnceThroughTheUsersProxy(t *testing.T) {
 	got, stderr := m.weirRun(append([]string{harness.Weir(t), "run"}, node("groq")...)...)
 	if paced := m.dependencies(); got != answer || stderr != "" || len(paced) != 1 || paced[0].Calls != 1 || len(proxy.Hosts()) != 1 {
 		t.Errorf("got %q; weir saw %+v, and the user's proxy %q\n%s", got, paced, proxy.Hosts(), stderr)
+	}
+}
+
+// The other user knows the port, as anyone can find it out, but not the password.
+func TestAnotherUserCannotUseTheProxy(t *testing.T) {
+	t.Parallel()
+	const asNobody = "setpriv --reuid 65534 --regid 65534 --clear-groups"
+	if exec.Command("sh", "-c", asNobody+" true").Run() != nil {
+		t.Skip("only root can act as another user")
+	}
+	m := newMachine(t).withCompanyServers()
+	const get = ` curl -sk -o /dev/null -w '%{http_connect} ' https://www.corp.example/ --proxy `
+	got, _ := m.weirRun("sh", "-c", asNobody+get+`"${HTTPS_PROXY#*@}"; `+get+`"${HTTPS_PROXY#*@}"; `+asNobody+get+`"$HTTPS_PROXY"`)
+	if got != "407 200 200" {
+		t.Errorf("another user, this user, and the command after changing its user got %s, want 407 200 200", got)
+	}
+}
+
+func TestWebSocketToAProviderPasses(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t).withKeys()
+	m.routes.HandleFunc("api.openai.com/v1/realtime", func(w http.ResponseWriter, r *http.Request) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer conn.Close()
+		// RFC 6455: the handshake's reply, a text frame and a close frame.
+		accept := sha1.Sum([]byte(r.Header.Get("Sec-Websocket-Key") + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"))
+		fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: %s\r\n\r\n",
+			base64.StdEncoding.EncodeToString(accept[:]))
+		event := `{"type":"session.created","event_id":"` + answer + `"}`
+		fmt.Fprint(conn, "\x81", string(rune(len(event))), event, "\x88\x00")
+		_, _ = conn.Read(make([]byte, 64)) // the client's close frame
+	})
+	if got, stderr := m.weirRun(python("sdks", "openai_realtime")...); got != answer || stderr != "" {
+		t.Errorf("got %q\n%s", got, stderr)
 	}
 }

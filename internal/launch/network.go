@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"net/netip"
@@ -160,7 +161,7 @@ func (p *Plan) pointAtProxy(s Servers) error {
 // writeTrustFiles writes, for each variable that needs one, a file of the authorities
 // that its readers trust already and the run's. It returns their paths, by variable.
 func (p *Plan) writeTrustFiles(authority []byte) (map[string]string, error) {
-	paths, written := map[string]string{}, map[string]string{}
+	paths, written := map[string]string{}, map[string][]byte{}
 	for _, v := range proxy.TrustVariables() {
 		needed := v.Essential || p.env.own(v.Name) != ""
 		if p.reach != everybody {
@@ -170,16 +171,19 @@ func (p *Plan) writeTrustFiles(authority []byte) (map[string]string, error) {
 		if !needed {
 			continue
 		}
-		bundle := append(v.Bundle(p.env.own), authority...)
-		path, ok := written[string(bundle)]
-		if !ok {
-			var err error
-			if path, err = p.writeFile(strings.ToLower(v.Name)+".pem", bundle, 0o644); err != nil {
+		bundle := v.Bundle(p.env.own)
+		for path, text := range written {
+			if bytes.Equal(text, bundle) {
+				paths[v.Name] = path
+			}
+		}
+		if paths[v.Name] == "" {
+			path, err := p.writeFile(strings.ToLower(v.Name)+".pem", slices.Concat(authority, bundle), 0o644)
+			if err != nil {
 				return nil, err
 			}
-			written[string(bundle)] = path
+			paths[v.Name], written[path] = path, bundle
 		}
-		paths[v.Name] = path
 	}
 	return paths, nil
 }

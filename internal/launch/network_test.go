@@ -21,13 +21,13 @@ func TestEachVariableTrustsWhatItDidAndTheRunsAuthority(t *testing.T) {
 		env:   []string{"NODE_EXTRA_CA_CERTS=~/corp.pem", "AWS_CA_BUNDLE=~/corp.pem", "SSL_CERT_DIR=~/certs"},
 	}.launch(t, "python")
 	for _, name := range []string{"NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE"} {
-		if got := l.trusted(name); got != corp+runAuthority {
+		if got := l.trusted(name); got != runAuthority+corp {
 			t.Errorf("%s names a file that holds\n%s", name, got)
 		}
 	}
 	for name, others := range map[string]int{"SSL_CERT_FILE": 1, "REQUESTS_CA_BUNDLE": 0} {
 		got := l.trusted(name)
-		if !strings.HasSuffix(got, runAuthority) || strings.Count(got, "BEGIN CERTIFICATE") < 50 || strings.Count(got, "\nother\n") != others {
+		if !strings.HasPrefix(got, runAuthority) || strings.Count(got, "BEGIN CERTIFICATE") < 50 || strings.Count(got, "\nother\n") != others {
 			t.Errorf("%s lacks the public authorities, the user's folder or the run's own", name)
 		}
 	}
@@ -124,7 +124,7 @@ func TestOtherSystemsGetOnlyWhatCannotBreakAProgram(t *testing.T) {
 		}
 
 		asked := machine{goos: goos, protect: []string{"api.openai.com"}}.launch(t, "python")
-		if asked.wantRead("api.openai.com"); asked.AgentOnly || !strings.HasSuffix(asked.trusted("SSL_CERT_FILE"), runAuthority) {
+		if asked.wantRead("api.openai.com"); asked.AgentOnly || !strings.HasPrefix(asked.trusted("SSL_CERT_FILE"), runAuthority) {
 			t.Errorf("%s: --protect did not reach every runtime", goos)
 		}
 	}

@@ -33,6 +33,13 @@ def openai_deepseek():
     return chat(OpenAI(base_url="https://api.deepseek.com", api_key=os.environ["DEEPSEEK_API_KEY"]))
 
 
+def openai_realtime():
+    from openai import OpenAI
+
+    with OpenAI().realtime.connect(model="m") as connection:
+        return connection.recv().event_id
+
+
 def anthropic():
     from anthropic import Anthropic
 

@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"net"
-	"slices"
 	"sync"
 	"time"
 )
@@ -12,7 +11,7 @@ import (
 type phase int
 
 const (
-	opening phase = iota // not yet known to be read or tunnelled
+	opening phase = iota // not yet a tunnel, and without a request so far
 	busy                 // in the midst of a request
 	idle                 // between requests
 
@@ -61,13 +60,13 @@ func (cs *connections) closeAll() {
 	clear(cs.phases)
 }
 
-// awaitNone waits until no connection is in one of those phases, or ctx is done.
-func (cs *connections) awaitNone(ctx context.Context, phases ...phase) {
+// awaitNone waits until no connection is in that phase, or ctx is done.
+func (cs *connections) awaitNone(ctx context.Context, phase phase) {
 	await(ctx, func() bool {
 		cs.mu.Lock()
 		defer cs.mu.Unlock()
 		for _, p := range cs.phases {
-			if slices.Contains(phases, p) {
+			if p == phase {
 				return false
 			}
 		}

@@ -86,7 +86,7 @@ func Start(ln net.Listener, o Options) *Proxy {
 		return &http.Server{Handler: handler, ReadHeaderTimeout: openTimeout, IdleTimeout: idleTimeout, ErrorLog: quiet()}
 	}
 	p.server, p.reader = newServer(p.serve), newServer(p.serveRead)
-	p.server.ConnState = p.trackClient
+	p.server.ConnState, p.server.ConnContext = p.trackClient, withConn
 	p.reader.ConnState, p.reader.ConnContext = p.trackRead, withReadConn
 	go func() {
 		defer close(p.stopped)
@@ -124,12 +124,22 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		p.connect(w, r, hasPassword)
 	case !r.URL.IsAbs():
 		http.Error(w, "weir: this is a proxy; the gateway is at $WEIR_GATEWAY", http.StatusBadRequest)
-	// Some clients send a whole request in place of CONNECT, even for an https URL.
-	case hasPassword && r.URL.Scheme == "https" && p.options.Hosts.Has(r.URL.Host):
-		p.forward(w, r)
 	default:
-		p.pass(w, r)
+		// Some clients send a whole request in place of CONNECT, even for an https URL.
+		p.conns.set(r.Context().Value(connKey{}).(net.Conn), busy)
+		if hasPassword && r.URL.Scheme == "https" && p.options.Hosts.Has(r.URL.Host) {
+			p.forward(w, r)
+		} else {
+			p.pass(w, r)
+		}
 	}
+}
+
+type connKey struct{}
+
+// withConn is the ConnContext of the server that speaks the proxy protocol.
+func withConn(ctx context.Context, c net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, c)
 }
 
 func (p *Proxy) hasPassword(r *http.Request) bool {
@@ -215,5 +225,5 @@ func (p *Proxy) trackClient(conn net.Conn, state http.ConnState) {
 
 // Drain waits until no request is in progress, or ctx is done.
 func (p *Proxy) Drain(ctx context.Context) {
-	p.conns.awaitNone(ctx, opening, busy)
+	p.conns.awaitNone(ctx, busy)
 }

@@ -204,7 +204,7 @@ func TestHangingUpIsARefusalOnlyFromAClientThatHasMadeNoRequest(t *testing.T) {
 		check(t, tls.Client(conn, config).Handshake())
 		conn.Close()
 		if known {
-			r.Drain(t.Context())
+			r.conns.awaitNone(t.Context(), opening)
 			r.want(r.client(r.trust()), "read")
 		} else {
 			r.wantBypass(RefusedCertificate)

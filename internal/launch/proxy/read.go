@@ -97,7 +97,8 @@ func asReadConn(secure net.Conn) *readConn { return secure.(*tls.Conn).NetConn()
 // trackRead is the ConnState of the server that reads requests.
 func (p *Proxy) trackRead(secure net.Conn, state http.ConnState) {
 	switch c := asReadConn(secure); state {
-	case http.StateNew, http.StateActive:
+	case http.StateNew: // it is still opening, and may never be used
+	case http.StateActive:
 		p.conns.set(c.Conn, busy)
 	case http.StateIdle:
 		p.conns.set(c.Conn, idle)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
@@ -41,13 +42,13 @@ func TrustVariables() []TrustVariable {
 }
 
 // Bundle returns the authorities that v's readers trust without weir, as PEM. If v
-// adds to their usual ones, those are left out.
+// adds to their usual ones, those are left out. The result must not be changed.
 func (v TrustVariable) Bundle(getenv func(string) string) []byte {
 	if own := readCertificates(getenv(v.Name)); own != nil || v.Adds {
 		return own
 	}
 	if others := readCertificates(getenv(v.standsInFor)); others != nil {
-		return distinct(append(systemBundle(), others...))
+		return distinct(slices.Concat(systemBundle(), []byte("\n"), others))
 	}
 	return systemBundle()
 }
@@ -113,7 +114,7 @@ func readPEM(file string) (certificates []byte) {
 
 // systemBundle returns the system's authorities or, where those are not kept in a
 // file, Mozilla's.
-func systemBundle() []byte {
+var systemBundle = sync.OnceValue(func() []byte {
 	for _, file := range []string{
 		"/etc/ssl/certs/ca-certificates.crt",                // Debian, Ubuntu, Arch, NixOS
 		"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // Fedora, RHEL
@@ -122,11 +123,11 @@ func systemBundle() []byte {
 		"/etc/ssl/cert.pem",                                 // Alpine, macOS, the BSDs
 	} {
 		if text, _ := os.ReadFile(file); len(text) > 0 {
-			return append(text, '\n')
+			return text
 		}
 	}
 	return mozillaBundle()
-}
+})
 
 func mozillaBundle() (all []byte) {
 	for root := range bundle.Roots() {
