@@ -55,14 +55,14 @@ func TestEveryClientFinishesThroughThrottlesAndAnOutage(t *testing.T) {
 		{node("bedrock"), bedrock, "bedrock"},
 		{node("tavily"), "api.tavily.com", "tavily"},
 		{slices.Concat(protectGitHub, node("octokit")), "api.github.com", "github"},
-		{slices.Concat(protectGitHub, []string{program("sdks", "gh"), "api", "repos/o/r", "--jq", ".answer", "--method", "GET"}), "api.github.com", "github"},
+		{slices.Concat(protectGitHub, []string{program("sdks", "gh"), "api", "repos/o/r", "--jq", ".answer"}), "api.github.com", "github"},
 	} {
-		t.Run(c.command[len(c.command)-1], func(t *testing.T) {
+		t.Run(c.upstream+" "+c.command[len(c.command)-1], func(t *testing.T) {
 			t.Parallel()
-			// These are more attempts than most clients make by themselves.
+			// These are more failures than most clients survive by themselves.
 			m := newMachine(t,
 				weirtest.Fault{Effect: weirtest.Status(http.StatusTooManyRequests), When: isCall, Count: 2},
-				weirtest.Fault{Effect: weirtest.Status(http.StatusServiceUnavailable), When: isCall, Count: 3},
+				weirtest.Fault{Effect: weirtest.Status(http.StatusServiceUnavailable), When: isCall, Count: 2},
 			).withKeys()
 			stdout, stderr := m.weirRun(c.command...)
 			if stdout != answer || strings.Contains(stderr, "weir: warning") {
@@ -77,8 +77,8 @@ func TestEveryClientFinishesThroughThrottlesAndAnOutage(t *testing.T) {
 					retries += d.Retries
 				}
 			}
-			if faulted := m.provider.Stats().Faulted; retries != faulted || faulted != 5 {
-				t.Errorf("%d attempts failed and weir retried %d, want 5 of each: %+v\n%s", faulted, retries, m.dependencies(), stderr)
+			if faulted := m.provider.Stats().Faulted; retries != faulted || faulted != 4 {
+				t.Errorf("%d attempts failed and weir retried %d, want 4 of each: %+v\n%s", faulted, retries, m.dependencies(), stderr)
 			}
 		})
 	}

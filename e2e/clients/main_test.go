@@ -7,7 +7,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
+	"log"
 	"net/http"
 	"os"
 	"os/exec"
@@ -22,6 +24,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// The tests mostly wait out backoffs, so more can run at once than there are cores.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		log.Fatal(err)
+	}
 	harness.MainIsolated(m, func() error {
 		// LiteLLM and the Agents SDK each need versions that the others rule out.
 		return errors.Join(harness.InstallNode("clients/node"), harness.InstallConda(condaFile("sdks")),
