@@ -66,7 +66,7 @@ type Options struct {
 	Logger *slog.Logger
 
 	// stallTimeout is how long a caller may pause while sending its request or
-	// reading the reply. Zero means a minute. Only tests set it.
+	// reading the reply. Zero means defaultStallTimeout. Only tests set it.
 	stallTimeout time.Duration
 }
 
@@ -118,7 +118,7 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 		caller:       o.Caller,
 		reroute:      o.Reroute,
 		allowedHosts: allowedHosts{names: o.Hosts, anyAddress: !isLoopback(ln.Addr())},
-		stallTimeout: cmp.Or(o.stallTimeout, time.Minute),
+		stallTimeout: cmp.Or(o.stallTimeout, defaultStallTimeout),
 		viewOnly:     o.ViewOnly,
 		failed:       make(chan error, 1),
 		maxCalls:     math.MaxInt64,
@@ -134,7 +134,7 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 	g.server = &http.Server{
 		Handler:           http.HandlerFunc(g.serve),
 		ConnContext:       rememberConn,
-		ReadHeaderTimeout: g.stallTimeout,
+		ReadHeaderTimeout: min(g.stallTimeout, unadmittedTimeout),
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(cmp.Or(o.Logger, slog.Default()).Handler(), slog.LevelWarn),

@@ -12,6 +12,12 @@ import (
 
 const (
 	maxHeaderBytes = 256 << 10
+	// defaultStallTimeout is as long as a model may be silent. A caller may be uploading
+	// from a slow pipe, or running a tool in the middle of a stream.
+	defaultStallTimeout = 10 * time.Minute
+	// unadmittedTimeout is shorter, and bounds what a caller can hold open without the
+	// token: its headers, and the body of a request that has been refused.
+	unadmittedTimeout = time.Minute
 	// idleTimeout is longer than clients' own idle timeouts, so that the client
 	// closes first and never sends a call on a connection that is being closed.
 	idleTimeout = 10 * time.Minute
@@ -41,7 +47,7 @@ func newTimeoutBody(w http.ResponseWriter, body io.ReadCloser, stallTimeout time
 	b := &timeoutBody{ReadCloser: body, stallTimeout: stallTimeout, left: stallTimeout, conn: http.NewResponseController(w)}
 	// If the handler never reads the body, the server reads and discards it. This
 	// deadline bounds that too.
-	b.setDeadline(time.Now().Add(stallTimeout))
+	b.setDeadline(time.Now().Add(min(stallTimeout, unadmittedTimeout)))
 	return b
 }
 
