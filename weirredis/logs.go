@@ -73,6 +73,8 @@ type backlog struct {
 	entries [][]byte
 	bytes   int
 	usual   int // the mean size of recent entries, which turns the log's size into a count
+	// overflowed says that its oldest entries were dropped, as it alone fills the log.
+	overflowed bool
 }
 
 func (p *process) logKey(l state.Log) string { return p.key(fmt.Sprint("log", int(l))) }
@@ -96,7 +98,7 @@ func (p *process) Append(l state.Log, entry []byte) {
 	b := cmp.Or(g.unsent[l], &backlog{usual: len(entry)})
 	g.unsent[l], b.usual = b, max((7*b.usual+len(entry))/8, 1)
 	for b.entries, b.bytes = append(b.entries, bytes.Clone(entry)), b.bytes+len(entry); b.bytes > l.Size(); {
-		b.entries, b.bytes = b.entries[1:], b.bytes-len(b.entries[0])
+		b.entries, b.bytes, b.overflowed = b.entries[1:], b.bytes-len(b.entries[0]), true
 	}
 }
 
@@ -116,6 +118,9 @@ func (g *logs) send(p *process) {
 		_, err := askOptional(p.link, key, p.bulk(), p.pipelined(func(ctx context.Context, pipe redis.Pipeliner) {
 			for _, entry := range b.entries {
 				pipe.XAdd(ctx, &redis.XAddArgs{Stream: key, MaxLen: int64(l.Size() / b.usual), Approx: true, Values: []any{"d", entry}})
+			}
+			if b.overflowed { // Anything older would be followed by a gap.
+				pipe.XTrimMaxLen(ctx, key, int64(len(b.entries)))
 			}
 			pipe.Expire(ctx, key, keyTTL)
 		}))

@@ -40,9 +40,6 @@ type Options struct {
 	ClientTimeout time.Duration
 	// Base is as in weirhttp.Options.
 	Base http.RoundTripper
-	// Reroute, if set, is given each request's path, in the form /UPSTREAM/rest, and
-	// returns the path to serve instead.
-	Reroute func(path string, h http.Header) string
 
 	// Caller is the agent name and priority of a call whose headers give none. If
 	// Agent is empty, the name is made from the client's session id or, without one,
@@ -89,7 +86,6 @@ type Gateway struct {
 	addr         net.Addr
 	url          string
 	caller       weir.Caller
-	reroute      func(string, http.Header) string
 	allowedHosts allowedHosts
 	stallTimeout time.Duration
 	viewOnly     bool
@@ -116,7 +112,6 @@ func Start(ln net.Listener, w *weir.Weir, o Options) (*Gateway, error) {
 		addr:         ln.Addr(),
 		url:          o.URL(ln.Addr()),
 		caller:       o.Caller,
-		reroute:      o.Reroute,
 		allowedHosts: allowedHosts{names: o.Hosts, anyAddress: !isLoopback(ln.Addr())},
 		stallTimeout: cmp.Or(o.stallTimeout, defaultStallTimeout),
 		viewOnly:     o.ViewOnly,

@@ -26,9 +26,6 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 		r.Body = body
 	}
 	t := parseTarget(escapedPath(r.URL))
-	if g.reroute != nil {
-		t.name, t.rest = nextSegment(g.reroute("/"+t.name+t.rest, r.Header))
-	}
 	s := g.settings.Load()
 	route := s.transport.Route(t.name)
 	// A refusal is written in the upstream's dialect, or in OpenAI's if the path
