@@ -288,3 +288,16 @@ func TestEveryAgentGetsTheProvidersSignalToStop(t *testing.T) {
 		})
 	}
 }
+
+func TestModelThatHasGoneRaisesAnAlarm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newTiered(t, "backup/spare", primaryIs(play(ok, refusal(404, "The model m does not exist"))))
+		for range 20 {
+			r.expect(r.post(chatURL, "", ask), 200, "")
+			time.Sleep(10 * time.Second)
+		}
+		if alarms := fmt.Sprint(r.weir.Status().Alarms); !strings.Contains(alarms, "api/m") {
+			t.Errorf("the alarms are %s", alarms)
+		}
+	})
+}

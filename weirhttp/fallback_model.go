@@ -82,7 +82,7 @@ func (c *call) sendToTier(ctx context.Context, turn *engine.Attempt, t *tier) en
 			to.route.transport.lessons.put(modelKey{to.route.address.canonical, t.Name}, to.lessons, lessonsFor)
 		}
 		isRepairable := reply.Status == http.StatusBadRequest || reply.Status == http.StatusUnprocessableEntity || reply.Status == http.StatusNotFound
-		if to.translation == nil || reply.Outcome != policy.CallersFault || !isRepairable || t.repairs == maxRepairs {
+		if to.translation == nil || reply.Outcome.IsError() || !isRepairable || t.repairs == maxRepairs {
 			return reply
 		}
 		lessons, learned := to.translation.Learn(t.sender.last.refusal, t.sender.last.parameter)

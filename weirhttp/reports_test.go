@@ -16,26 +16,31 @@ import (
 
 func TestReportedRefusalsMoveOnAtOnce(t *testing.T) {
 	for report, reply := range map[string]http.HandlerFunc{
-		"Volcengine, openclaw/openclaw/pull/58458":         refusal(429, "You have exceeded the 5-hour usage quota."),
-		"OmniRoute, diegosouzapw/OmniRoute/pull/9387":      refusal(429, "All antigravity accounts have exhausted their quota (reset after 5m)"),
-		"Antigravity, diegosouzapw/OmniRoute/issues/8060":  refusal(429, "Resource has been exhausted (e.g. check quota). (reset after 24h)"),
-		"Bedrock, openclaw/openclaw/issues/58839":          respond(400, "x-amzn-errortype: ValidationException", `{"message":"Input exceeds the max input token limit"}`),
-		"Bedrock's stream, openclaw/openclaw/issues/58839": document(`{"error":{"type":"ModelStreamErrorException","message":"Input is too long"}}`),
-		"Cohere, openclaw/openclaw/issues/58839":           respond(400, "", `{"message":"total tokens exceeds the model's max of 4096"}`),
-		"Cohere, pydantic/pydantic-ai/pull/4221":           respond(400, "", `{"message":"too many tokens: size limit exceeded by 19296 tokens. Try using shorter or fewer inputs."}`),
-		"vLLM, earendil-works/pi/pull/5929":                refusal(400, "This model's maximum context length is 262144 tokens. However, you requested 0 output tokens and your prompt contains at least 262145 input tokens"),
-		"NVIDIA's hub, NVIDIA-NeMo/Switchyard/pull/314":    respond(400, "", `{"error":{"message":"Input length 877338 exceeds the maximum allowed input length of 639968 tokens","code":"400"}}`),
-		"xAI, NousResearch/hermes-agent/issues/70203":      respond(403, "", `{"code":"personal-team-blocked:spending-limit"}`),
-		"xAI, openclaw/openclaw/pull/115881":               respond(403, "", `{"error":"You have run out of credits"}`),
-		"xAI, openclaw/openclaw/pull/117341":               respond(403, "", `{"error":"You need a Grok subscription to access this model"}`),
-		"MiniMax, MiniMax-AI/MiniMax-M2/issues/62":         respond(500, "", `{"type":"error","error":{"type":"api_error","message":"insufficient balance (1008)"}}`),
-		"ModelScope, modelscope/modelscope/issues/1691":    respond(429, "", `{"error":{"http_code":"429","message":"insufficient balance (1008)","type":"insufficient_balance_error"}}`),
-		"Copilot, github/copilot-cli/issues/639":           respond(400, "", `{"error":{"message":"The requested model is not supported.","code":"model_not_supported","param":"model","type":"invalid_request_error"}}`),
-		"TGI, huggingface/tgi-gaudi/issues/146":            respond(422, "", "{\"error\":\"Input validation error: `inputs` tokens + `max_new_tokens` must be <= 32512.\"}"),
-		"llama-cpp-python, oobabooga/textgen/issues/2274":  refusal(400, "Requested tokens exceed context window of 2048"),
-		"NIM, decolua/9router/issues/2527":                 respond(400, "", `{"status":400,"title":"Bad Request","detail":"Function id '87ea0ddc': DEGRADED function cannot be invoked"}`),
-		"NIM, Alishahryar1/free-claude-code/issues/1021":   respond(404, "", `{"status":404,"title":"Not Found","detail":"Function '23d4f03a': Not found for account 'Q'"}`),
-		//MORE1
+		"Volcengine, openclaw/openclaw/pull/58458":            refusal(429, "You have exceeded the 5-hour usage quota."),
+		"OmniRoute, diegosouzapw/OmniRoute/pull/9387":         refusal(429, "All antigravity accounts have exhausted their quota (reset after 5m)"),
+		"Antigravity, diegosouzapw/OmniRoute/issues/8060":     refusal(429, "Resource has been exhausted (e.g. check quota). (reset after 24h)"),
+		"Bedrock, openclaw/openclaw/issues/58839":             respond(400, "x-amzn-errortype: ValidationException", `{"message":"Input exceeds the max input token limit"}`),
+		"Bedrock's stream, openclaw/openclaw/issues/58839":    document(`{"error":{"type":"ModelStreamErrorException","message":"Input is too long"}}`),
+		"Cohere, openclaw/openclaw/issues/58839":              respond(400, "", `{"message":"total tokens exceeds the model's max of 4096"}`),
+		"Cohere, pydantic/pydantic-ai/pull/4221":              respond(400, "", `{"message":"too many tokens: size limit exceeded by 19296 tokens. Try using shorter or fewer inputs."}`),
+		"vLLM, earendil-works/pi/pull/5929":                   refusal(400, "This model's maximum context length is 262144 tokens. However, you requested 0 output tokens and your prompt contains at least 262145 input tokens"),
+		"NVIDIA's hub, NVIDIA-NeMo/Switchyard/pull/314":       respond(400, "", `{"error":{"message":"Input length 877338 exceeds the maximum allowed input length of 639968 tokens","code":"400"}}`),
+		"xAI, NousResearch/hermes-agent/issues/70203":         respond(403, "", `{"code":"personal-team-blocked:spending-limit"}`),
+		"xAI, openclaw/openclaw/pull/115881":                  respond(403, "", `{"error":"You have run out of credits"}`),
+		"xAI, openclaw/openclaw/pull/117341":                  respond(403, "", `{"error":"You need a Grok subscription to access this model"}`),
+		"MiniMax, MiniMax-AI/MiniMax-M2/issues/62":            respond(500, "", `{"type":"error","error":{"type":"api_error","message":"insufficient balance (1008)"}}`),
+		"ModelScope, modelscope/modelscope/issues/1691":       respond(429, "", `{"error":{"http_code":"429","message":"insufficient balance (1008)","type":"insufficient_balance_error"}}`),
+		"Copilot, github/copilot-cli/issues/639":              respond(400, "", `{"error":{"message":"The requested model is not supported.","code":"model_not_supported","param":"model","type":"invalid_request_error"}}`),
+		"TGI, huggingface/tgi-gaudi/issues/146":               respond(422, "", "{\"error\":\"Input validation error: `inputs` tokens + `max_new_tokens` must be <= 32512.\"}"),
+		"llama-cpp-python, oobabooga/textgen/issues/2274":     refusal(400, "Requested tokens exceed context window of 2048"),
+		"NIM, decolua/9router/issues/2527":                    respond(400, "", `{"status":400,"title":"Bad Request","detail":"Function id '87ea0ddc': DEGRADED function cannot be invoked"}`),
+		"NIM, Alishahryar1/free-claude-code/issues/1021":      respond(404, "", `{"status":404,"title":"Not Found","detail":"Function '23d4f03a': Not found for account 'Q'"}`),
+		"Snowflake, vllm-project/semantic-router/issues/3608": respond(403, "", `{"code":"003001","message":"This account is not allowed to access this endpoint. Please contact Snowflake support."}`),
+		"Snowflake, posit-dev/positron/issues/11737":          respond(400, "", `{"message":"max tokens of 200000 exceeded"}`),
+		"Hugging Face, huggingface/agents-course/issues/386":  respond(402, "", `{"error":"You have exceeded your monthly included credits for Inference Providers."}`),
+		"Hugging Face, huggingface/hub-docs/issues/2392":      refusal(403, "NOT_ENOUGH_BALANCE"),
+		"SiliconFlow, anyme123/Any-code/issues/1":             respond(400, "", `{"message":"Model does not exist. Please check it carefully."}`),
+		"SiliconFlow, chatboxai/chatbox/issues/2060":          respond(400, "", `{"code":20015,"message":"length of prompt_tokens (68957) must be less than max_seq_len (65536).","data":null}`),
 	} {
 		simulate(t, report, func(t *testing.T) {
 			r := newTiered(t, "backup/spare", primaryIs(play(reply)))
@@ -49,7 +54,7 @@ func TestReportedPassingFailuresAreRetried(t *testing.T) {
 		"Antigravity, can1357/oh-my-pi/issues/11689":     respond(429, "", `{"error":{"code":429,"message":"Resource has been exhausted (e.g. check quota).","status":"RESOURCE_EXHAUSTED"}}`),
 		"NIM, Alishahryar1/free-claude-code/issues/1485": respond(429, "", `{"status":429,"title":"Too Many Requests"}`),
 		"opencode Go, earendil-works/pi/issues/8473":     events(data(chatChunk(`{"role":"assistant","content":""}`, ""), "[DONE]")),
-		//MORE2
+		"Cerebras, anomalyco/opencode/issues/7463":       refusal(429, "Tokens per minute limit exceeded - too many tokens processed"),
 	} {
 		simulate(t, report, func(t *testing.T) {
 			r := newRig(t, play(reply, events(goodStream)), weirhttp.Options{})
@@ -87,7 +92,16 @@ func TestReportedTiersAnswer(t *testing.T) {
 		"Copilot, pssah4/vault-operator/issues/28": {
 			`"max_tokens":99,` + hello, `"max_tokens"`, refusal(400, "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."),
 		},
-		//MORE3
+		"Databricks, databricks/databricks-sdk-go/issues/1183": {
+			`"max_tokens":10000,` + hello, "10000",
+			refusal(400, "Bad request: rpc error: code = InvalidArgument desc = max_tokens (10000) cannot exceed 8192. Please reduce the length of max output tokens generated."),
+		},
+		"Databricks, leonardovida/duckdb-ai/issues/85": {
+			`"temperature":0.2,` + hello, "temperature", refusal(400, "BAD_REQUEST: Model eu.anthropic.claude-opus-5 does not support the temperature parameter."),
+		},
+		"Databricks, microsoft/autogen/issues/4761": {
+			`"messages":[{"role":"user","name":"critic","content":"hi"}]`, `"name"`, refusal(400, `Bad request: json: unknown field "name"`),
+		},
 	} {
 		simulate(t, report, func(t *testing.T) {
 			r := newTiered(t, "backup/spare", refusing(weirhttp.OpenAI, regexp.MustCompile(c.refused).MatchString, c.reply))

@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/weir/weir/internal/memory"
 )
@@ -38,6 +39,18 @@ func TestReadAllLosesNothingOfABodyThatDoesNotFit(t *testing.T) {
 		rest, _ := io.ReadAll(body)
 		if !errors.Is(err, c.want) || string(read)+string(rest) != text {
 			t.Errorf("%s: read %d bytes and left %d, with error %v, want %v", name, len(read), len(rest), err, c.want)
+		}
+	}
+}
+
+func TestMemoryFollowsWhatHasComeAndNotWhatIsDeclared(t *testing.T) {
+	const declared = 64 << 20
+	budget := memory.NewBudget(16 << 20)
+	for i := range 16 {
+		r := budget.Reserve()
+		data, err := r.ReadAll(io.MultiReader(strings.NewReader("x"), iotest.ErrReader(io.ErrNoProgress)), declared, declared)
+		if !errors.Is(err, io.ErrNoProgress) || cap(data) > 1<<20 {
+			t.Fatalf("upload %d: %v, with %d bytes set aside", i, err, cap(data))
 		}
 	}
 }

@@ -150,8 +150,8 @@ func learnCap(r refusal, body *rawjson.Object, l *Lessons) bool {
 			key, asked = path[strings.IndexByte(path, '.')+1:], n
 		}
 	}
-	if key == "" || !r.names(key) && !r.names("max_tokens") && !r.has("maximum tokens", "output tokens") || r.has("budget") {
-		return false
+	if key == "" || !r.names(key) && !r.names("max_tokens") && !r.has("maximum tokens", "output tokens") || r.has("budget", "context", "prompt") {
+		return false // The limit in those depends on the request, so it is no lesson.
 	}
 	most := 0
 	for _, match := range number().FindAllStringSubmatch(string(r), -1) {
@@ -211,7 +211,7 @@ func learnSettings(r refusal, body *rawjson.Object, l *Lessons) bool {
 // by a key within it or by the type of one of its parts.
 func (r refusal) indexOfSetting(key string, value gjson.Result) int {
 	// These keys are also ordinary words, and count only where they are marked as names.
-	if among(" user store include status index summary ", key) && !r.has("'"+key+"'", `"`+key+`"`, "`"+key+"`", key+":", ": "+key, "."+key) {
+	if among(" user name store include status index summary ", key) && !r.has("'"+key+"'", `"`+key+`"`, "`"+key+"`", key+":", ": "+key, "."+key) {
 		return -1
 	}
 	at := r.index(key)

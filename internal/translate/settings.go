@@ -52,6 +52,7 @@ func visitMembers(o *rawjson.Object, visit settingVisitor) {
 	var dropped []string
 	for key, value := range o.All {
 		isSetting := !among(essential, key) && !among(binding, key) && !among(containers, key) ||
+			key == "name" && o.Has("role") || // It labels a message's speaker.
 			value.Type == gjson.Null && key != "content" || key == "tool_choice" && value.Str == "auto" // These only restate the default.
 		if isSetting && !visit(key, value) {
 			dropped = append(dropped, key)
