@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/weirhttp"
 )
 
@@ -113,4 +114,23 @@ func TestAzureWithoutAURLSaysSo(t *testing.T) {
 			t.Error(got.body)
 		}
 	})
+}
+
+func TestOtherHostsHaveSettingsAndTiersOfTheirOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, hosts{"new.test": play(respond(503, "")), "api.test": provider(t)}, weirhttp.Options{
+			Others: weirhttp.Others{Models: weir.Policy{FallbackAfter: weir.NoWait}, Tiers: []string{"api/spare"}},
+		})
+		r.expect(r.post("http://new.test/v1/chat/completions", "", ask), 200, "weir-source: api/spare | weir-waited: 0")
+		r.expect(r.get("http://new.test/things", ""), 503, "")
+	})
+}
+
+func TestOnlyATierAtACloudUsesItsCredentials(t *testing.T) {
+	upstreams := []weirhttp.Upstream{{Name: "west", URL: "https://west.openai.azure.com", API: weirhttp.OpenAI}}
+	for tier, want := range map[string]bool{"bedrock/m": true, "vertex/m": true, "west": true, "ollama/m": false, "cache": false} {
+		if got := (weirhttp.Options{Upstreams: upstreams, Fallbacks: weirhttp.Fallbacks{"bedrock": {tier}}}).UsesCloudCredentials(); got != want {
+			t.Errorf("%s: got %v", tier, got)
+		}
+	}
 }

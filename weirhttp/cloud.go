@@ -4,13 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/http"
+	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/weir/weir/internal/dialect/catalog"
+	"github.com/weir/weir/internal/fallback"
 	"github.com/weir/weir/internal/origin"
 	"github.com/weir/weir/weirhttp/internal/cloud"
 )
@@ -68,7 +72,7 @@ func (r *Route) cloudAuthorizer(primary *target) authorizer {
 		caller = cloud.Signature{}
 	}
 	switch {
-	case r.upstream.API == Bedrock, caller.KeyID != "":
+	case r.upstream.API == Bedrock, caller.KeyID != "" && catalog.NameAt(r.address.url) == catalog.Bedrock:
 		region := caller.Region
 		if m := awsRegion().FindStringSubmatch(r.address.url.Hostname()); m != nil {
 			region = m[1]
@@ -85,6 +89,22 @@ func (r *Route) cloudAuthorizer(primary *target) authorizer {
 		}
 	}
 	return nil
+}
+
+// UsesCloudCredentials reports whether a Transport with these options may call a tier with
+// the credentials that this process finds for a cloud. A server that lets others make
+// calls through it then lets them spend those.
+func (o Options) UsesCloudCredentials() bool {
+	names := slices.Concat(slices.Concat(slices.Collect(maps.Values(o.Fallbacks))...), o.Others.Tiers)
+	return slices.ContainsFunc(names, func(name string) bool {
+		u := Upstream{Name: fallback.ParseTier(name).Upstream}
+		if i := slices.IndexFunc(o.Upstreams, func(other Upstream) bool { return other.Name == u.Name }); i >= 0 {
+			u = o.Upstreams[i]
+		}
+		u = u.WithDefaults()
+		base, err := url.Parse(u.URL)
+		return u.API == Bedrock || u.API == Vertex || err == nil && catalog.At(base) != nil && catalog.At(base).Cloud
+	})
 }
 
 // errStaleSignature ends a call whose caller must sign it again.

@@ -26,8 +26,8 @@ import (
 // "similar" for the answer to the same question in other words.
 type Fallbacks map[string][]string
 
-// setFallbacks checks f, and gives each route the chains that cover it.
-func (t *Transport) setFallbacks(f Fallbacks) error {
+// setFallbacks checks f, and gives each of routes the chains that cover it.
+func (t *Transport) setFallbacks(f Fallbacks, routes []*Route) error {
 	var upstreams fallback.Upstreams
 	for _, r := range t.routes {
 		upstreams = append(upstreams, r.describe())
@@ -40,7 +40,7 @@ func (t *Transport) setFallbacks(f Fallbacks) error {
 		if err := t.checkChain(chain, upstreams); err != nil {
 			return fmt.Errorf("weirhttp: fallbacks for %q: %w", key, err)
 		}
-		for _, r := range append(slices.Clip(t.routes), &t.otherTools, &t.otherModels) {
+		for _, r := range routes {
 			r.chains = append(r.chains, fallback.Chain{Key: chain.Key, Tiers: upstreams.Usable(chain.Tiers, r.describe())})
 			r.hasChain = r.hasChain || chain.Key.Covers(r.name) && len(chain.Tiers) > 0
 		}

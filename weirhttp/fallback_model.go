@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/translate"
 	"github.com/weir/weir/weirhttp/internal/cloud"
@@ -19,25 +18,10 @@ import (
 // modelTarget returns the call as a request to another model, which is at r.
 func (c *call) modelTarget(r *Route, model string, lessons translate.Lessons) (*target, error) {
 	primary := &c.target
-	generation, err := c.generation()
+	tr, err := c.translate(r, model, lessons)
 	if err != nil {
 		return nil, err
 	}
-	maxOutput, err := r.upstream.Capacities[model].maxOutputFor(generation.Needs(), primary.Size)
-	if err != nil {
-		return nil, err
-	}
-	tr, err := generation.For(translate.Target{
-		API: string(r.upstream.API), URL: r.address.url, Model: model, MaxOutput: maxOutput, Lessons: lessons,
-		SameUpstream: r.isUpstreamOf(primary),
-	})
-	if err != nil {
-		return nil, err
-	}
-	if !c.memory.Grow(len(tr.Body)) {
-		return nil, memory.ErrFull
-	}
-
 	req := r.translatedRequest(tr, primary)
 	var authorize authorizer
 	if credential(req) == "" {
@@ -54,6 +38,41 @@ func (c *call) modelTarget(r *Route, model string, lessons translate.Lessons) (*
 	t.primary, t.translation, t.lessons, t.authorize = primary, tr, lessons, authorize
 	t.timeouts = t.timeouts.atLeast(c.client.announced)
 	return &t, nil
+}
+
+// translationCost is how many times its own size a request takes while it is translated: its
+// text without escapes, the encoder's buffers and the result.
+const translationCost = 4
+
+// translate returns the call's request for another model, within the bound on memory.
+func (c *call) translate(r *Route, model string, lessons translate.Lessons) (tr *translate.Translation, err error) {
+	primary := &c.target
+	// Calls that hold all the memory between them must not wait for each other for ever.
+	ctx, cancel := context.WithTimeout(c.ctx, max(primary.route.policy.FallbackAfter, time.Minute))
+	defer cancel()
+	full := c.memory.Work(ctx, translationCost*max(len(primary.body), primary.Size.Text), func() int {
+		if tr, err = c.translateNow(r, model, lessons); err != nil {
+			return 0
+		}
+		return len(tr.Body)
+	})
+	return tr, cmp.Or(full, err)
+}
+
+func (c *call) translateNow(r *Route, model string, lessons translate.Lessons) (*translate.Translation, error) {
+	generation, err := c.generation()
+	if err != nil {
+		return nil, err
+	}
+	defer generation.Compact()
+	maxOutput, err := r.upstream.Capacities[model].maxOutputFor(generation.Needs(), c.target.Size)
+	if err != nil {
+		return nil, err
+	}
+	return generation.For(translate.Target{
+		API: string(r.upstream.API), URL: r.address.url, Model: model, MaxOutput: maxOutput, Lessons: lessons,
+		SameUpstream: r.isUpstreamOf(&c.target),
+	})
 }
 
 // isUpstreamOf reports whether r leads to the upstream that t was addressed to.

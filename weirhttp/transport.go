@@ -54,6 +54,9 @@ type Options struct {
 	// takes its place.
 	Upstreams []Upstream
 
+	// Others holds the settings of hosts that belong to no upstream.
+	Others Others
+
 	// Fallbacks lists the tiers behind upstreams and models. Nil means none.
 	Fallbacks Fallbacks
 	// OnDegraded, if set, is called for each answer that comes from a tier,
@@ -74,6 +77,18 @@ type Options struct {
 	// Base sends each attempt. It must not decompress replies unasked. Nil
 	// means a pooled HTTP/2 transport that takes its proxy from the environment.
 	Base http.RoundTripper
+}
+
+// Others is how calls to hosts that belong to no upstream are treated. Its zero fields
+// take the defaults.
+type Others struct {
+	// Tools is the policy of those that are plain HTTP APIs, and Models of those that
+	// are model APIs.
+	Tools, Models weir.Policy
+	// Stream says when the models' streamed answers are passed on.
+	Stream Stream
+	// Tiers stand behind the models, in place of any chain in Fallbacks that covers them.
+	Tiers []string
 }
 
 // Transport is an http.RoundTripper that sends each request to the upstream that
@@ -130,9 +145,19 @@ func New(w *weir.Weir, o Options) (*Transport, error) {
 		}
 	}
 	slices.SortStableFunc(t.routes, func(a, b *Route) int { return len(b.address.root) - len(a.address.root) })
-	t.otherTools, t.otherModels = *newRoute(t, w, Upstream{}), *newRoute(t, w, Upstream{API: OpenAI})
-	if err := t.setFallbacks(o.Fallbacks); err != nil {
+	tools, models := Upstream{Policy: o.Others.Tools}, Upstream{API: OpenAI, Policy: o.Others.Models, Stream: o.Others.Stream}
+	if err := cmp.Or(tools.validateSettings(), models.validateSettings()); err != nil {
+		return nil, fmt.Errorf("weirhttp: Others: %w", err)
+	}
+	t.otherTools, t.otherModels = *newRoute(t, w, tools), *newRoute(t, w, models)
+	if err := t.setFallbacks(o.Fallbacks, append(slices.Clip(t.routes), &t.otherTools, &t.otherModels)); err != nil {
 		return nil, err
+	}
+	if o.Others.Tiers != nil {
+		t.otherModels.chains = nil
+		if err := t.setFallbacks(Fallbacks{"*": o.Others.Tiers}, []*Route{&t.otherModels}); err != nil {
+			return nil, err
+		}
 	}
 	return t, nil
 }

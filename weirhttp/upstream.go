@@ -180,6 +180,13 @@ func (u Upstream) Validate() error {
 		return errors.New("it has a key, so it needs the URL that the key is for")
 	case (u.URL != "" || catalog.Named(u.Name) == nil) && (err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https"):
 		return errors.New("its URL must look like https://host/path")
+	}
+	return u.validateSettings()
+}
+
+// validateSettings is Validate for all but the name and the URL.
+func (u Upstream) validateSettings() error {
+	switch u = u.WithDefaults(); {
 	case !u.API.IsModel() && u.API != HTTP:
 		return fmt.Errorf("%q is not an API; write %s or http", u.API, strings.Join(providers.APIs(), ", "))
 	case u.Stream != Live && u.Stream != Whole:

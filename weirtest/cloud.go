@@ -70,7 +70,7 @@ func checkCloud(v *validator, req *Request) gjson.Result {
 		return body
 	}
 	v.require(body.Get("anthropic_version").Str == version, "anthropic_version: must be %s.", version)
-	v.without(body, "model")
+	v.without(body, "model", "diagnostics")
 	text, _ := sjson.Delete(body.Raw, "anthropic_version") // It fails only for an empty key.
 	if req.Cloud == Bedrock {
 		v.without(body, "stream")

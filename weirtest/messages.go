@@ -144,7 +144,7 @@ func (anthropicErrors) kind(status int) string {
 
 func (w messagesWire) check(v *validator, body gjson.Result) {
 	v.only(body, `model messages system max_tokens tools tool_choice temperature top_p top_k stop_sequences stream metadata thinking
-		output_config output_format context_management cache_control container mcp_servers service_tier inference_geo speed`)
+		output_config output_format context_management cache_control container mcp_servers service_tier inference_geo speed diagnostics`)
 	v.require(body.Get("max_tokens").Int() > 0, "max_tokens: Field required.")
 	v.require(body.Get("temperature").Num <= 1, "temperature: range is 0 to 1.")
 	v.require(!body.Get("temperature").Exists() || !body.Get("top_p").Exists(), "temperature and top_p cannot both be specified.")

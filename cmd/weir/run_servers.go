@@ -126,7 +126,7 @@ func (s *runSetup) gatewayOptions(cfg *config.Config) (o gateway.Options, err er
 	if err != nil {
 		return o, err
 	}
-	o = gateway.Options{Upstreams: cfg.Upstreams(), Fallbacks: fallbacks, ClientTimeout: s.ClientTimeout, Token: s.Token}
+	o = gateway.Options{Upstreams: cfg.Upstreams(), Others: cfg.Others, Fallbacks: fallbacks, ClientTimeout: s.ClientTimeout, Token: s.Token}
 	o.Caller.Agent = s.Agent
 	if err := o.Caller.Priority.UnmarshalText([]byte(s.Priority)); err != nil {
 		return o, fmt.Errorf("--priority: %w", err)

@@ -36,6 +36,8 @@ type Config struct {
 	File string
 	// Alarms holds only what the file sets.
 	Alarms weir.Alarms
+	// Others holds what overrides have set for hosts that belong to no upstream.
+	Others weirhttp.Others
 
 	upstreams []*upstream // the file's, in its order, and then the other built-ins
 	chains    []chain

@@ -128,5 +128,12 @@ func (c *Config) SetFallbacks(upstreams []string, list string, base BaseURLs) er
 			return fallback.ParseTier(string(old.Key)).Upstream == name
 		}), ch)
 	}
+	// A host that belongs to no upstream is at another origin than any tier.
+	c.Others.Tiers = []string{}
+	for _, t := range tiers {
+		if to := c.find(t.Upstream); to == nil || to.findKey([]*upstream{{}}, base) == nil {
+			c.Others.Tiers = append(c.Others.Tiers, t.String())
+		}
+	}
 	return nil
 }

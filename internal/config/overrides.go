@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -31,6 +32,7 @@ func (c *Config) SetAPI(name string, api weirhttp.API) { c.upstream(name).API = 
 // SetMaxWait sets max_wait for every upstream and model, whatever the file
 // says. Zero means that no call waits.
 func (c *Config) SetMaxWait(d time.Duration) {
+	c.Others.Tools.MaxWait, c.Others.Models.MaxWait = max(d, weir.NoWait), max(d, weir.NoWait)
 	for _, u := range c.upstreams {
 		u.Policy.MaxWait = max(d, weir.NoWait)
 		for model, p := range u.Models {
@@ -42,6 +44,7 @@ func (c *Config) SetMaxWait(d time.Duration) {
 
 // SetDefaultMaxWait sets max_wait for the model APIs that have none yet.
 func (c *Config) SetDefaultMaxWait(d time.Duration) {
+	c.Others.Models.MaxWait = cmp.Or(c.Others.Models.MaxWait, d)
 	for _, u := range c.upstreams {
 		if u.Policy.MaxWait == 0 && u.isModel() {
 			u.Policy.MaxWait = d
@@ -55,6 +58,7 @@ func (c *Config) SetStream(text string) error {
 	if err != nil {
 		return err
 	}
+	c.Others.Stream = stream
 	for _, u := range c.upstreams {
 		if u.isModel() {
 			u.Stream = stream

@@ -32,7 +32,8 @@ type Options struct {
 	// Upstreams adds to the built-in upstreams. One with the name of a built-in
 	// replaces it.
 	Upstreams []weirhttp.Upstream
-	// Fallbacks and OnDegraded are as in weirhttp.Options.
+	// Others, Fallbacks and OnDegraded are as in weirhttp.Options.
+	Others     weirhttp.Others
 	Fallbacks  weirhttp.Fallbacks
 	OnDegraded func(weirhttp.Degradation)
 	// ClientTimeout is how long callers wait for a reply's headers before they give
@@ -68,8 +69,8 @@ type Options struct {
 }
 
 // NeedsToken reports whether a gateway at addr must require a token. It must if
-// it holds an API key that callers could spend, or if other machines can reach
-// it.
+// it holds an API key or a cloud's credentials that callers could spend, or if
+// other machines can reach it.
 func (o *Options) NeedsToken(addr net.Addr) bool {
 	for _, u := range o.Upstreams {
 		// The user info or query of a URL is often a credential too.
@@ -77,7 +78,7 @@ func (o *Options) NeedsToken(addr net.Addr) bool {
 			return true
 		}
 	}
-	return !isLoopback(addr)
+	return !isLoopback(addr) || weirhttp.Options{Upstreams: o.Upstreams, Others: o.Others, Fallbacks: o.Fallbacks}.UsesCloudCredentials()
 }
 
 // Gateway is a running server. It is safe for concurrent use.
@@ -196,7 +197,7 @@ func (g *Gateway) Reload(o Options) error {
 		return errors.New("the gateway would hold a key, and has no token to guard it; restart it instead")
 	}
 	transport, err := weirhttp.New(g.weir, weirhttp.Options{
-		Upstreams: o.Upstreams, Fallbacks: o.Fallbacks, OnDegraded: o.OnDegraded, Patience: o.ClientTimeout, Base: o.Base,
+		Upstreams: o.Upstreams, Others: o.Others, Fallbacks: o.Fallbacks, OnDegraded: o.OnDegraded, Patience: o.ClientTimeout, Base: o.Base,
 	})
 	if err != nil {
 		return err

@@ -3,8 +3,10 @@
 package memory
 
 import (
+	"context"
 	"errors"
 	"io"
+	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -20,10 +22,16 @@ var (
 type Budget struct {
 	limit int64
 	used  atomic.Int64
+
+	// working is held by the one piece of large work that may be under way, and freed tells
+	// it that a reservation has shrunk.
+	working, freed chan struct{}
 }
 
 // NewBudget returns a Budget of limit bytes.
-func NewBudget(limit int64) *Budget { return &Budget{limit: limit} }
+func NewBudget(limit int64) *Budget {
+	return &Budget{limit: limit, working: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
+}
 
 // Reserve returns an empty reservation, which grows as it is used.
 func (b *Budget) Reserve() Reservation { return Reservation{budget: b} }
@@ -46,7 +54,12 @@ func (r *Reservation) Resize(size int) bool {
 		r.budget.used.Add(-more)
 		return false
 	}
-	r.size += more
+	if r.size += more; more < 0 && len(r.budget.working) > 0 {
+		select {
+		case r.budget.freed <- struct{}{}:
+		default: // It has been told already.
+		}
+	}
 	return true
 }
 
@@ -55,6 +68,45 @@ func (r *Reservation) Grow(n int) bool { return r.Resize(int(r.size) + n) }
 
 // Release gives all of the reservation back. It can be used again afterwards.
 func (r *Reservation) Release() { r.Resize(0) }
+
+// largeWork is the size from which work takes its turn.
+const largeWork = 16 << 20
+
+// Work runs work, which needs size more bytes until it returns, and says how many of them
+// it keeps. Work waits for room until ctx ends, and then returns ErrFull.
+//
+// Large pieces of work run one at a time, and their garbage is collected in between. The
+// collector would otherwise let the heap grow to twice the budget.
+func (r *Reservation) Work(ctx context.Context, size int, work func() (kept int)) error {
+	b, before := r.budget, int(r.size)
+	if size >= largeWork || !r.Grow(size) {
+		if int64(before+size) > b.limit {
+			return ErrFull
+		}
+		select {
+		case b.working <- struct{}{}:
+			defer func() { <-b.working }()
+		case <-ctx.Done():
+			return ErrFull
+		}
+		for !r.Grow(size) {
+			select {
+			case <-b.freed:
+			case <-ctx.Done():
+				return ErrFull
+			}
+		}
+	}
+	kept := work()
+	if size >= largeWork {
+		runtime.GC()
+	}
+	if !r.Resize(before + kept) {
+		r.Resize(before)
+		return ErrFull
+	}
+	return nil
+}
 
 // trustedLength is the most that is set aside for a body before any of it has come. Beyond
 // that, memory follows what arrives, so that a sender cannot claim it by a header alone.

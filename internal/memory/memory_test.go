@@ -1,11 +1,14 @@
 package memory_test
 
 import (
+	"context"
 	"errors"
 	"io"
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 
 	"github.com/weir/weir/internal/memory"
 )
@@ -53,4 +56,26 @@ func TestMemoryFollowsWhatHasComeAndNotWhatIsDeclared(t *testing.T) {
 			t.Fatalf("upload %d: %v, with %d bytes set aside", i, err, cap(data))
 		}
 	}
+}
+
+func TestWorkWaitsForRoomAndGivesItBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := memory.NewBudget(100)
+		held, own := budget.Reserve(), budget.Reserve()
+		held.Resize(60)
+		brief, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := own.Work(brief, 50, func() int { return 0 }); !errors.Is(err, memory.ErrFull) {
+			t.Errorf("got %v", err)
+		}
+		time.AfterFunc(time.Minute, held.Release)
+		other, hadRoom := budget.Reserve(), true
+		err := own.Work(t.Context(), 50, func() int {
+			hadRoom = other.Resize(51)
+			return 10
+		})
+		if err != nil || hadRoom || other.Resize(91) || !other.Resize(90) {
+			t.Errorf("got %v; during the work there was room: %v", err, hadRoom)
+		}
+	})
 }

@@ -34,14 +34,17 @@ type Call struct {
 	header http.Header
 	model  string
 	events dialect.Events // nil unless the answer is a stream of events
-	parsed func() parsed
+	text   string         // the body
+
+	mu   sync.Mutex
+	form parsed // its request is nil until it is needed, and after Compact
 }
 
-// parsed is a request's body in three forms. All of a call's translations share
+// parsed is a request's body in several forms. All of a call's translations share
 // it, so nothing may change it.
 type parsed struct {
-	text    string // "" if it is not a JSON object
-	body    *rawjson.Object
+	body    *rawjson.Object // empty if the body is not a JSON object
+	callIDs []string        // of the tool calls in the conversation
 	request *neutral.Request
 }
 
@@ -53,17 +56,35 @@ func Read(r *http.Request, body []byte) (*Call, error) {
 		return nil, neutral.Unsupportedf("a request to this endpoint")
 	}
 	found := format.Dialect.Inspect(r, body)
-	return &Call{format, r.URL, r.Header, found.Model, found.Events, sync.OnceValue(func() parsed {
-		text := rawjson.Text(body)
-		if !rawjson.IsObject(text) {
-			return parsed{body: &rawjson.Object{}, request: &neutral.Request{Unsupported: "a body that is not a JSON object"}}
-		}
-		object := rawjson.Parse(text)
-		request := format.Codec.ReadRequest(object)
-		request.Size = len(text)
-		markUnknown(object, request)
-		return parsed{text, object, request}
-	})}, nil
+	return &Call{format: format, url: r.URL, header: r.Header, model: found.Model, events: found.Events, text: rawjson.Text(body)}, nil
+}
+
+func (c *Call) parsed() parsed {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.form.request != nil {
+		return c.form
+	}
+	c.form = parsed{body: &rawjson.Object{}, request: &neutral.Request{Unsupported: "a body that is not a JSON object"}}
+	if !rawjson.IsObject(c.text) {
+		return c.form
+	}
+	c.form.body = rawjson.Parse(c.text)
+	c.form.request = c.format.Codec.ReadRequest(c.form.body)
+	c.form.request.Size = len(c.text)
+	markUnknown(c.form.body, c.form.request)
+	for call := range c.form.request.Calls {
+		c.form.callIDs = append(c.form.callIDs, call.ID)
+	}
+	return c.form
+}
+
+// Compact frees the request's neutral form, which is about as large as its body and is not
+// needed to translate an answer. It is read again if another target needs it.
+func (c *Call) Compact() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.form.request = nil
 }
 
 // Streamed reports whether the answer is a stream of events.
@@ -108,11 +129,16 @@ func (c *Call) Question() (system, question string, ok bool) {
 
 // caller describes the caller to whatever writes one answer for it.
 func (c *Call) caller() neutral.Caller {
-	p := c.parsed()
+	c.mu.Lock()
+	p := c.form
+	c.mu.Unlock()
+	if p.body == nil {
+		p = c.parsed()
+	}
 	to := neutral.Caller{Body: p.body, Primary: neutral.ProfileOf(c.url, c.model)}
 	to.IDs = to.Primary.NewCallIDs()
-	for call := range p.request.Calls {
-		to.IDs.Reserve(call.ID)
+	for _, id := range p.callIDs {
+		to.IDs.Reserve(id)
 	}
 	return to
 }

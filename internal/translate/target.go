@@ -73,7 +73,7 @@ func (c *Call) For(t Target) (*Translation, error) {
 	switch {
 	case format == nil:
 		return nil, neutral.Unsupportedf("a request for a model")
-	case source.text == "":
+	case source.body.Empty() && r.Unsupported != "":
 		return nil, neutral.Unsupportedf("%s", r.Unsupported)
 	case r.Stored != "" && (!t.SameUpstream || format != c.format):
 		return nil, neutral.Unsupportedf("state that the first provider keeps (%s)", r.Stored)

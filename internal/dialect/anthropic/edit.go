@@ -14,6 +14,7 @@ func (codec) EditRequest(body *rawjson.Object, r *neutral.Request, p neutral.Pro
 		return neutral.Unsupportedf("the start of an answer to continue")
 	}
 	body.Set("model", p.Model)
+	body.Delete("diagnostics") // It names one of the primary's messages.
 	if r.MaxOutput > 0 {
 		body.Set("max_tokens", p.ClampOutput(r.MaxOutput))
 	}

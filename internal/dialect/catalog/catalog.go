@@ -143,7 +143,7 @@ var All = []Provider{
 		Hosts: []string{"opencode.ai"},
 	},
 	// These three serve subscriptions, whose logins pass through and have no key.
-	{Name: ChatGPT, API: "openai", URL: "https://chatgpt.com/backend-api/codex", Hosts: []string{"chatgpt.com"}, Reserve: policy.ReserveLarger, Unversioned: true},
+	{Name: ChatGPT, API: "openai", URL: "https://chatgpt.com/backend-api/codex", Hosts: []string{"chatgpt.com", "*.chatgpt.com"}, Reserve: policy.ReserveLarger, Unversioned: true},
 	{Name: "codeassist", API: "gemini", URL: "https://cloudcode-pa.googleapis.com", Hosts: []string{"cloudcode-pa.googleapis.com"}},
 	{Name: "copilot", API: "openai", URL: "https://api.githubcopilot.com", Hosts: []string{"api.githubcopilot.com", "api.*.githubcopilot.com"}, Unversioned: true},
 	{

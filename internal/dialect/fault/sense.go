@@ -57,7 +57,7 @@ var (
 	longPrompt  = newSign(
 		`\b(?:prompt|input|request|messages?|conversation|payload)(?: \w+){0,3} too (?:long|large|big)`,
 		near(`(?:prompt|input|total|message)s? (?:token|length)|tokens in (?:the )?(?:request|prompt)|number of tokens|\btoken count`, `exceed|(?:longer|greater|more) than|must be (?:less|<)|should be \[|too many`),
-		near(`\btoken limit|\btokens\b`, `exceed`),
+		near(`\btoken limit`, `exceed`), `\btokens\b[^.;]{0,30}exceed`,
 		`tokens \+ \S+ must be|too many (?:input |total )?(?:tokens|text bytes)|reduce the length|(?:上下文|输入|prompt ?).{0,8}(?:超长|过长|超出|超过)`,
 	)
 	// tooDear is a 402 that is about one request, and not about the account.

@@ -53,3 +53,26 @@ func FuzzReadsDoNotMatter(f *testing.F) {
 		}
 	})
 }
+
+func FuzzFramesPassWholeHoweverTheyAreSplit(f *testing.F) {
+	f.Add(append(Chunks.Reframe([]byte("data: {}\n\n")), Exception("throttlingException", []byte(`{"message":"slow"}`))...), uint8(3))
+	f.Add([]byte("\x00\x00\x00\x00 a length that is too short"), uint8(0))
+	f.Fuzz(func(t *testing.T, stream []byte, size uint8) {
+		b := NewBuffer(Frames, nil)
+		var passed []byte
+		for piece := range slices.Chunk(stream, int(size)+1) {
+			if err := b.Fill(bytes.NewReader(piece)); err != nil {
+				t.Fatal(err)
+			}
+			for e := b.Next(); e != nil; e = b.Next() {
+				if string(e.Name) == "error" && !bytes.HasPrefix(e.Data, []byte("{")) {
+					t.Errorf("an error is %q", e.Data)
+				}
+			}
+			passed = append(passed, b.Take()...)
+		}
+		if !bytes.Equal(append(passed, b.Rest()...), stream) {
+			t.Errorf("%q became %q", stream, passed)
+		}
+	})
+}
