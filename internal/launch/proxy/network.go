@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -34,7 +35,7 @@ type Network struct {
 func NewNetwork(base *http.Transport, getenv func(string) string) *Network {
 	n := &Network{proxyFor: UserProxy(getenv).ProxyFunc(), base: base}
 	base.Proxy = n.proxy
-	config := &tls.Config{}
+	config := &tls.Config{GetClientCertificate: offerNoCertificate}
 	base.TLSClientConfig = config
 	// Reading the system's authorities takes longer than all else that weir run does to
 	// start, so it waits for the first call.
@@ -76,25 +77,34 @@ func (n *Network) proxy(r *http.Request) (*url.URL, error) {
 // client, RoundTrip has that client tunnelled from then on. The client may trust an
 // authority that it names in its code, or hold a certificate that the host demands.
 func (n *Network) RoundTrip(r *http.Request) (*http.Response, error) {
-	resp, err := n.transport().RoundTrip(r)
-	if err == nil {
-		return resp, nil
+	c, isRead := r.Context().Value(readConnKey{}).(*readConn)
+	if !isRead || c.reached.Load() || withPort(r.URL.Host) != c.host {
+		return n.transport().RoundTrip(r)
 	}
-	if c, ok := r.Context().Value(readConnKey{}).(*readConn); ok && withPort(r.URL.Host) == c.host {
-		if _, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
-			c.abandon(UnverifiedHost)
-		} else if wantsCertificate(err) {
-			c.abandon(ClientCertificate)
-		}
+	var asked atomic.Bool
+	resp, err := n.transport().RoundTrip(r.WithContext(context.WithValue(r.Context(), askedKey{}, &asked)))
+	switch _, unverified := errors.AsType[*tls.CertificateVerificationError](err); {
+	case err == nil:
+		c.reached.Store(true)
+	case unverified:
+		c.abandon(UnverifiedHost)
+	// The host's refusal comes after the handshake, so the error may be of any kind.
+	case asked.Load() && r.Context().Err() == nil:
+		c.abandon(ClientCertificate)
 	}
-	return nil, err
+	return resp, err
 }
 
-// wantsCertificate reports whether err is one of the alerts by which a server
-// refuses a client that has no certificate. crypto/tls does not export their type.
-func wantsCertificate(err error) bool {
-	_, alert, _ := strings.Cut(err.Error(), "remote error: tls: ")
-	return alert == "certificate required" || alert == "bad certificate" || alert == "handshake failure"
+// askedKey is the key of a flag in a request's context, which is set if its host asks
+// for a client certificate.
+type askedKey struct{}
+
+// offerNoCertificate is a tls.Config's GetClientCertificate.
+func offerNoCertificate(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	if asked, ok := request.Context().Value(askedKey{}).(*atomic.Bool); ok {
+		asked.Store(true)
+	}
+	return new(tls.Certificate), nil
 }
 
 // CloseIdleConnections closes the connections that no request is using.

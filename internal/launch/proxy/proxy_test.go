@@ -227,6 +227,11 @@ func TestHostThatOnlyTheClientCanReachIsTunnelled(t *testing.T) {
 	}
 }
 
+func TestHostThatMerelyAsksForACertificateIsRead(t *testing.T) {
+	r := newRig(t, nothing, func(r *rig, _ *Options) { r.server.TLS.ClientAuth = tls.RequestClientCert })
+	r.want(r.client(r.trust()), "read")
+}
+
 func TestFirstClientOnlyTunnelsOtherLibrariesWithoutAFailure(t *testing.T) {
 	r := newRig(t, nothing, func(_ *rig, o *Options) { o.FirstClientOnly = true })
 	r.want(r.client(r.trust()), "read")

@@ -23,10 +23,11 @@ const verifyTime = 2 * time.Second
 // readConn is a client's connection whose TLS the proxy ends.
 type readConn struct {
 	*clientConn
-	proxy  *Proxy
-	client client
-	began  time.Time
-	used   atomic.Bool // a request has come on it
+	proxy   *Proxy
+	client  client
+	began   time.Time
+	used    atomic.Bool // a request has come on it
+	reached atomic.Bool // its host has answered one
 }
 
 // read answers c's TLS handshake, and passes c to the server that reads requests.
