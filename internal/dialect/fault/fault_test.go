@@ -223,9 +223,9 @@ func TestRefusalsAreReadByTheirSense(t *testing.T) {
 		},
 		"spent": {
 			"You have used up your daily free allocation of 10,000 neurons": 429, "Your plan's quota has been exhausted": 429,
-			"Your subscription has expired": 403, "Weekly limit reached": 429,
+			"Your subscription has expired": 403, "Weekly limit reached": 429, "Usage credits are required for this model.": 429,
 		},
-		"spent 2h0m0s": {"Slow down. Your limit resets at 2026-08-19T16:00:00Z.": 429},
+		"spent 2h0m0s": {"Slow down. Your limit resets at 2026-08-19T16:00:00Z.": 429, "Please wait 7200 seconds before retrying.": 429},
 		"throttled": {
 			"Rate limit reached on requests per min (RPM). Add a payment method to your billing account.": 429,
 			"You exceeded your current quota, please check your plan and billing details.":                429,
@@ -237,6 +237,7 @@ func TestRefusalsAreReadByTheirSense(t *testing.T) {
 		"does_not_fit": {
 			"Trying to keep the first 9000 tokens when context overflows. The model is loaded with context length of only 4096 tokens": 400,
 			"tokens in request more than max tokens allowed": 400, "Your request exceeded model token limit: 262144": 400,
+			"The decoder prompt (length 5000) is longer than the maximum model length of 4096.": 400, "The conversation does not fit": 400,
 			"This request requires more credits, or fewer max_tokens.": 402,
 		},
 		"failed": {"context deadline exceeded": 500, "upstream request timeout exceeded": 504},
@@ -244,6 +245,7 @@ func TestRefusalsAreReadByTheirSense(t *testing.T) {
 			"max_tokens must be greater than thinking.budget_tokens": 400, "temperature is not supported for this model": 400,
 			"No tool output found for function call": 400, "Your prompt violates our usage policy": 400,
 			"stream_options.include_usage is only allowed with stream": 400, "max_tokens: 64000 > 8192, which is the maximum": 400,
+			"Invalid 'input[3].call_id': string too long.":                400,
 			"Invalid schema for function 'get_balance': no type is given": 400,
 		},
 		"callers_fault declined": {"Model is unloaded.": 400, "The model `a-1` has been decommissioned": 400, "Country not supported": 403},

@@ -27,38 +27,40 @@ func near(a, b string) string {
 	return "(?:" + a + ")" + gap + "(?:" + b + ")|(?:" + b + ")" + gap + "(?:" + a + ")"
 }
 
-const usedUp = `insufficient|too low|exhaust|deplet|\bout of|not enough|exceed|reached|\bhit\b|used (?:up|all)|ran out|run out|expired|negative`
+const usedUp = `insufficient|too low|exhaust|deplet|\bout of|not enough|exceed|reached|\bhit\b|used (?:up|all)|ran out|run out|expired`
 
 var (
 	// noMoney is about the whole account.
 	noMoney = newSign(
-		near(`\bcredits?\b|\bbalance\b|\bfunds\b|\bspend(?:ing)?\b|\bbudget\b|\bbilling\b`, usedUp),
+		near(`\bcredits?\b|\bbalance\b|\bfunds\b|\bspend(?:ing)?\b|\bbudget\b|\bbilling\b|\bwallet\b|\bpoints\b`, usedUp),
 		near(`\bpayment|\bbilling\b|\binvoice`, `required|overdue|past due|unpaid|disabled|not (?:been )?(?:active|enabled)|to be enabled`),
 		`\bno (?:\w+ ){0,2}(?:credits|balance|funds)\b|arrear|\brecharge|\btop up|good standing|(?:purchase|buy|add) (?:more )?credits to continue|余额不足|欠费|充值`,
 	)
 	// noAllowance is about a quota or a plan, which may be one model's.
 	noAllowance = newSign(
-		near(`\bquota|\ballowance|\busage\b|\bplan\b|\bsubscription\b|\bpackage\b|\btrial\b|\bfree tier`, usedUp+`|not included`),
+		near(`\bquota|\ballowance|\busage\b|\bplan\b|\bsubscription\b|\bpackage\b|\btrial\b|\bfree tier`, usedUp+`|not (?:yet )?include`),
+		near(`\bcredits\b|\bextra usage|\b(?:paid|pro) plan|\bsubscription\b`, `require`),
 		`\b(?:no|need an?) (?:\w+ ){0,2}(?:quota|plan|subscription|package)\b`,
 		`(?:额度|配额|套餐|用量).{0,12}(?:不足|用尽|用完|耗尽|到期|上限)`,
 	)
 	// plan tells a 429 that will last from one that only uses the word "quota".
-	plan = newSign(`\bplan\b|\bsubscription\b|\bpackage\b|\btrial\b|\bfree (?:tier|allocated)|\busage\b|\ballowance|套餐|额度`)
+	plan = newSign(`\bplan\b|\bsubscription\b|\bpackage\b|\btrial\b|\bfree (?:tier|allocated)|\busage\b|\ballowance|\bcredits\b|套餐|额度`)
 
 	longPeriod = newSign(
 		near(`\b(?:daily|weekly|monthly|today|day|week|month|\d+ ?h(?:ours?)?|tpd|rpd|billing cycle)\b|perday`, `limit|quota|\bcap\b|allowance|allocation|usage|too many|used up`),
 		`\bresets? (?:at|on) \d|\btomorrow\b|(?:每日|今日|当日|每周|每月|本月|小时).{0,12}(?:上限|限额|额度)`,
 	)
-	shortPeriod = newSign(`(?:\bper|/) ?(?:min|sec)|\b(?:rpm|tpm|qps|qpm|rps)\b|concurren|in flight|\btoo (?:fast|quickly|frequent)|并发|频率`)
+	shortPeriod = newSign(`(?:\bper|/) ?(?:min|sec)|\b(?:rpm|tpm|qps|qpm|rps)\b|concurren|in flight|slow down|\btoo (?:fast|quickly|frequent)|并发|频率`)
 	rateLimit   = newSign(`rate ?limit|too many requests|throttl`)
 	overloaded  = newSign(`overloaded|(?:at|no|over|insufficient) capacity|high demand|(?:temporarily|service) ?unavailable|(?:server|system|service) (?:is )?(?:too )?busy`)
 
 	longContext = newSign(near(`context (?:length|window|size|limit)|\bn ctx\b|max (?:model|seq) len`, `exceed|longer|larger|greater|too (?:long|large|small)|maximum|overflow|only \d`))
-	longPrompt  = newSign(
-		`\b(?:prompt|input|request|messages?|conversation|payload)(?: \w+){0,3} too (?:long|large|big)`,
-		near(`(?:prompt|input|total|message)s? (?:token|length)|tokens in (?:the )?(?:request|prompt)|number of tokens|\btoken count`, `exceed|(?:longer|greater|more) than|must be (?:less|<)|should be \[|too many`),
-		near(`\btoken limit`, `exceed`), `\btokens\b[^.;]{0,30}exceed`,
-		`tokens \+ \S+ must be|too many (?:input |total )?(?:tokens|text bytes)|reduce the length|(?:上下文|输入|prompt ?).{0,8}(?:超长|过长|超出|超过)`,
+	// longPrompt is broader, and so counts only where nothing else does.
+	longPrompt = newSign(
+		near(`\b(?:context|prompt|inputs?|request|conversation|history|messages|payload)\b|\dk? tokens|\btoken (?:count|limit)|(?:total|number of) tokens`,
+			`exceed|(?:longer|larger|more) than|too (?:long|large|big)|overflow|over the limit|not fit|max(?:imum)? (?:\w+ )?length|only supports`),
+		`\btokens\b[^.;]{0,30}(?:exceed|must be (?:less|<))|(?:maximum|range of) (?:prompt|input) length|too many (?:\w+ )?(?:tokens|bytes|images)`,
+		`reduce the length|(?:上下文|输入|prompt ?).{0,8}(?:超长|过长|超出|超过)`,
 	)
 	// tooDear is a 402 that is about one request, and not about the account.
 	tooDear = newSign(`fewer max tokens|can only afford|this request (?:requires|would)`)
@@ -76,10 +78,10 @@ var (
 	)
 
 	// quotedName matches a name from the request, such as a tool's, which may be any word.
-	quotedName = newSign("['`][\\w.:/-]+['`]")
+	quotedName = newSign("['`][\\w.:/[\\]-]+['`]")
 	// asides matches what says nothing about a refusal: links, and advice that comes with
 	// passing and lasting refusals alike.
-	asides = newSign(`https?://\S+|check your plan and billing details|(?:thinking )?budget tokens|thinking budget|\bupgrad\w+ [^.]*`)
+	asides = newSign(`https?://\S+|check your plan and billing details|(?:thinking )?budget tokens|thinking budget|context (?:deadline|cancel)\w*|time(?:out| limit)? exceeded|\bupgrad\w+ [^.]*`)
 )
 
 // shows reports whether the refusal has a sign.
@@ -97,7 +99,7 @@ func wordsOf(message string, codes []string) string {
 // leaves a 429 to [classifier.tooManyRequests], which also has headers to go by.
 func (c *classifier) bySense() (policy.Outcome, bool) {
 	switch {
-	case c.shows(longContext), c.shows(longPrompt) && !c.shows(rateLimit), c.Status == http.StatusPaymentRequired && c.shows(tooDear):
+	case c.shows(longContext), c.Status == http.StatusPaymentRequired && c.shows(tooDear):
 		return policy.DoesNotFit, true
 	case c.shows(filtered):
 	case c.shows(shortPeriod) && (c.shows(rateLimit) || c.shows(noAllowance)) && c.Status != http.StatusRequestEntityTooLarge && c.Status < http.StatusInternalServerError:
@@ -111,6 +113,8 @@ func (c *classifier) bySense() (policy.Outcome, bool) {
 		return c.tooManyRequests(), true
 	case c.shows(overloaded) && c.Status < http.StatusInternalServerError:
 		return policy.Unavailable, true
+	case c.shows(longPrompt) && !c.shows(rateLimit):
+		return policy.DoesNotFit, true
 	}
 	return 0, false
 }

@@ -86,7 +86,7 @@ func untilDate(value string, clock time.Time) time.Duration {
 
 var (
 	advice = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)(?:try again|retry|resets?) (?:in|after) ((?:[\d.]+ ?[a-z]+ ?)+)`)
+		return regexp.MustCompile(`(?i)(?:(?:try again|retry|resets?|come back) (?:in|after)|please wait(?: for)?) (?:about |~)?((?:[\d.]+ ?[a-z]+ ?)+)`)
 	})
 	term = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\d.]+) ?([a-z]+)`) })
 )
