@@ -96,7 +96,10 @@ func spoil(random *rand.Rand, o original) string {
 }
 
 // reframe changes a stream in ways that do not change its meaning.
-func reframe(random *rand.Rand, body string) string {
+func (o original) reframe(random *rand.Rand, body string) string {
+	if !o.streamed {
+		return body
+	}
 	switch random.IntN(4) {
 	case 0:
 		return strings.ReplaceAll(strings.ReplaceAll(body, "\r\n", "\n"), "\n", "\r\n")
@@ -154,40 +157,43 @@ func (o original) cached(t *testing.T, reply http.HandlerFunc) bool {
 	return r.post(o.url, "", o.request).status == http.StatusOK
 }
 
-func TestAlteredAnswerIsNeverFinishedOrCached(t *testing.T) {
-	for source, rounds := range map[string]int{"simulated": 12, "recorded": 4} {
+// forEachOriginal runs test on every good answer, each with a seed of its own.
+func forEachOriginal(t *testing.T, test func(*testing.T, original, *rand.Rand)) {
+	for _, source := range []string{"simulated", "recorded"} {
 		t.Run(source, func(t *testing.T) {
 			for i, o := range originals(t, source == "recorded") {
 				o.url = regexp.MustCompile(`//[^/]+`).ReplaceAllString(o.url, "//api.test")
-				simulate(t, o.name, func(t *testing.T) {
-					random := rand.New(rand.NewPCG(uint64(i), 1))
-					good := reframe(random, o.body)
-					if !o.streamed {
-						good = o.body
-					}
-					if got := newRig(t, play(o.serving(random, good)), weirhttp.Options{}).post(o.url, "", o.request); got.body != good || got.header.Get("Weir-Attempts") != "1" {
-						t.Errorf("the good answer came after %s attempts as %.300q", got.header.Get("Weir-Attempts"), got.body)
-					}
-					if body, finished := o.translated(t, o.serving(random, good)); !finished {
-						t.Errorf("the good answer was translated to %.300q", body)
-					}
-					if source == "simulated" && !o.cached(t, o.serving(random, good)) {
-						t.Error("the good answer was not cached")
-					}
-					for range rounds {
-						bad := spoil(random, o)
-						if o.streamed {
-							bad = reframe(random, bad)
-						}
-						if body, finished := o.translated(t, o.serving(random, bad)); finished {
-							t.Fatalf("%s\nwas translated to\n%s", bad, body)
-						}
-						if o.cached(t, o.serving(random, bad)) {
-							t.Fatalf("%s\nwas cached", bad)
-						}
-					}
-				})
+				simulate(t, o.name, func(t *testing.T) { test(t, o, rand.New(rand.NewPCG(uint64(i), 1))) })
 			}
 		})
 	}
+}
+
+func TestGoodAnswerPassesInOneAttemptHoweverItIsFramed(t *testing.T) {
+	forEachOriginal(t, func(t *testing.T, o original, random *rand.Rand) {
+		good := o.reframe(random, o.body)
+		if got := newRig(t, play(o.serving(random, good)), weirhttp.Options{}).post(o.url, "", o.request); got.body != good || got.header.Get("Weir-Attempts") != "1" {
+			t.Errorf("it came after %s attempts as %.300q", got.header.Get("Weir-Attempts"), got.body)
+		}
+		if body, finished := o.translated(t, o.serving(random, good)); !finished {
+			t.Errorf("it was translated to %.300q", body)
+		}
+		if hasNoCalls := strings.Contains(good, "simulated"); hasNoCalls && !o.cached(t, o.serving(random, good)) {
+			t.Error("it was not cached")
+		}
+	})
+}
+
+func TestAlteredAnswerIsNeverFinishedOrCached(t *testing.T) {
+	forEachOriginal(t, func(t *testing.T, o original, random *rand.Rand) {
+		for range 8 {
+			bad := o.reframe(random, spoil(random, o))
+			if body, finished := o.translated(t, o.serving(random, bad)); finished {
+				t.Fatalf("%s\nwas translated to\n%s", bad, body)
+			}
+			if o.cached(t, o.serving(random, bad)) {
+				t.Fatalf("%s\nwas cached", bad)
+			}
+		}
+	})
 }

@@ -76,7 +76,7 @@ func TestMediaAndInteractionsAreRetriedAndCounted(t *testing.T) {
 			got := r.post("http://api.test"+c.url, "", c.body)
 			r.expect(got, 200, "weir-attempts: 2")
 			synctest.Wait()
-			if d := r.weir.Status().Dependencies[0]; uint64(d.OutputTokens) != c.output || strings.Contains(got.body, "error") {
+			if d := r.weir.Status().Dependencies[0]; d.OutputTokens != c.output || strings.Contains(got.body, "error") {
 				t.Errorf("counted %+v for %s", d, got.body)
 			}
 		})

@@ -23,9 +23,9 @@
 //  4. Stream. events.go reads a streamed answer from the upstream, and stream.go
 //     writes it to the caller.
 //  5. Fallback. fallback.go tries the tiers behind the primary: another model
-//     (fallback_model.go), another HTTP tool (fallback_tool.go) or the cache
-//     (cache.go). degradation.go tells the caller when one has answered, and
-//     cloud.go finds a cloud's region and credentials.
+//     (fallback_model.go and fallback_repair.go), another HTTP tool
+//     (fallback_tool.go) or the cache (cache.go). cloud.go finds a cloud's region
+//     and credentials, and degradation.go tells the caller when a tier has answered.
 package weirhttp
 
 import (

@@ -57,7 +57,7 @@ func (p *Provider) checkSignature(r *http.Request, req *Request) error {
 		key = keyedHash(key, part)
 	}
 	text := strings.Join([]string{"AWS4-HMAC-SHA256", date, s.scope, hexHash([]byte(canonicalRequest(r, s.headers, req.Body)))}, "\n")
-	if hex.EncodeToString(keyedHash(key, text)) != s.digest || !strings.Contains(s.headers, "host") {
+	if hex.EncodeToString(keyedHash(key, text)) != s.digest || !strings.Contains(s.headers, "host") && !strings.Contains(s.headers, ":authority") {
 		return errors.New("the request signature we calculated does not match the signature you provided")
 	}
 	return nil

@@ -202,13 +202,14 @@ func (responsesEvents) Error(p dialect.Problem) []byte {
 		Error  apiError `json:"error"`
 	}
 	failed := failure{"response", "failed", e}
-	if p.Spent {
+	switch {
+	case p.Spent:
 		failed.Error.Code = "insufficient_quota"
-	} else if p.RetryAfter > 0 {
+	case p.RetryAfter > 0:
 		// Codex waits as asked only if it sees this code and these words.
 		failed.Error.Code = "rate_limit_exceeded"
 		failed.Error.Message = fmt.Sprintf("Please try again in %ds. %s", p.Seconds(), p.Message)
-	} else if p.Status >= http.StatusInternalServerError {
+	case p.Status >= http.StatusInternalServerError:
 		failed.Error.Code = "server_error"
 	}
 	return append(

@@ -6,8 +6,9 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"iter"
+	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
+	"github.com/aws/smithy-go/eventstream"
 	"github.com/tidwall/gjson"
 )
 
@@ -67,7 +68,7 @@ func (e *Event) parseFrame(frame []byte) {
 func (e *Event) setError(kind, message string) {
 	data := gjson.AppendJSONString([]byte(`{"error":{"type":`), kind)
 	data = gjson.AppendJSONString(append(data, `,"message":`...), message)
-	e.Name, e.Data = []byte("error"), append(data, "}}"...)
+	e.Name, e.Data = []byte("error"), slices.Concat(data, []byte("}}"))
 }
 
 // Exception returns the frame that ends an AWS event stream in an error.
