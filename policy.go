@@ -72,6 +72,9 @@ type Retry struct {
 	Base time.Duration
 	// Jitter is the largest share added to a backoff at random. Zero means 0.3.
 	Jitter float64
+	// NoHedge turns off hedging, by which a model's stream that has given nothing
+	// for far longer than is usual gets a second copy.
+	NoHedge bool
 	// On lists the only results that are retried. Empty means those that are
 	// throttled, unavailable or failed. A send that is not safe to repeat is
 	// never retried. In [Do] and [First], listing Failed or Timeout says that the
@@ -82,6 +85,10 @@ type Retry struct {
 // Breaker says when a circuit opens and how it is tested. An open circuit waits
 // for a third of the outage so far, within Cooldown and MaxCooldown, and then
 // lets a canary through: one call that tests whether the dependency is back.
+//
+// A threshold that is set is exact. One that is left zero has the default given
+// below, but does not stop a call that would only wait (one under [Wait] with no
+// tier to go to) while the dependency is still serving some calls.
 type Breaker struct {
 	// Failures is how many failures in a row open the circuit. Zero means five.
 	Failures int

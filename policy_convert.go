@@ -10,7 +10,7 @@ func (p Policy) internal() policy.Policy {
 	r, b := p.Retry, p.Breaker
 	return policy.Policy{
 		Limits: p.Limits.internal(),
-		Retry:  policy.Retry{Attempts: r.Attempts, Base: r.Base, Jitter: r.Jitter, On: r.On.internal()},
+		Retry:  policy.Retry{Attempts: r.Attempts, Base: r.Base, Jitter: r.Jitter, NoHedge: r.NoHedge, On: r.On.internal()},
 		Breaker: policy.Breaker{
 			Failures: b.Failures, Throttles: b.Throttles, Ratio: b.Ratio, Window: b.Window,
 			Cooldown: b.Cooldown, MaxCooldown: b.MaxCooldown, Probes: b.Probes, On: b.On.internal(),
@@ -23,7 +23,7 @@ func publicPolicy(p policy.Policy) Policy {
 	r, b := p.Retry, p.Breaker
 	return Policy{
 		Limits: publicLimits(p.Limits),
-		Retry:  Retry{Attempts: r.Attempts, Base: r.Base, Jitter: r.Jitter, On: publicMatch(r.On)},
+		Retry:  Retry{Attempts: r.Attempts, Base: r.Base, Jitter: r.Jitter, NoHedge: r.NoHedge, On: publicMatch(r.On)},
 		Breaker: Breaker{
 			Failures: b.Failures, Throttles: b.Throttles, Ratio: b.Ratio, Window: b.Window,
 			Cooldown: b.Cooldown, MaxCooldown: b.MaxCooldown, Probes: b.Probes, On: publicMatch(b.On),

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/dialect"
+	"github.com/weir/weir/internal/dialect/limit"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/policy"
@@ -66,7 +67,7 @@ func (t *target) attempt(ctx context.Context, turn *engine.Attempt, p *progress)
 		return a.failedToSend(err)
 	}
 	a.resp, a.wire = resp, resp.Body
-	turn.Progress()
+	turn.Answered(limit.Scope(resp.Header))
 	t.noteDuration(a.quiet)
 	if t.primary == nil && t.Events != nil && resp.StatusCode == http.StatusOK {
 		p.streamAccepted(resp.Header)

@@ -110,11 +110,14 @@ func (c *call) run() (res result) {
 	t, transport := &c.target, c.target.route.transport
 	failed, arrived := c.history()
 	primary := engine.Target{Dep: t.dependency(), Send: c.primary.send, Call: engine.Call{
-		Size:       t.Size,
-		Repeatable: t.repeatable && !failed,
-		Arrived:    arrived,
-		Once:       t.upload != nil,
-		OnWait:     c.onWait,
+		Size:          t.Size,
+		Prompt:        t.Prompt,
+		Streamed:      t.Events != nil,
+		ClientTimeout: c.client.timeout,
+		Repeatable:    t.repeatable && !failed,
+		Arrived:       arrived,
+		Once:          t.upload != nil,
+		OnWait:        c.onWait,
 	}}
 	if p := t.route.policy; t.kind == dialect.Count && t.route.hasChain {
 		// Counting tokens has no tiers, but must not hold up an agent that is
@@ -165,7 +168,7 @@ type sender struct {
 func (s *sender) send(ctx context.Context, turn *engine.Attempt) engine.Reply {
 	s.last.close()
 	s.progress.attemptStarted(s.target)
-	s.last = s.target.attempt(ctx, turn, s.progress)
+	s.last = s.target.hedgedAttempt(ctx, turn, s.progress)
 	if s.last.Outcome != policy.OK {
 		s.progress.attemptFailed(s.last.Message)
 	}

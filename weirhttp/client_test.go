@@ -135,10 +135,10 @@ func TestFailureAfterPingsIsAnErrorInTheStream(t *testing.T) {
 
 func TestUnstreamedCallIsRefusedInTimeToBeRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, play(respond(429, "retry-after: 840"), ok), waitingUpTo(30*time.Minute)).throughGateway("api")
-		for range 2 {
+		r := newRig(t, play(respond(429, "retry-after: 590"), ok), waitingUpTo(30*time.Minute)).throughGateway("api")
+		for _, retryAfter := range []string{"60", "20"} {
 			got := r.time(messagesURL, claudeCode, ask)
-			r.expect(got.reply, 429, "weir-error: wait_exceeded | retry-after: 60")
+			r.expect(got.reply, 429, "weir-error: wait_exceeded | retry-after: "+retryAfter)
 			if got.headers >= 5*time.Minute || waited(got.reply) < 4*time.Minute {
 				t.Errorf("got %+v", got)
 			}

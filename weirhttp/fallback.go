@@ -189,7 +189,7 @@ func (c *call) prepareTier(t *tier) (_ engine.Target, err error) {
 	t.sender = &sender{target: to, progress: &c.progress}
 	return engine.Target{
 		Dep:  to.dependency(),
-		Call: engine.Call{Size: to.Size, Repeatable: true, OnWait: c.onWait, Cap: route.fallbackCap()},
+		Call: engine.Call{Size: to.Size, Prompt: to.Prompt, Streamed: to.Events != nil, Repeatable: true, OnWait: c.onWait, Cap: route.fallbackCap()},
 		Send: func(ctx context.Context, turn *engine.Attempt) engine.Reply { return c.sendToTier(ctx, turn, t) },
 	}, nil
 }

@@ -113,6 +113,7 @@ func policyKeys(p *weir.Policy) section {
 			{"attempts", bind(&r.Attempts, attempts())},
 			{"base", bind(&r.Base, delay())},
 			{"jitter", bind(&r.Jitter, jitter())},
+			{"hedge", bind(&r.NoHedge, negatedSwitch())},
 			{"on", match{&r.On}},
 		}},
 		{"breaker", withFinish{section{

@@ -177,6 +177,24 @@ func negatedBool() syntax[bool] {
 	}
 }
 
+// negatedSwitch is the syntax of on or off, for a field that holds the opposite:
+// hedge: off sets NoHedge.
+func negatedSwitch() syntax[bool] {
+	words := oneOf("a choice", "on", "off", "true", "false")
+	return syntax[bool]{
+		parse: func(s string) (bool, error) {
+			word, err := words.parse(s)
+			return word == "off" || word == "false", err
+		},
+		format: func(off bool) string {
+			if off {
+				return "off"
+			}
+			return "on"
+		},
+	}
+}
+
 // parseDuration reads numbers with units, like 500ms, 1h30m or 2 minutes. Only
 // zero needs no unit.
 func parseDuration(s string) (time.Duration, bool) {

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
@@ -18,6 +20,15 @@ type Attempt struct {
 	left time.Time
 	// pool and cap are the turns that it also took at [Call.Pool] and [Call.Cap].
 	pool, cap *Attempt
+	// overdueAfter is as the record had it when the call last asked for a turn.
+	overdueAfter time.Duration
+	// replacement is the hedge whose reply stands for this attempt's. See [Hedged].
+	replacement *Attempt
+	// isOpen says that its answer was passed on while it was still arriving.
+	isOpen bool
+
+	answered atomic.Bool   // its reply's headers have come
+	scope    atomic.Uint64 // see [Attempt.Answered]
 
 	// The dependency's mutex guards these.
 	ticket  policy.Ticket
@@ -37,10 +48,18 @@ func (a *Attempt) send(sender Sender) Reply {
 	return reply
 }
 
+// Answered tells that the reply's headers have come. scope stands for the organisation
+// and project that they name as the owner of the limits, and is zero if they name none.
+func (a *Attempt) Answered(scope uint64) {
+	a.answered.Store(true)
+	a.scope.Store(scope)
+	a.Progress()
+}
+
 // Accept tells of headers that look like a success, so that the limits in them
 // are followed without waiting for the body.
 func (a *Attempt) Accept(limits []policy.LimitHeaders) {
-	a.tell(func(r *record.Record, t *policy.Ticket, _ *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
+	cmp.Or(a.pool, a).tell(func(r *record.Record, t *policy.Ticket, _ *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
 		r.Headers(t, limits, now)
 		return record.Unchanged
 	})
@@ -56,16 +75,32 @@ func (a *Attempt) Progress() {
 // Stalled tells that nothing has arrived for [policy.StallAfter].
 func (a *Attempt) Stalled() {
 	a.tell(func(r *record.Record, t *policy.Ticket, c *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
-		return r.Stall(a.run.dep.policy, c, t, rand.Float64(), now)
+		return r.Stall(a.run.dep.policy, c, t, a.answered.Load() && !t.GaveContent, rand.Float64(), now)
 	})
 }
 
 // firstContent tells of the first content of a reply that is still arriving.
 func (a *Attempt) firstContent(reply *Reply) {
-	a.tell(func(r *record.Record, t *policy.Ticket, _ *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
-		r.Headers(t, reply.Limits, now)
-		return r.FirstContent(a.run.dep.policy, t, now)
-	})
+	a.isOpen = true
+	a.notePrompt()
+	for _, turn := range [...]*Attempt{a, a.pool} {
+		if turn == nil {
+			continue
+		}
+		turn.tell(func(r *record.Record, t *policy.Ticket, c *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
+			if turn == cmp.Or(a.pool, a) {
+				r.Headers(t, reply.Limits, now)
+			}
+			return r.FirstContent(turn.run.dep.policy, c, t, now)
+		})
+	}
+}
+
+// notePrompt adds the prompt of an attempt that is being served to the process's history.
+func (a *Attempt) notePrompt() {
+	if c := &a.run.conversation; c.history != nil {
+		c.accepted(a.run.dep.engine.store.Now().Add(-time.Since(a.left)))
+	}
 }
 
 // Finish ends an attempt whose Reply was Open, and its call. Only the first
@@ -96,34 +131,52 @@ func (a *Attempt) release() {
 func (a *Attempt) refund() {
 	for _, turn := range [...]*Attempt{a, a.pool, a.cap} {
 		if turn != nil {
-			turn.tell(func(r *record.Record, t *policy.Ticket, _ *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
-				r.Refund(t, now)
-				return record.Unchanged
-			})
+			turn.refundOwn()
 		}
 	}
 	a.release()
+}
+
+// refundOwn gives back what the attempt took from its own dependency's limits.
+func (a *Attempt) refundOwn() {
+	a.tell(func(r *record.Record, t *policy.Ticket, _ *policy.Call, _ *queue.Entry, now policy.Instant) record.Change {
+		r.Refund(t, now)
+		return record.Unchanged
+	})
 }
 
 // settle ends the attempt with reply, on each dependency where it took a turn. The
 // records may correct the outcome, and they set reply.CircuitOpen. It reports false
 // if the attempt had ended already.
 func (a *Attempt) settle(reply *Reply) bool {
-	// Under a pool, a refusal for going over a limit is the pool's business, and
-	// any other failure is the dependency's own.
-	own, pooled := reply, reply
-	if a.pool != nil && (reply.Outcome == policy.Throttled || reply.Outcome == policy.Spent) {
-		own = neutralReply()
-	} else if a.pool != nil && reply.Outcome != policy.OK {
-		pooled = neutralReply()
+	own, pooled := *reply, *reply
+	theirs := a.pool != nil && (reply.Outcome == policy.Throttled || reply.Outcome == policy.Spent && !a.run.grouped)
+	// Under a pool, announced limits and refusals for going over them are the pool's
+	// business, and any other failure is the dependency's own.
+	if theirs {
+		own = *neutralReply()
+	} else if a.pool != nil {
+		if own.Limits = nil; reply.Outcome != policy.OK {
+			pooled = Reply{Result: policy.Result{Outcome: policy.CallersFault, Limits: reply.Limits}}
+		}
 	}
-	if !a.settleOwn(own) {
+	if reply.Outcome == policy.OK && !a.isOpen {
+		a.notePrompt()
+	}
+	if !a.settleOwn(&own) {
 		return false
 	}
-	if open := own.CircuitOpen; a.pool != nil {
-		a.pool.settleOwn(pooled)
-		reply.CircuitOpen = open || pooled.CircuitOpen
+	judged := own.Result
+	if a.pool != nil {
+		if a.run.grouped && !theirs && reply.Unserved() && !a.isOpen && len(reply.Limits) == 0 {
+			a.pool.refundOwn() // It has seldom reached the provider's limits.
+		}
+		if a.pool.settleOwn(&pooled); theirs {
+			judged = pooled.Result
+		}
+		judged.CircuitOpen = own.CircuitOpen || pooled.CircuitOpen
 	}
+	reply.Result = judged
 	if a.cap != nil {
 		used := neutralReply()
 		if reply.Outcome == policy.OK || reply.Outcome == policy.Failed {
@@ -157,7 +210,7 @@ func (a *Attempt) settleOwn(reply *Reply) bool {
 	a.settled = true
 	d.mu.Unlock()
 
-	effects.billing = effects.billing || reply.Billing
+	effects.billing = effects.billing || reply.Billing && reply.CircuitOpen
 	a.announce(effects)
 	return true
 }
@@ -182,8 +235,11 @@ func (a *Attempt) tell(p progress) {
 // and the dependency's mutex released.
 type sideEffects struct {
 	billing bool // what is known of the account's credit has changed
-	kind    watch.Kind
-	event   string // empty unless the circuit has opened or closed
+	// newScope says that replies name another owner of the limits, and contended that
+	// someone else seems to be using them.
+	newScope, contended bool
+	kind                watch.Kind
+	event               string // empty unless the circuit has opened or closed
 }
 
 // apply runs p on the record. The dependency's mutex must be held.
@@ -196,9 +252,14 @@ func (a *Attempt) apply(p progress) (effects sideEffects) {
 	d := a.run.dep
 	d.update(func(r *record.Record, me *queue.Entry, now policy.Instant) {
 		ticket, call = a.ticket, a.run.call
-		billing := r.Circuit.Billing
+		billing, refused := r.Circuit.Billing, r.Refused
+		scope := a.scope.Load()
+		if effects.newScope = scope != 0 && scope != r.Sharing.Scope; effects.newScope {
+			r.SetScope(scope, now)
+		}
 		effects.kind, effects.event = describeChange(p(r, &ticket, &call, me, now), d.policy, r, now)
 		effects.billing = billing != r.Circuit.Billing
+		effects.contended = r.Group(now) == record.Group{} && (r.Refused > refused || r.Buckets.Leak() >= ownLeak)
 	})
 	a.ticket, a.run.call = ticket, call
 	return effects
@@ -217,5 +278,8 @@ func (a *Attempt) announce(effects sideEffects) {
 	}
 	if effects.billing {
 		d.shareBilling()
+	}
+	if effects.newScope || effects.contended {
+		d.findGroup(effects.newScope)
 	}
 }

@@ -160,6 +160,7 @@ func (c *chain) try(i int, when moveOn) (done bool, _ error) {
 	if c.remaining() == 1 {
 		when = never
 	}
+	r.call.HasTier = when != never
 	r.moveOn, r.fallbackAfter, r.budget, c.last = when, c.tiers[0].Dep.policy.FallbackAfter, c.waitLeft(), r
 	s.err = r.loop(s.Send)
 

@@ -45,6 +45,7 @@ func (a *Attempt) countAttempt(reply *Reply) {
 	d.count(state.FreeTokens, uint64(max(used.Free, 0)))
 	for _, set := range [...]state.CounterSet{d.cell, d.engine.agents.sampled(a.run.caller.Agent)} {
 		add(set, state.InputTokens, uint64(max(used.Input, 0)))
+		add(set, state.CachedTokens, uint64(max(used.Cached, 0)))
 		add(set, state.OutputTokens, uint64(max(used.Output, 0)))
 	}
 }

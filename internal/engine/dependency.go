@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/policy/queue"
 	"github.com/weir/weir/internal/policy/record"
@@ -23,11 +25,15 @@ type Dependency struct {
 	process uint64
 
 	opened sync.Once // sets these, and replica
+	id     ID
 	name   string
-	cell   state.Cell
+	// promptCache stands for the provider's cache of prompts.
+	promptCache uint64
+	cell        state.Cell
 
-	sampler  watch.Sampler
-	thinking thinkTimer
+	sampler    watch.Sampler
+	thinking   thinkTimer
+	membership membership
 
 	fastPath    atomic.Pointer[FastToken] // the last one issued
 	reservation reservation
@@ -52,7 +58,7 @@ func newDependency(e *Engine, p *policy.Policy) *Dependency {
 
 // open finds d's record in the store.
 func (d *Dependency) open(id ID) {
-	d.cell = d.engine.store.Cell(id)
+	d.id, d.cell, d.promptCache = id, d.engine.store.Cell(id), xxhash.Sum64String(id.URL+" "+id.Model)
 	d.name = state.Label{Upstream: id.Upstream, Model: d.cell.Label().Model}.Name()
 	d.replica = state.NewReplica(d.engine.store, d.cell)
 	d.inherit()
@@ -75,8 +81,8 @@ func (d *Dependency) entry() queue.Entry {
 	me := queue.Entry{Process: d.process, InFlight: d.inFlight}
 	if w := d.queue.best(); w != nil {
 		me.Waiting, me.Fresh = uint32(d.queue.len), d.queue.fresh.Len() > 0
-		me.Since, me.Oldest = w.lane.since, d.queue.oldest().lane.since
-		me.Priority, me.Tokens = w.lane.Priority, w.tokens
+		me.Place, me.Oldest = w.lane.place(), d.queue.oldest().lane.since
+		me.Priority, me.Urgency, me.Tokens = w.lane.Priority, w.lane.urgency, w.tokens
 	}
 	return me
 }

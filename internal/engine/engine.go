@@ -6,8 +6,12 @@
 //
 //	run.go       the loop: back off, get a turn, send, conclude
 //	turn.go      waiting for a turn, in the order that queue.go keeps
+//	order.go     which calls go out of that order, and why
 //	attempt.go   telling the record how an attempt went
 //	wait.go      how long a call may wait, and its backoff
+//	conversation.go  what a call's prompt shares with earlier ones
+//	group.go     dependencies that share the provider's limits
+//	hedge.go     a second copy of a stream that hangs
 //	chain.go     one call across several tiers
 //	fastpath.go  calls that skip all that while a dependency is healthy
 package engine
@@ -42,6 +46,7 @@ type Engine struct {
 	agent          string
 	background     errgroup.Group
 	waits          waits
+	history        history
 	monitor        atomic.Pointer[watch.Monitor]
 	monitorOptions watch.Options // the monitor's
 	agents, tiers  table

@@ -38,7 +38,7 @@ func TestTripSaysWhy(t *testing.T) {
 	}{
 		"5 attempts in a row failed (the last with status 503)":               {answer: always(unavailable)},
 		"3 attempts in a row were throttled (the last with status 429)":       {answer: always(bare429)},
-		"16 of 21 attempts within 60s failed (the last with status 503)":      {answer: failThreeInFour},
+		"16 of 21 attempts within 60s failed (the last with status 503)":      {failThreeInFour, policy.Breaker{Ratio: 0.5}},
 		"the account has no credit left (the last with status 402)":           {answer: always(broke)},
 		"2 attempts within 60s matched breaker.on (the last with status 500)": {always(failed), policy.Breaker{Failures: 2, On: policy.Match{Statuses: []int{500}}}},
 	} {

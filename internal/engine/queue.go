@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"container/heap"
 	"container/list"
 	"time"
@@ -11,12 +12,13 @@ import (
 )
 
 // localQueue orders the calls that wait in one process. Each agent has a lane, and
-// lanes take turns: the next is the one whose last turn is longest ago.
+// lanes take turns: the next is the one whose last turn is longest ago. A call that
+// goes out of that order (see order.go) has a lane to itself.
 type localQueue struct {
 	len   int
-	lanes map[Caller]*lane
-	// order holds the lanes of each priority, highest first.
-	order [3]laneHeap
+	lanes map[laneKey]*lane
+	// order holds the lanes of each priority and urgency, highest first.
+	order [3 * queue.Urgencies]laneHeap
 	// fresh holds the waiters that have not failed yet, which make the best canaries.
 	fresh list.List
 	// stamps breaks ties between lanes, in their order of arrival.
@@ -53,17 +55,31 @@ func (q *localQueue) headStart(r *run) time.Duration {
 
 // lane is one agent's waiting calls of one priority.
 type lane struct {
-	Caller
+	laneKey
+	rank
 	waiters list.List
 	since   policy.Instant
 	stamp   uint64
 	index   int // in its heap
 }
 
+type laneKey struct {
+	Caller
+	// call is the ID of the call that has the lane to itself, if one does.
+	call uint64
+}
+
+// place orders l among the lanes of its priority and urgency.
+func (l *lane) place() policy.Instant { return cmp.Or(l.rank.place, l.since) }
+
 // waiter is a call in a queue.
 type waiter struct {
 	run    *run
 	tokens float64
+	// rankHolds is for how long the rank that it arrived with holds.
+	rankHolds time.Duration
+	// excused is when the part of its wait began that counts toward MaxWait.
+	excused policy.Instant
 	// ready gets nil once ticket is set, or why the call must leave the queue.
 	ready  chan error
 	ticket policy.Ticket
@@ -72,19 +88,25 @@ type waiter struct {
 	inLane, inFresh *list.Element
 }
 
-func (q *localQueue) heap(p policy.Priority) *laneHeap { return &q.order[policy.High-p] }
+func (q *localQueue) heap(l *lane) *laneHeap {
+	return &q.order[int(policy.High-l.Priority)*queue.Urgencies+int(queue.Expiring-l.urgency)]
+}
 
-// push adds w, which has waited since. If first, w goes ahead of its agent's
-// other calls, and its lane gets the earlier place.
-func (q *localQueue) push(w *waiter, who Caller, since policy.Instant, first bool) {
-	l := q.lanes[who]
+// push adds w. If first, w goes ahead of its agent's other calls, and its lane gets
+// the earlier place.
+func (q *localQueue) push(w *waiter, who Caller, k rank, first bool) {
+	key, since := laneKey{Caller: who}, w.run.since
+	if k != (rank{}) {
+		key.call = w.run.call.ID
+	}
+	l := q.lanes[key]
 	if l == nil {
 		if q.lanes == nil {
-			q.lanes = map[Caller]*lane{}
+			q.lanes = map[laneKey]*lane{}
 		}
-		l = &lane{Caller: who}
-		q.lanes[who] = l
-		heap.Push(q.heap(who.Priority), l)
+		l = &lane{laneKey: key, rank: k}
+		q.lanes[key] = l
+		heap.Push(q.heap(l), l)
 		q.setPlace(l, since)
 	}
 	if first {
@@ -100,11 +122,18 @@ func (q *localQueue) push(w *waiter, who Caller, since policy.Instant, first boo
 	q.len++
 }
 
+// move gives w another rank.
+func (q *localQueue) move(w *waiter, k rank) {
+	who := w.lane.Caller
+	q.remove(w)
+	q.push(w, who, k, true)
+}
+
 // setPlace moves l to where a lane belongs that has waited since then.
 func (q *localQueue) setPlace(l *lane, since policy.Instant) {
 	q.stamps, q.latest = q.stamps+1, max(q.latest, since)
 	l.since, l.stamp = since, q.stamps
-	heap.Fix(q.heap(l.Priority), l.index)
+	heap.Fix(q.heap(l), l.index)
 }
 
 // remove takes w out. If it has had its turn, the caller first moves its lane
@@ -116,14 +145,14 @@ func (q *localQueue) remove(w *waiter) {
 		q.fresh.Remove(w.inFresh)
 	}
 	if l.waiters.Len() == 0 {
-		heap.Remove(q.heap(l.Priority), l.index)
-		delete(q.lanes, l.Caller)
+		heap.Remove(q.heap(l), l.index)
+		delete(q.lanes, l.laneKey)
 	}
 	w.lane, w.inLane, w.inFresh = nil, nil, nil
 	q.len--
 }
 
-// best returns the next waiter by priority, or nil.
+// best returns the next waiter by priority and urgency, or nil.
 func (q *localQueue) best() *waiter {
 	for _, h := range q.order {
 		if len(h) > 0 {
@@ -133,11 +162,12 @@ func (q *localQueue) best() *waiter {
 	return nil
 }
 
-// oldest returns the next waiter whatever its priority. There must be one.
+// oldest returns whichever has waited longest of the next waiters of each priority
+// and urgency. There must be one.
 func (q *localQueue) oldest() *waiter {
 	var oldest *lane
 	for _, h := range q.order {
-		if len(h) > 0 && (oldest == nil || h[0].before(oldest)) {
+		if len(h) > 0 && (oldest == nil || h[0].since < oldest.since) {
 			oldest = h[0]
 		}
 	}
@@ -150,7 +180,7 @@ func (q *localQueue) next(r *record.Record, now policy.Instant) *waiter {
 	switch {
 	case !best.run.call.Fresh() && q.fresh.Len() > 0 && r.CircuitVerdict(now).Reason.Open():
 		return front(&q.fresh)
-	case queue.ByAge(r.Sent):
+	case r.ByAge():
 		return q.oldest()
 	}
 	return best
@@ -191,7 +221,7 @@ func (q *localQueue) each(visit func(*waiter)) {
 func front(l *list.List) *waiter { return l.Front().Value.(*waiter) }
 
 func (l *lane) before(m *lane) bool {
-	return l.since < m.since || l.since == m.since && l.stamp < m.stamp
+	return l.place() < m.place() || l.place() == m.place() && l.stamp < m.stamp
 }
 
 // laneHeap implements [heap.Interface].

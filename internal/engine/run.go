@@ -8,13 +8,23 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/promptcache"
 	"github.com/weir/weir/internal/state"
 )
 
 // Call describes what a caller asks for.
 type Call struct {
 	Size policy.Size
+	// Prompt identifies what a model is given to read.
+	Prompt policy.Prompt
+	// Streamed says that the answer comes a little at a time.
+	Streamed bool
+	// ClientTimeout is how long the caller is expected to wait for an answer to begin,
+	// if that is known.
+	ClientTimeout time.Duration
 	// Repeatable says that it may be sent again after an attempt that failed,
 	// and so may have been carried out.
 	Repeatable bool
@@ -79,6 +89,13 @@ type run struct {
 	pool   *run
 	cap    *run
 	report Report
+	// grouped says that pool is the group that has the dependency's limits.
+	grouped bool
+
+	conversation conversation
+	followLeft   time.Duration // how much longer it may wait for a leader
+	givesUp      time.Time     // when its caller is expected to stop waiting
+	overdueAfter time.Duration // see [record.Streams.OverdueAfter]
 
 	last    Reply          // of the last attempt
 	resumes time.Time      // when its backoff is over
@@ -107,8 +124,22 @@ func (d *Dependency) newRun(ctx context.Context, c *Call) *run {
 	caller.Priority = min(max(caller.Priority, policy.Low), policy.High)
 	r := &run{
 		ctx: ctx, dep: d, caller: caller, onWait: c.OnWait, arrived: c.Arrived,
-		call:   policy.Call{ID: newID(), Size: c.Size, Repeatable: c.Repeatable, Once: c.Once},
+		call: policy.Call{
+			ID: newID(), Agent: xxhash.Sum64String(caller.Agent) | 1,
+			Size: c.Size, Streamed: c.Streamed, Repeatable: c.Repeatable, Once: c.Once,
+		},
 		budget: d.policy.MaxWait - c.Waited,
+	}
+	if len(c.Prompt) > 0 {
+		var askedAgo time.Duration
+		if r.conversation, askedAgo = d.newConversation(c.Prompt); askedAgo > 0 && r.arrived.IsZero() {
+			r.arrived = time.Now().Add(-askedAgo) // A client's own retry keeps its place.
+		}
+		r.followLeft = promptcache.LongestFollow
+		r.givesUp = time.Now().Add(cmp.Or(c.ClientTimeout, usualClientTimeout))
+		if deadline, ok := ctx.Deadline(); ok && deadline.Before(r.givesUp) {
+			r.givesUp = deadline
+		}
 	}
 	if c.Pool != nil {
 		r.pool = c.Pool.newRun(ctx, &Call{Size: c.Size, OnWait: c.OnWait})
@@ -117,6 +148,17 @@ func (d *Dependency) newRun(ctx context.Context, c *Call) *run {
 		r.cap = c.Cap.newRun(ctx, &Call{Size: c.Size, OnWait: c.OnWait})
 	}
 	return r
+}
+
+// joinGroup makes group the call's pool. If that is nil, the call leaves any group.
+func (r *run) joinGroup(group *Dependency) {
+	switch {
+	case group == nil && r.grouped:
+		r.pool, r.grouped = nil, false
+	case group != nil && (r.pool == nil || r.grouped && r.pool.dep != group):
+		r.pool, r.grouped = group.newRun(r.ctx, &Call{Size: r.call.Size, OnWait: r.onWait, Arrived: r.arrived}), true
+		r.pool.conversation, r.pool.givesUp = r.conversation, r.givesUp
+	}
 }
 
 // loop sends the call until it is answered or refused, or moves on to another tier.
@@ -136,7 +178,10 @@ func (r *run) loop(send Sender) error {
 		}
 		r.report.Attempts++
 		a.left = time.Now()
-		r.last = a.send(send)
+		if r.last = a.send(send); a.replacement != nil {
+			r.report.Attempts++
+			a = a.replacement
+		}
 		if done, err := r.conclude(a); done {
 			return err
 		}
@@ -150,12 +195,15 @@ func (r *run) admit() (*Attempt, error) {
 		if err != nil {
 			return nil, err
 		}
-		a, waited := &Attempt{run: r, ticket: ticket}, r.report.Waited
+		a, waited := &Attempt{run: r, ticket: ticket, overdueAfter: r.overdueAfter}, r.report.Waited
+		if r.dep.id.URL != "" {
+			r.joinGroup(r.dep.sharedLimits())
+		}
 		if a.pool, err = r.turnAt(r.pool); err == nil {
 			a.cap, err = r.turnAt(r.cap)
 		}
 		// The circuit may have opened while the call waited at its pool or its cap.
-		if err == nil && (r.report.Waited == waited || ticket.Canary || !r.dep.circuitOpen()) {
+		if err == nil && (r.report.Waited == waited || ticket.Canary || !r.dep.circuitOpen(r)) {
 			return a, nil
 		}
 		if a.refund(); err != nil {
@@ -170,7 +218,7 @@ func (r *run) turnAt(other *run) (*Attempt, error) {
 		return nil, nil
 	}
 	other.budget, other.moveOn, other.fallbackAfter, other.report = r.budget, r.moveOn, r.fallbackAfter, r.report
-	other.last.Outcome = r.last.Outcome
+	other.last.Outcome, other.call.HasTier = r.last.Outcome, r.call.HasTier
 	ticket, err := other.dep.turn(other)
 	r.budget, r.report = other.budget, other.report
 	if err != nil {
@@ -217,6 +265,7 @@ const ongoing = ^state.Counter(0)
 // fail notes how a call that err ends is to be counted.
 func (r *run) fail(err error) error {
 	r.ending = state.Refused
+	r.conversation.unanswered()
 	// An entry point may end a wait with a refusal of its own, as the context's cause.
 	if _, refused := errors.AsType[*Refusal](err); !refused && r.ctx.Err() != nil {
 		r.ending = state.Calls(policy.CallersFault)

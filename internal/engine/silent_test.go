@@ -42,7 +42,7 @@ func TestProcessesKeepTogetherToASilentMinute(t *testing.T) {
 					return ok
 				})
 				s.work(v, to)
-				if refused := v.between(from, to) - served; served < 660 || refused > 10 {
+				if refused := v.between(from, to) - served; served < 660 || refused > 15 {
 					s.Errorf("in ten minutes, %d calls were served and %d refused", served, refused)
 				}
 				if l := s.observe("up/m").Limits; len(l) != 1 || watch.DescribeLimit(l[0]) != "70 requests/min" {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
@@ -28,10 +29,26 @@ func (b *datedVerdict) until() time.Time {
 	return time.Time{}
 }
 
+// errFollow sends a call out of the queue, to wait for its leader.
+var errFollow = errors.New("another call is filling the prompt cache")
+
 // turn returns a ticket for the next attempt of r, as soon as it may leave.
 func (d *Dependency) turn(r *run) (policy.Ticket, error) {
+	for keepsPlace := r.last.Outcome == policy.Throttled && r.since != 0; ; keepsPlace = r.since != 0 {
+		ticket, err := d.queueFor(r, keepsPlace)
+		if !errors.Is(err, errFollow) {
+			return ticket, err
+		}
+		if err := r.follow(); err != nil {
+			return ticket, err
+		}
+	}
+}
+
+// queueFor takes r through the queue once.
+func (d *Dependency) queueFor(r *run, keepsPlace bool) (policy.Ticket, error) {
 	d.mu.Lock()
-	ticket, w, err := d.arrive(r)
+	ticket, w, err := d.arrive(r, keepsPlace)
 	d.mu.Unlock()
 	if w == nil {
 		return ticket, err
@@ -43,7 +60,7 @@ func (d *Dependency) turn(r *run) (policy.Ticket, error) {
 	}
 
 	defer r.wait(policy.Admitted, time.Time{})()
-	timeout := time.NewTimer(min(r.waitLeft(), r.untilFallback()))
+	timeout := time.NewTimer(min(r.waitLeft(), r.untilFallback(), w.rankHolds))
 	defer timeout.Stop()
 	for {
 		select {
@@ -52,7 +69,7 @@ func (d *Dependency) turn(r *run) (policy.Ticket, error) {
 		case <-r.ctx.Done():
 		case <-d.engine.done: // The engine may have forgotten d, and not turn w away.
 		case <-timeout.C:
-			if left := min(r.waitLeft(), r.untilFallback()); left > 0 { // The process was stopped.
+			if left := d.reconsider(w); left > 0 {
 				timeout.Reset(left)
 				continue
 			}
@@ -61,6 +78,17 @@ func (d *Dependency) turn(r *run) (policy.Ticket, error) {
 		err := <-w.ready
 		return w.ticket, err
 	}
+}
+
+// reconsider updates the rank of w, and returns how long it may wait before the next look.
+func (d *Dependency) reconsider(w *waiter) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if w.lane == nil {
+		return 0
+	}
+	holds := d.rerank(w)
+	return min(w.run.waitLeft(), w.run.untilFallback(), holds)
 }
 
 // withdraw ends the wait of w, which will wait no longer, unless it is over.
@@ -84,30 +112,59 @@ func (d *Dependency) withdraw(w *waiter) {
 	d.publish()
 }
 
+// admitAtOnce asks rec to admit r, which no waiter of this process is ahead of.
+func (d *Dependency) admitAtOnce(r *run, rec *record.Record, now policy.Instant) (policy.Ticket, policy.Verdict) {
+	me := queue.Entry{
+		Process: d.process, InFlight: d.inFlight, Waiting: 1, Place: now, Oldest: now,
+		Priority: r.caller.Priority, Fresh: r.call.Fresh(),
+	}
+	ticket, v := rec.Admit(d.policy, &r.call, &me, now)
+	if v.Reason == policy.Admitted {
+		rec.Publish(&queue.Entry{Process: d.process, InFlight: d.inFlight + 1}, now)
+	}
+	return ticket, v
+}
+
+// spareTurn returns an attempt of r if wanted says so and it can leave at once, and
+// otherwise nil. took is told if it does.
+func (d *Dependency) spareTurn(r *run, wanted func(*record.Record, policy.Instant) bool, took func(*record.Record)) (a *Attempt) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.queue.len > 0 || d.engine.stopping.Load() {
+		return nil
+	}
+	d.replica.Update(func(rec *record.Record, now policy.Instant) {
+		if a = nil; !wanted(rec, now) {
+			return
+		}
+		if ticket, v := d.admitAtOnce(r, rec, now); v.Reason == policy.Admitted {
+			took(rec)
+			a = &Attempt{run: r, ticket: ticket, overdueAfter: rec.Streams.OverdueAfter()}
+		}
+	})
+	if a != nil {
+		d.inFlight++
+	}
+	return a
+}
+
 // arrive returns a ticket or an error if either can be had at once, and
 // otherwise queues r and returns its waiter.
-func (d *Dependency) arrive(r *run) (ticket policy.Ticket, _ *waiter, _ error) {
+func (d *Dependency) arrive(r *run, keepsPlace bool) (ticket policy.Ticket, _ *waiter, _ error) {
 	if d.engine.stopping.Load() {
 		return ticket, nil, ErrClosed
 	}
 	var (
-		fit    record.Fit
-		v      policy.Verdict
-		tokens float64
-		at     policy.Instant
+		fit record.Fit
+		v   policy.Verdict
 	)
 	headStart := d.queue.headStart(r)
 	d.replica.Update(func(rec *record.Record, now policy.Instant) {
-		fit, tokens, at, v = rec.Fit(d.policy, r.call.Size), rec.Estimate(r.call.Size), now, policy.Verdict{Reason: policy.Turn}
-		if fit == record.Never || d.queue.len > 0 {
-			return // It may not pass this process's own waiters.
-		}
-		me := queue.Entry{
-			Process: d.process, InFlight: d.inFlight, Waiting: 1, Since: now, Oldest: now,
-			Tokens: tokens, Priority: r.caller.Priority, Fresh: r.call.Fresh(),
-		}
-		if ticket, v = rec.Admit(d.policy, &r.call, &me, now); v.Reason == policy.Admitted {
-			rec.Publish(&queue.Entry{Process: d.process, InFlight: d.inFlight + 1}, now)
+		r.lookUpPrompt(rec, now)
+		r.overdueAfter = rec.Streams.OverdueAfter()
+		// It may not pass this process's own waiters.
+		if fit, v = rec.Fit(d.policy, &r.call), (policy.Verdict{Reason: policy.Turn}); fit != record.Never && d.queue.len == 0 {
+			ticket, v = d.admitAtOnce(r, rec, now)
 		}
 	})
 	switch {
@@ -119,15 +176,17 @@ func (d *Dependency) arrive(r *run) (ticket policy.Ticket, _ *waiter, _ error) {
 		return ticket, nil, nil
 	}
 
-	w := &waiter{run: r, tokens: tokens, ready: make(chan error, 1)}
-	who, keepsPlace := r.caller, r.last.Outcome == policy.Throttled && r.since != 0
+	rec, now := d.replica.Read()
+	w, who := &waiter{run: r, tokens: rec.Estimate(&r.call), excused: now, ready: make(chan error, 1)}, r.caller
 	if !keepsPlace {
-		r.since = at.Add(-headStart)
+		r.since, keepsPlace = now.Add(-headStart), !r.arrived.IsZero() && r.report.Attempts == 0
 	}
 	if fit == record.Doubtful { // Only the dependency can tell, so it is asked at once.
 		w.tokens, who.Priority, keepsPlace = 0, policy.High, true
 	}
-	d.queue.push(w, who, r.since, keepsPlace)
+	var k rank
+	k, w.rankHolds = d.rankOf(w, rec, now)
+	d.queue.push(w, who, k, keepsPlace)
 	d.serve()
 	if w.lane != nil && d.blocked.Reason != policy.Turn {
 		d.review(w)
@@ -147,6 +206,8 @@ func (d *Dependency) serve() {
 			d.inFlight++
 			d.queue.setPlace(w.lane, now)
 			d.dismiss(w, nil)
+		} else if v.Reason == policy.Leader {
+			d.dismiss(w, errFollow)
 		} else if d.block(w, &v); w.lane != nil {
 			d.wake.Within(min(v.Wait, longestSleep))
 			return
@@ -167,12 +228,18 @@ func (d *Dependency) admitNext() (w *waiter, v policy.Verdict, at policy.Instant
 	d.replica.Update(func(r *record.Record, now policy.Instant) {
 		d.queue.rewind(now)
 		w, at = d.queue.next(r, now), now
+		if w.run.lookUpPrompt(r, now); w.tokens > 0 {
+			w.tokens = r.Estimate(&w.run.call)
+		}
 		me := d.entry()
 		if w.ticket, v = r.Admit(d.policy, &w.run.call, &me, now); v.Reason == policy.Admitted {
 			// The rest of the entry is put right by the next step of serve.
 			me.InFlight++
 			me.Waiting--
-			me.Since, me.Oldest = now, now
+			me.Place, me.Oldest, me.Urgency = now, now, queue.Regular
+			if w.lane.passesOthers() {
+				r.WentOutOfOrder(w.lane.Priority, now)
+			}
 		}
 		r.Publish(&me, now)
 	})
@@ -195,6 +262,9 @@ func (d *Dependency) block(w *waiter, v *policy.Verdict) {
 // review turns w away if it would be pointless to go on waiting.
 func (d *Dependency) review(w *waiter) {
 	v := &d.blocked.Verdict
+	if d.excuse(w); v.Reason.Open() && !d.stops(w.run) {
+		return
+	}
 	switch {
 	case v.Reason.Open() && (v.Futile || d.policy.WhenOpen == policy.Fail && w.run.last.Outcome != policy.Spent):
 		d.dismiss(w, d.refusal(CircuitOpen, v))
@@ -233,12 +303,17 @@ func (d *Dependency) movedOn(w *waiter) *movedOn {
 	return dep
 }
 
-// circuitOpen reports whether the circuit is open.
-func (d *Dependency) circuitOpen() bool {
+// circuitOpen reports whether the circuit is open to r.
+func (d *Dependency) circuitOpen(r *run) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	r, now := d.replica.Read()
-	return r.CircuitVerdict(now).Reason.Open()
+	return d.stops(r)
+}
+
+// stops is circuitOpen for a caller that holds d.mu.
+func (d *Dependency) stops(r *run) bool {
+	rec, now := d.replica.Read()
+	return rec.Circuit.OpenTo(d.policy, &r.call, rec.Time(now))
 }
 
 // dismiss ends the wait of w, with a ticket if err is nil.

@@ -41,6 +41,13 @@ func (r *run) waitLeft() time.Duration {
 	return left
 }
 
+// extend lets the call wait for d longer.
+func (r *run) extend(d time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.budget += d
+}
+
 // untilFallback returns how much longer the call waits before it tries another tier.
 func (r *run) untilFallback() time.Duration {
 	if r.moveOn != ifOpenOrSlow {
@@ -87,6 +94,11 @@ func (r *run) backOff() error {
 // sleep waits for d, as part of a wait for reason that lasts until until.
 func (r *run) sleep(d time.Duration, reason policy.Reason, until time.Time) error {
 	defer r.wait(reason, until)()
+	return r.pause(d)
+}
+
+// pause returns after d, or with an error as soon as the call must end.
+func (r *run) pause(d time.Duration) error {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

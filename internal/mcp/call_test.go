@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/policy"
 )
 
 func TestBadArgumentsTripNothing(t *testing.T) {
@@ -24,7 +25,7 @@ func TestDeadToolOpensForEveryAgentAndLeavesItsSiblings(t *testing.T) {
 	s, state := newTestServer(t, "s"), t.TempDir()
 	s.Policy.Retry.Attempts = 1
 	client, server := s.connect(state)
-	for id := range s.Policy.Breaker.Failures {
+	for id := range policy.DefaultFailures {
 		client.call(id, "read", "{}")
 		server.answer(errorResult("Weather API error: 503"))
 		client.expect("s/read is unavailable until", "Weather API error: 503")

@@ -10,6 +10,16 @@ type Call struct {
 	// ID tells the call from any other, in any process. It is not zero.
 	ID   uint64
 	Size Size
+	// Agent stands for the agent that made it.
+	Agent uint64
+	// Reuse is how much of its prompt has been sent before. SharedPrefix is the hash of a
+	// long prefix that is new, and that other calls may be about to send too, or zero.
+	Reuse        Reuse
+	SharedPrefix uint64
+	// Streamed says that its answer comes a little at a time.
+	Streamed bool
+	// HasTier says that it could go to another tier instead.
+	HasTier bool
 
 	// Repeatable says that the call may be sent again even if an earlier attempt
 	// may have been carried out.
@@ -17,8 +27,8 @@ type Call struct {
 	// Once says that the call cannot be sent twice at all.
 	Once bool
 
-	// HasFailed says that an attempt ended in Failed.
-	HasFailed bool
+	// LastFailed is when an attempt last ended in Unavailable or Failed, if one has.
+	LastFailed Instant
 	// Throttles counts the attempts that were throttled, and PassedOver how many
 	// of them in a row came while other calls were being accepted. That points to
 	// a fault of this call, and not to a limit.
@@ -34,6 +44,10 @@ type Call struct {
 
 // Fresh reports whether the call has had no unsuccessful attempt.
 func (c *Call) Fresh() bool { return c.unsuccessful == 0 }
+
+// Patient reports whether the call would wait out an open circuit. Opening one then
+// spares the dependency, but can only delay the call.
+func (c *Call) Patient(p *Policy) bool { return p.WhenOpen == Wait && !c.HasTier }
 
 // NoteThrottle counts a throttled attempt. accepted is how many attempts of all
 // calls the dependency has accepted so far.
@@ -78,7 +92,24 @@ func (c *Call) Retry(p *Policy, res *Result, chance float64) (backoff time.Durat
 	case res.CircuitOpen:
 		return res.Hint, true
 	}
-	return max(p.Backoff(c.unsuccessful, chance), res.Hint), true
+	// Waiting longer does not help against failures that come at random, so the backoff
+	// starts to double only once there have been more than chance would often give.
+	byChance := RunByChance(min(res.RandomShare, mostRandomShare), usualRunOdds)
+	return max(p.Backoff(max(c.unsuccessful-max(byChance-2, 0), 1), chance), res.Hint), true
+}
+
+const (
+	// usualRunOdds is how rare a call's run of failures must be to be more than bad luck.
+	usualRunOdds = 0.05
+	// mostRandomShare bounds the share of failures that is put down to chance.
+	mostRandomShare = 0.75
+)
+
+// RunByChance returns how many failures in a row it takes for their odds to be as low as
+// those given, where each attempt fails at random with the probability share. For
+// example, with a share of 0.3 it takes 10 to reach odds of one in 100,000.
+func RunByChance(share, odds float64) int {
+	return int(math.Ceil(math.Log(odds) / math.Log(Clamp(share, 0, 0.99))))
 }
 
 // Backoff returns the wait after n failures in a row: Retry.Base, doubled for each

@@ -9,6 +9,7 @@
 //	bucket    limits that are configured, or announced in replies
 //	infer     limits that show only as throttles
 //	queue     whose turn it is, among processes
+//	promptcache  what the provider has cached, and for how long
 //	record    all of those for one dependency; start reading here
 //	stored    the encoding in which a record is shared
 //

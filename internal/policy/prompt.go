@@ -1,5 +1,7 @@
 package policy
 
+import "time"
+
 // Prompt identifies a request's text by hashes of some of its prefixes, shortest
 // first. The last is the whole text. Providers cache prompts by their prefixes, so
 // two prompts that have a prefix in common can share that much of a cache. A prompt
@@ -20,3 +22,22 @@ type Prefix struct {
 
 // Whole returns the last prefix of p, which must not be empty.
 func (p Prompt) Whole() Prefix { return p[len(p)-1] }
+
+// Reuse says how much of a prompt the dependency has read before, as far as the
+// calling process knows. The zero Reuse is none.
+type Reuse struct {
+	// Longest is the longest prefix that it has read, which in a conversation is the
+	// last turn.
+	Longest PrefixUse
+	// Later is the longest that it has read since then, if there is one, such as a
+	// system prompt that other agents have used.
+	Later PrefixUse
+}
+
+// PrefixUse is the last use of one of a prompt's prefixes.
+type PrefixUse struct {
+	// Share is the part of the prompt that the prefix makes up.
+	Share float64
+	// Age is the time since an attempt that had the prefix left, and was accepted.
+	Age time.Duration
+}

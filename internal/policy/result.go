@@ -63,15 +63,20 @@ type Result struct {
 	// though another might: its model is gone, or is forbidden to the caller.
 	Declined bool
 
-	// CircuitOpen is set by the record as it counts the result, if the circuit is
-	// then open.
+	// The record sets these as it counts the result. CircuitOpen says that the circuit
+	// is then open to the call. RandomShare is the share of attempts that have lately
+	// ended in this way by chance.
 	CircuitOpen bool
+	RandomShare float64
 
 	// Limits are the limits that the reply announced.
 	Limits []LimitHeaders
 	// Usage is what the reply says that the attempt used.
 	Usage Usage
 }
+
+// Unserved reports whether the dependency itself ended the attempt with an error.
+func (r *Result) Unserved() bool { return r.Outcome.IsError() && !r.Timeout }
 
 // Unit is what a limit counts.
 type Unit uint8

@@ -83,13 +83,20 @@ type Retry struct {
 	Base time.Duration
 	// Jitter is the largest share added to a backoff at random. Zero means 0.3.
 	Jitter float64
+	// NoHedge stops a second copy being sent of a stream that seems to hang.
+	NoHedge bool
 	// On lists the only results that are retried. Empty means those that are
 	// throttled, unavailable or failed. A send that is not safe to repeat is
 	// never retried.
 	On Match
 }
 
-// Breaker says when a circuit opens and how it is tested.
+// The thresholds of a [Breaker] that leaves them zero.
+const DefaultFailures, DefaultThrottles, DefaultRatio = 5, 3, 0.5
+
+// Breaker says when a circuit opens and how it is tested. A threshold that is set is
+// exact. One that is left zero does not stop a patient call (see [Call.Patient]) for
+// failures that chance would explain.
 type Breaker struct {
 	// Failures is how many failures in a row open the circuit. Zero means five.
 	Failures int
@@ -161,8 +168,7 @@ func ForTools() Policy {
 	return Policy{
 		Retry: Retry{Attempts: 5, Base: 500 * time.Millisecond, Jitter: 0.3},
 		Breaker: Breaker{
-			Failures: 5, Throttles: 3, Ratio: 0.5, Window: time.Minute,
-			Cooldown: time.Second, MaxCooldown: 30 * time.Second, Probes: 1,
+			Window: time.Minute, Cooldown: time.Second, MaxCooldown: 30 * time.Second, Probes: 1,
 		},
 		WhenOpen:      Fail,
 		MaxWait:       30 * time.Second,
@@ -189,6 +195,7 @@ func (p Policy) Or(base Policy) Policy {
 	r.Attempts = cmp.Or(r.Attempts, base.Retry.Attempts)
 	r.Base = cmp.Or(r.Base, base.Retry.Base)
 	r.Jitter = cmp.Or(r.Jitter, base.Retry.Jitter)
+	r.NoHedge = r.NoHedge || base.Retry.NoHedge
 	r.On = r.On.or(base.Retry.On)
 
 	b.Failures = cmp.Or(b.Failures, base.Breaker.Failures)

@@ -10,6 +10,7 @@ const (
 	Admitted Reason = iota // none: it may
 	Turn                   // a limit, or calls that came first
 	Backoff                // its own last attempt did not succeed
+	Leader                 // another call is putting its prefix in the prompt cache
 	Hinted                 // the dependency asked everyone to wait
 	Outage                 // the dependency is down, or refuses everything
 	Quota                  // credit or a long-term cap is spent
@@ -19,7 +20,8 @@ const (
 // String completes the words "waiting for".
 func (r Reason) String() string {
 	return [...]string{
-		"nothing", "a turn under the limit", "a retry", "the pause that the provider asked for",
+		"nothing", "a turn under the limit", "a retry", "another call to fill the prompt cache",
+		"the pause that the provider asked for",
 		"an outage to end", "the quota to return", "a hold to be lifted",
 	}[r]
 }
@@ -60,6 +62,8 @@ type Ticket struct {
 
 	// Canary marks an attempt that tests an open circuit.
 	Canary bool
+	// TestsPause marks one that left although a hint said to wait.
+	TestsPause bool
 	// FastPath marks one that left without updating the record, because that was
 	// healthy. It shares its Seq with others.
 	FastPath bool
@@ -72,12 +76,20 @@ type Ticket struct {
 	// GaveContent says that the attempt's first content has been counted, and
 	// Stalled that its silence has been counted as a failure.
 	GaveContent, Stalled bool
+	// Undercharged says that its reply's headers showed far less used of a limit on tokens
+	// than this attempt alone was expected to use.
+	Undercharged bool
 
 	// Cost is the estimate that the attempt was charged.
 	Cost Cost
 	// Drawn is the sum of the estimates of all attempts up to this one, and Near
 	// of those that left so shortly before it that they may have arrived after it.
 	Drawn, Near Cost
+
+	// LastMinute is the requests and the tokens of the minute before the attempt, and
+	// Predictions what each candidate for a silent limit expected of it.
+	LastMinute  [2]float64
+	Predictions uint8
 }
 
 // Cost is what an attempt takes from the limits, indexed by [Unit].

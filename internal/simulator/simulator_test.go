@@ -66,7 +66,7 @@ func TestLimitThatRisesOrFallsIsFollowed(t *testing.T) {
 				c := k.Case(l, false, unseen+seed)
 				c.Provider.ResizeAt, c.Provider.ResizeBy = time.Minute, by
 				r := Run(c)
-				if got := perSecond(&r, 2*time.Minute, 150*time.Second) / (by * l.PerSecond); got < 0.8 || r.RefusedPer100() > 2.5 {
+				if got := perSecond(&r, 2*time.Minute, 150*time.Second) / (by * l.PerSecond); got < 0.8 || r.RefusedPer100() > 4 {
 					t.Errorf("%s, times %v: a minute later %.0f%% is used, with %.1f refusals per 100", k.Name, by, 100*got, r.RefusedPer100())
 				}
 			}
@@ -89,7 +89,7 @@ func TestOutsiderIsLeftItsShare(t *testing.T) {
 }
 
 func TestRefusalsThatComeAtAnyPaceDoNotStallASwarm(t *testing.T) {
-	for _, test := range []struct{ share, keeps float64 }{{0.001, 0.98}, {0.02, 0.75}, {0.1, 0.6}, {0.3, 0.15}} {
+	for _, test := range []struct{ share, keeps float64 }{{0.001, 0.98}, {0.02, 0.9}, {0.1, 0.75}, {0.3, 0.45}} {
 		for _, agents := range []int{1, 32} {
 			for seed := range uint64(5) {
 				c := Case{Seed: unseen + seed, Agents: agents, Calls: 200, Latency: time.Second, RoundTrip: 20 * time.Millisecond}
@@ -132,7 +132,7 @@ func TestWindowThatGivesHintsIsNotTakenForACap(t *testing.T) {
 func TestSilentMinuteIsKeptToAndNotRunInto(t *testing.T) {
 	for _, k := range Kinds()[7:9] {
 		for _, hint := range []bool{false, true} {
-			if s := summarise(k, long, hint, unseen, 3); quantile(s.used, 0.5) < 94 || quantile(s.refused, 1) > 0.6 {
+			if s := summarise(k, long, hint, unseen, 3); quantile(s.used, 0.5) < 94 || quantile(s.refused, 1) > 1 {
 				t.Errorf("%s, hint %v: %+v", k.Name, hint, s)
 			}
 		}

@@ -98,8 +98,13 @@ const (
 	OpenMicroseconds     Counter = 57
 	HalfOpenMicroseconds Counter = 58
 
+	// CachedTokens counts the input tokens that were read from a provider's prompt cache.
+	CachedTokens Counter = 59
+	// Hedges counts the second copies that were sent of streams that seemed to hang.
+	Hedges Counter = 60
+
 	// NumCounters is one more than the highest number in use.
-	NumCounters Counter = 59
+	NumCounters Counter = 61
 )
 
 // outcomeCounters has the counters of each outcome. A new outcome takes two new numbers.

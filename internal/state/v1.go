@@ -212,7 +212,6 @@ var v1Sections = []struct {
 		{32, 9, 9},   // FastSuccesses, FastSinceFailure
 	}},
 	{18, []v1Field{{816, 24, 24}}}, // the slow start
-	{19, []v1Field{{840, 32, 32}}}, // the usual costs
 }
 
 // v1Bucket is the fields of each item of section 3.
@@ -229,7 +228,7 @@ var v1Bucket = []v1Field{
 // RecordFromV1 turns a v1 record into the stored form that package record reads,
 // or returns nil if old is too short to be one. It works from bytes to bytes, so changes
 // to the Go types do not affect it. It leaves out the shared queue, whose processes are
-// v1's, and what is soon learned again: recent failures and inferred limits.
+// v1's, and what is soon learned again: recent failures, usual costs and inferred limits.
 func RecordFromV1(old []byte) []byte {
 	if len(old) < V1FactsEnd {
 		return nil

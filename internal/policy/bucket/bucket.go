@@ -27,6 +27,9 @@ type Bucket struct {
 	Configured bool
 	// Stepped marks a fixed window: the bucket refills all at once, at Full.
 	Stepped bool
+	// Sliding marks a sliding window, which is full a whole window after each call. Its
+	// allowance returns in lumps, but on average as a bucket's does.
+	Sliding bool
 	// Smoothed marks a configured limit that no longer allows bursts. See [Set.Smooth].
 	Smoothed bool
 
@@ -49,6 +52,10 @@ type Bucket struct {
 	// someone outside weir uses the same limit, is taken off the refill as Leak.
 	// Errors that come and go are covered by leaving Margin in the bucket.
 	Leak, Margin float64
+
+	// Confirmations counts the replies that have announced the limit, up to confirmed.
+	// Omissions counts the successes since the last of them that have not.
+	Confirmations, Omissions uint16
 }
 
 // Fields encodes or decodes b.
@@ -69,6 +76,9 @@ func (b *Bucket) Fields(c *stored.Codec) {
 	stored.Int(c, &b.HeadersAt)
 	c.Float(&b.Leak)
 	c.Float(&b.Margin)
+	c.Short(&b.Confirmations)
+	c.Short(&b.Omissions)
+	c.Bool(&b.Sliding)
 }
 
 // ID tells one limit from another.
@@ -161,9 +171,10 @@ func (b *Bucket) Advance(now policy.Instant) {
 // wait returns the time until b holds need, after others have taken ahead.
 func (b *Bucket) wait(need, ahead float64, now policy.Instant) time.Duration {
 	// The provider's own bucket is known only roughly, so about one call's worth,
-	// and the margin, stay in it.
-	if !b.Configured && !b.Stepped {
-		need += min(need, b.Limit/50) + b.Margin
+	// and the margin, stay in it. A small call must leave as much as a large one ahead
+	// of it would, or it would always go first.
+	if !b.Configured && !b.Stepped && !b.Sliding {
+		need += min(max(need, ahead), b.Limit/50) + b.Margin
 	}
 	short := min(need, b.Limit) + ahead - b.LevelAt(now)
 	switch {

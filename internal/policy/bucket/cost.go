@@ -34,8 +34,9 @@ func (k *Costs) Fields(c *stored.Codec) {
 	stored.Int(c, &k.Reports)
 }
 
-// Estimate returns the expected cost of a request of size s.
-func (k *Costs) Estimate(s policy.Size) policy.Cost {
+// Estimate returns the expected cost of a request of size s, of whose input the limits
+// will leave out the share free.
+func (k *Costs) Estimate(s policy.Size, free float64) policy.Cost {
 	if s.Text == 0 && s.Media == 0 {
 		return policy.Cost{policy.Requests: 1}
 	}
@@ -49,7 +50,7 @@ func (k *Costs) Estimate(s policy.Size) policy.Cost {
 	if s.MaxOutput > 0 {
 		output = min(output, float64(s.MaxOutput))
 	}
-	return costOf(s, float64(s.Text)*perByte+float64(s.Media), output)
+	return costOf(s, (float64(s.Text)*perByte+float64(s.Media))*(1-free), output)
 }
 
 // Learn notes that a request of size s used u, and returns its actual cost.
@@ -60,7 +61,7 @@ func (k *Costs) Learn(s policy.Size, u policy.Usage) policy.Cost {
 	// An error in the guess for an image would be mistaken for a property of text.
 	if s.Text > 0 && s.Media == 0 && u.Input > 0 {
 		k.Bytes = kept*k.Bytes + float64(s.Text)
-		k.Input = kept*k.Input + float64(max(u.Input-u.Free, 0))
+		k.Input = kept*k.Input + float64(u.Input)
 	}
 	return costOf(s, float64(u.Input-u.Free), float64(u.Output))
 }

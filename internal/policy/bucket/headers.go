@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
@@ -29,6 +30,9 @@ type Since struct {
 	// LastSent is when the latest attempt left.
 	LastSent policy.Instant
 
+	// Refused says that the attempt was turned away.
+	Refused bool
+
 	// Output and Latency are those of a usual call.
 	Output  float64
 	Latency time.Duration
@@ -46,7 +50,27 @@ func (s *Set) Follow(headers []policy.LimitHeaders, t *policy.Ticket, since *Sin
 			b = s.Add(Bucket{Unit: h.Unit, Window: h.Window, At: now})
 		}
 		b.follow(h, t, since, now)
+		if (h.Unit == policy.Tokens || h.Unit == policy.InputTokens) && h.Limit > 0 && !since.Refused {
+			t.Undercharged = t.Undercharged || h.Limit-h.Remaining+min(1000, h.Limit/50) < t.Cost[policy.InputTokens]/2
+		}
 	}
+}
+
+// An announced limit is dropped once successes have stopped repeating it: after a few
+// if it was mentioned only in passing, and after many if it has been confirmed, by
+// several replies or by a throttle. Some providers announce a limit only when they refuse.
+const confirmed, fewOmissions, manyOmissions = 3, 2, 200
+
+// Served notes that t was accepted, after its headers have been followed.
+func (s *Set) Served(t *policy.Ticket) {
+	for i := range s.n {
+		if b := &s.buckets[i]; !b.Configured && b.Seen < t.At {
+			b.Omissions++
+		}
+	}
+	s.n = len(slices.DeleteFunc(s.All(), func(b Bucket) bool {
+		return b.Omissions >= manyOmissions || b.Omissions >= fewOmissions && b.Confirmations < confirmed
+	}))
 }
 
 // usable reports whether h says enough to tell when more will be allowed.
@@ -57,7 +81,7 @@ func usable(h *policy.LimitHeaders) bool {
 
 func (b *Bucket) follow(h *policy.LimitHeaders, t *policy.Ticket, since *Since, now policy.Instant) {
 	first := b.Seen == 0
-	b.Seen = now
+	b.Seen, b.Confirmations, b.Omissions = now, min(b.Confirmations+1, confirmed), 0
 	if !b.Drains() {
 		b.Limit, b.Level, b.Rate, b.Stepped, b.Full = h.Limit, h.Remaining, 1, true, now.Add(h.Reset)
 		return
@@ -70,7 +94,9 @@ func (b *Bucket) follow(h *policy.LimitHeaders, t *policy.Ticket, since *Since, 
 	}
 	interval := t.At.Sub(b.HeadersAt)
 	b.HeadersSeq, b.HeadersAt = t.Seq, t.At
-	b.setSizeAndRefill(h, t, now)
+	if b.setSizeAndRefill(h, t, now); !since.Refused {
+		b.noticeWindow(h, t, now)
+	}
 	if b.Stepped {
 		end := b.windowEnd(h, t, now)
 		if end <= now && !first {
@@ -84,8 +110,13 @@ func (b *Bucket) follow(h *policy.LimitHeaders, t *policy.Ticket, since *Since, 
 		b.Level = least
 		return
 	}
+	// A count of requests is rounded down. That is a safe margin under a large limit,
+	// but under a small one it would waste much of the refill.
+	if b.Unit == policy.Requests && !b.Stepped && !b.Sliding {
+		most += max(1-b.Limit/50, 0)
+	}
 	level := policy.Clamp(b.Level, least, most)
-	if !b.Stepped && !t.Unpaced { // The disorder of a first burst is no guide to what follows.
+	if !b.Stepped && !b.Sliding && !t.Unpaced { // The disorder of a first burst is no guide to what follows.
 		b.learnError(b.Level-level, interval, since.Latency)
 	}
 	b.Level = level
@@ -130,6 +161,26 @@ func (b *Bucket) levelBounds(h *policy.LimitHeaders, t *policy.Ticket, since *Si
 	return least, most
 }
 
+// noticeWindow tells a window from a bucket, by the headers of an attempt that was
+// accepted. A bucket is full as soon as what is used has flowed back. If that takes far
+// longer, it is a window: a sliding one is always full a whole window after the call,
+// and a fixed one at whatever time it ends.
+func (b *Bucket) noticeWindow(h *policy.LimitHeaders, t *policy.Ticket, now policy.Instant) {
+	if h.Window == 0 || h.Limit == 0 || h.Stepped {
+		return
+	}
+	used, slack, usual := 1-h.Remaining/h.Limit, h.Grain+h.Window/50, h.Limit/h.Window.Seconds()
+	switch sinceLeft := h.Reset + now.Sub(t.At); {
+	case h.Reset > h.Window+slack: // It is longer than such limits usually are.
+		b.Stepped, b.Sliding = false, false
+	case !b.Sliding && (used < 0.1 || h.Reset < policy.Scale(h.Window, 1.25*used)+2*slack):
+	case sinceLeft < h.Window-slack:
+		b.Stepped, b.Sliding, b.Leak, b.Rate = true, false, 0, usual
+	case !b.Stepped || t.At < b.Full.Add(-2*slack) && now.Add(h.Reset) > b.Full.Add(2*slack):
+		b.Stepped, b.Sliding, b.Leak, b.Rate = false, true, 0, usual
+	}
+}
+
 // setSizeAndRefill takes the limit's size and its rate of refill from h.
 func (b *Bucket) setSizeAndRefill(h *policy.LimitHeaders, t *policy.Ticket, now policy.Instant) {
 	limit := cmp.Or(h.Limit, max(b.Limit, h.Remaining+t.Cost[b.Unit], 1))
@@ -152,13 +203,16 @@ func (b *Bucket) setSizeAndRefill(h *policy.LimitHeaders, t *policy.Ticket, now 
 	if b.Unit != policy.Requests {
 		rounding = min(1000, limit/50)
 	}
-	if h.Reset <= 0 || used <= 0 {
+	if h.Reset <= 0 || used <= 0 || b.Sliding {
 		return
 	}
 	slowest := 0.95 * (used - rounding) / (h.Reset + h.Grain + now.Sub(t.At)).Seconds()
 	fastest := 1.05 * (used + rounding) / max(h.Reset-h.Grain, 0).Seconds()
 	possible := func(rate float64) bool { return slowest <= rate && rate <= fastest }
-	if usual := limit / h.Window.Seconds(); h.Window > 0 && possible(usual) && used > 4*rounding {
+	usual := limit / h.Window.Seconds()
+	// If much is used and yet it is full within the usual window, it is no slower than usual.
+	withinWindow := usual > fastest && used >= limit/10 && h.Reset <= h.Window+h.Grain
+	if h.Window > 0 && (withinWindow || possible(usual) && used > 4*rounding) {
 		b.Rate = usual
 	} else if !possible(b.Rate) {
 		b.Rate, b.Leak = used/h.Reset.Seconds(), 0
@@ -168,6 +222,9 @@ func (b *Bucket) setSizeAndRefill(h *policy.LimitHeaders, t *policy.Ticket, now 
 // windowEnd returns when the fixed window that h describes is over.
 func (b *Bucket) windowEnd(h *policy.LimitHeaders, t *policy.Ticket, now policy.Instant) policy.Instant {
 	end := now.Add(h.Reset)
+	if !h.Stepped {
+		end = end.Add(h.Grain) // The time may have been rounded down.
+	}
 	if h.Reset == 0 && h.Remaining == 0 {
 		end = now.Add(max(h.Grain, b.period()/60))
 	}
@@ -211,11 +268,14 @@ func (s *Set) Explain(t *policy.Ticket, res *policy.Result, now policy.Instant) 
 }
 
 func (b *Bucket) overdrawn(h *policy.LimitHeaders, hint time.Duration, cost float64, now policy.Instant) {
-	b.Margin = min(b.Margin+cost/2, b.Limit/10)
+	b.Margin, b.Confirmations = min(b.Margin+cost/2, b.Limit/10), confirmed
 	// A bucket has room for a call long before it is full. Being told to wait
 	// until then reveals a fixed window.
-	if !b.Stepped && h.Reset > 2*time.Second && hint >= h.Reset-h.Grain-h.Reset/20 && cost < b.Limit/4 {
+	if !b.Stepped && !b.Sliding && h.Reset > 2*time.Second && hint >= h.Reset-h.Grain-h.Reset/20 && cost < b.Limit/4 {
 		b.Stepped, b.Level, b.Full, b.Leak = true, 0, now.Add(h.Reset), 0
 		b.Rate = b.Limit / max(b.Window, h.Reset).Seconds()
+	} else if !b.Stepped && hint > 0 {
+		// The provider has said when it will have room for this call.
+		b.Level = max(b.Level, min(cost, b.Limit)-b.Refill()*hint.Seconds())
 	}
 }

@@ -130,11 +130,16 @@ func (s *Set) Take(l *policy.Limits, cost *policy.Cost, now policy.Instant) {
 	}
 }
 
-// Correct gives back, or takes, the difference between an attempt's estimate and
-// its actual cost, on each bucket that headers have not corrected already.
-func (s *Set) Correct(t *policy.Ticket, actual *policy.Cost) {
+// Correct gives back, or takes, the difference between an attempt's estimate and its
+// actual cost, on each bucket that headers have not corrected already. Limits that are
+// configured may count another cost than those that are announced.
+func (s *Set) Correct(t *policy.Ticket, configured, announced *policy.Cost) {
 	for i := range s.n {
-		if b := &s.buckets[i]; b.Drains() && (b.Configured || b.HeadersSeq < t.Seq) {
+		b, actual := &s.buckets[i], announced
+		if b.Configured {
+			actual = configured
+		}
+		if b.Drains() && (b.Configured || b.HeadersSeq < t.Seq) {
 			b.Level = min(b.Level+b.Part(&t.Cost)-b.Part(actual), b.Limit)
 		}
 	}

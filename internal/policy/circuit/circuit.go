@@ -22,6 +22,8 @@ const (
 	canaryPoll = 20 * time.Millisecond
 	// QuotaProbe is the time between canaries while a quota is spent.
 	QuotaProbe = time.Minute
+	// lately is how long a success stands as evidence that the dependency is working.
+	lately = 10 * time.Second
 	// relapseWithin is how soon after closing a trip continues the same outage.
 	relapseWithin = 10 * time.Second
 	// A cooldown is jittered by a factor between these. It leans early, because a
@@ -34,6 +36,9 @@ type Circuit struct {
 	Open bool
 	// Billing says that it is open because the whole account has no credit.
 	Billing bool
+	// Partial says that the failures which opened it could have come by chance. Patient
+	// calls then go on.
+	Partial bool
 	// Cause and Status are those of the result that last tripped it. The Cause of
 	// a trip by hand is OK.
 	Cause  policy.Outcome
@@ -42,8 +47,8 @@ type Circuit struct {
 	// Epoch is how many attempts had left when it last opened or closed. The
 	// results of those attempts say nothing of what has happened since.
 	Epoch uint64
-	// Culprit is the ID of the one call whose throttles opened the circuit, until
-	// another call is throttled too. Meanwhile it is open for that call alone.
+	// Culprit is the ID of the one call whose refusals opened the circuit, until
+	// another call is refused too. Meanwhile it is open for that call alone.
 	Culprit uint64
 
 	// CooldownEnds is when an open circuit becomes half-open.
@@ -59,6 +64,7 @@ type Circuit struct {
 	History  History
 	canaries [policy.MaxProbes]canary
 	Evidence Evidence
+	Hints    Hints
 }
 
 // History is what a circuit remembers when it closes.
@@ -84,7 +90,7 @@ func (k *canary) inFlight(q queue.Shared, now policy.Instant) bool {
 	return now < k.until && q.Sending(k.process, now)
 }
 
-// Fields encodes or decodes c, without its Evidence.
+// Fields encodes or decodes c, without its Evidence and Hints.
 func (c *Circuit) Fields(s *stored.Codec) {
 	s.Bool(&c.Open)
 	s.Bool(&c.Billing)
@@ -115,6 +121,7 @@ func (c *Circuit) Fields(s *stored.Codec) {
 		stored.Int(s, &c.canaries[i].seq)
 		stored.Int(s, &c.canaries[i].until)
 	}
+	s.Bool(&c.Partial)
 }
 
 // Current reports whether t left since the circuit last opened or closed.
@@ -128,8 +135,10 @@ func (c *Circuit) Healthy(now policy.Instant) bool {
 
 // Verdict is what the circuit says to any call. When it is half-open, the verdict
 // has a Reason but no Wait.
-func (c *Circuit) Verdict(now policy.Instant) policy.Verdict {
-	wait := max(c.PausedUntil.Sub(now), 0)
+func (c *Circuit) Verdict(now policy.Instant) policy.Verdict { return c.verdict(c.PausedUntil, now) }
+
+func (c *Circuit) verdict(pausedUntil, now policy.Instant) policy.Verdict {
+	wait := max(pausedUntil.Sub(now), 0)
 	if !c.Open {
 		if wait == 0 {
 			return policy.Verdict{}
@@ -155,10 +164,15 @@ func (c *Circuit) Verdict(now policy.Instant) policy.Verdict {
 // anyFresh says that some waiting call has had no unsuccessful attempt. Such a
 // call makes the better canary, since it cannot be what caused the failures.
 func (c *Circuit) Admit(p *policy.Policy, call *policy.Call, q queue.Shared, anyFresh bool, now policy.Instant) (asCanary bool, v policy.Verdict) {
-	if v = c.Verdict(now); !v.Reason.Open() {
+	pausedUntil := c.PausedUntil
+	if c.testsPause(p, now) {
+		pausedUntil = 0
+	}
+	if v = c.verdict(pausedUntil, now); !v.Reason.Open() {
 		return false, v
 	}
-	if v.Reason == policy.Outage && c.Culprit != 0 && c.Culprit != call.ID && now >= c.PausedUntil {
+	exempt := !c.OpenTo(p, call, now) && now >= pausedUntil
+	if exempt && (v.Wait > 0 || !c.Partial) {
 		return false, policy.Verdict{}
 	}
 	if v.Wait > 0 {
@@ -173,8 +187,17 @@ func (c *Circuit) Admit(p *policy.Policy, call *policy.Call, q queue.Shared, any
 	if inFlight < p.Breaker.Probes && (call.Fresh() || !anyFresh) {
 		return true, policy.Verdict{}
 	}
+	if exempt {
+		return false, policy.Verdict{}
+	}
 	v.Wait, v.AtLeast = canaryPoll, 0
 	return false, v
+}
+
+// OpenTo reports whether the circuit is open, and call is among those that it stops.
+func (c *Circuit) OpenTo(p *policy.Policy, call *policy.Call, now policy.Instant) bool {
+	exempt := c.Culprit != 0 && c.Culprit != call.ID || c.Partial && call.Patient(p)
+	return c.Open && (now < c.HeldUntil || !exempt)
 }
 
 // SendCanary notes that a process is sending the attempt numbered seq as a canary.
@@ -190,14 +213,15 @@ func (c *Circuit) SendCanary(process, seq uint64, q queue.Shared, now policy.Ins
 // Succeed counts a success, and reports whether it closed the circuit. sent is
 // how many attempts have left so far.
 func (c *Circuit) Succeed(t *policy.Ticket, sent uint64, now policy.Instant) (closed bool) {
-	if !c.Current(t) {
-		return false
-	}
-	if c.Open && now >= c.HeldUntil && (t.Canary || c.Culprit != 0) {
+	// Silence that ends in an answer was no failure after all.
+	refutes := t.Stalled && c.Cause == policy.Failed && c.Status == 0
+	if c.Open && now >= c.HeldUntil && (refutes || c.Current(t) && (t.Canary || c.Culprit != 0)) {
 		c.Close(sent, now)
 		return true
 	}
-	c.Evidence.succeeded(t.Seq)
+	if c.Current(t) {
+		c.Evidence.succeeded(t.Seq)
+	}
 	return false
 }
 
@@ -214,6 +238,11 @@ type Failure struct {
 	// Sent and Accepted count attempts over all time, and InFlight those now.
 	Sent, Accepted uint64
 	InFlight       int
+	// LastServed is when an attempt last began to give an answer, and OthersServed the
+	// same for the attempts of other agents than the call's.
+	LastServed, OthersServed policy.Instant
+	// RandomThrottles is the share of attempts that are throttled at any pace.
+	RandomThrottles float64
 }
 
 // Fail counts f. That may open the circuit, or keep it open for another cooldown.
@@ -224,31 +253,50 @@ func (c *Circuit) Fail(p *policy.Policy, f *Failure, chance float64, now policy.
 			c.canaries[i] = canary{}
 		}
 	}
-	if !c.tripsOn(p, f, now) {
+	found := c.judge(p, f, now)
+	if found == nothing || found == partialFailure && f.Call.Patient(p) && !f.Ticket.Canary {
 		return
 	}
-	if !c.Open && f.Result.Outcome == policy.Throttled && p.Breaker.On.IsZero() {
-		c.Culprit = c.Evidence.throttles.onlyCall
+	res, culprit := f.Result, c.Culprit
+	switch {
+	case c.Open:
+	case res.Outcome == policy.Throttled && p.Breaker.On.IsZero():
+		culprit = c.Evidence.throttles.onlyCall
+	case res.Outcome == policy.Spent && res.Hint == 0 && f.Call.Size.Text > 0 && now.Sub(f.LastServed) < lately:
+		culprit = f.Call.ID // It may be only this request that the credit does not cover.
 	}
-	c.Trip(f.Sent, f.Result.Outcome, f.Result.Status, now)
-	if c.Culprit != f.Call.ID || c.Cause != policy.Throttled {
-		c.Culprit = 0
+	c.Trip(f.Sent, res.Outcome, res.Status, now)
+	// The canary of a spent quota confirms it, whoever sends it.
+	if culprit == f.Call.ID && (res.Outcome == policy.Throttled || res.Outcome == policy.Spent && !f.Ticket.Canary) {
+		c.Culprit = culprit
 	}
-	c.Billing = f.Result.Billing
-	c.startCooldown(&p.Breaker, f.Result.Hint, chance, now)
+	c.Billing, c.Partial = res.Billing && c.Culprit == 0, found == partialFailure
+	c.startCooldown(&p.Breaker, res.Hint, chance, now)
 }
 
-// tripsOn reports whether f opens a closed circuit, or fails the test of an open one.
-func (c *Circuit) tripsOn(p *policy.Policy, f *Failure, now policy.Instant) bool {
+// judge says what f shows: whether it opens a closed circuit, or fails the test of an
+// open one.
+func (c *Circuit) judge(p *policy.Policy, f *Failure, now policy.Instant) finding {
+	current := c.Current(f.Ticket)
 	switch {
-	case f.Result.Outcome == policy.Spent:
-		return c.Current(f.Ticket) || c.Open && c.Cause != policy.Spent
-	case !c.Current(f.Ticket):
-		return false
-	case c.Open:
-		return (f.Ticket.Canary || c.Culprit != 0) && blamesDependency(&p.Breaker, f.Result)
+	case f.Result.Outcome == policy.Spent && (current || c.Open && (c.Cause != policy.Spent || c.Culprit != 0)):
+		return outage
+	case f.Result.Outcome == policy.Spent, !current:
+		return nothing
+	case !c.Open:
+		return c.Evidence.add(p, f, now)
+	case !blamesDependency(&p.Breaker, f.Result):
+		return nothing
+	case c.Partial:
+		if found := c.Evidence.add(p, f, now); found == outage {
+			return outage
+		} else if f.Ticket.Canary {
+			return partialFailure
+		}
+	case f.Ticket.Canary || c.Culprit != 0:
+		return outage
 	}
-	return c.Evidence.add(p, f, now)
+	return nothing
 }
 
 // blamesDependency reports whether res says that the dependency is unwell.
@@ -285,7 +333,7 @@ func (c *Circuit) Trip(sent uint64, cause policy.Outcome, status int, now policy
 		h.Trips++
 	}
 	c.Epoch, c.Cause, c.Status = sent, cause, uint16(policy.Clamp(status, 0, 999))
-	c.canaries = [policy.MaxProbes]canary{}
+	c.canaries, c.Culprit, c.Partial = [policy.MaxProbes]canary{}, 0, false
 }
 
 // Hold keeps the circuit open for d, with no canary.
@@ -295,20 +343,11 @@ func (c *Circuit) Hold(sent uint64, d time.Duration, now policy.Instant) {
 	} else {
 		c.Trip(sent, policy.OK, 0, now)
 	}
-	c.HeldUntil, c.Culprit = now.Add(min(d, policy.Forever)), 0
+	c.HeldUntil = now.Add(min(d, policy.Forever))
 }
 
-// Pause stops every call for d, and reports whether that lengthens the pause.
-func (c *Circuit) Pause(d time.Duration, now policy.Instant) bool {
-	if now.Add(d) <= c.PausedUntil {
-		return false
-	}
-	c.countHalfOpen(now)
-	c.PausedUntil = now.Add(d)
-	return true
-}
-
-// Close closes the circuit, and forgets all but its History and any pause.
+// Close closes the circuit, and forgets all but its History, any pause, and what it
+// has learned of hints and of the usual share of failures.
 func (c *Circuit) Close(sent uint64, now policy.Instant) {
 	c.countHalfOpen(now)
 	h := c.History
@@ -316,7 +355,7 @@ func (c *Circuit) Close(sent uint64, now policy.Instant) {
 		lasted := now.Sub(h.Changed)
 		h.Outage, h.OpenFor, h.Changed = h.Outage+lasted, h.OpenFor+lasted, now
 	}
-	*c = Circuit{Epoch: sent, PausedUntil: c.PausedUntil, History: h}
+	*c = Circuit{Epoch: sent, PausedUntil: c.PausedUntil, History: h, Hints: c.Hints, Evidence: c.Evidence.background(sent)}
 }
 
 // halfOpenFor returns all the time in which a canary could have left.

@@ -1,6 +1,7 @@
 package circuit
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 	"time"
@@ -9,8 +10,37 @@ import (
 	"github.com/weir/weir/internal/policy/stored"
 )
 
-// leastForRatio is the fewest results from which a failure ratio is judged.
-const leastForRatio = 20
+const (
+	// leastForRatio is the fewest results from which a failure ratio is judged.
+	leastForRatio = 20
+	// outageOdds is how unlikely a run of failures must be, at the share that failed
+	// before it, to show an outage. A swarm makes thousands of attempts in an hour.
+	outageOdds = 1e-5
+	// longestRun is enough to show an outage whatever failed before it.
+	longestRun = 40
+)
+
+// finding is what the evidence shows, from least to worst.
+type finding uint8
+
+const (
+	nothing finding = iota
+	// partialFailure has reached a default threshold, but others are still being served.
+	partialFailure
+	outage
+)
+
+// reached judges a count against a threshold, which may be zero for fallback. byChance
+// is the count that it takes to rule out chance.
+func reached(count, threshold, fallback, byChance int) finding {
+	switch {
+	case count < cmp.Or(threshold, fallback):
+		return nothing
+	case threshold == 0 && count < min(byChance, longestRun):
+		return partialFailure
+	}
+	return outage
+}
 
 // Evidence is what a closed circuit has seen that may lead it to open. There is a
 // field for each rule of [policy.Breaker].
@@ -39,9 +69,26 @@ func (e *Evidence) Fields(c *stored.Codec) {
 	stored.Int(c, &e.throttles.onlyCall)
 	e.Results.fields(c)
 	e.matches.fields(c)
+	stored.Int(c, &e.failures.onlyAgent)
+	stored.Int(c, &e.failures.first)
 }
 
 func (e *Evidence) clear() bool { return !e.inDoubt && e.throttles.n == 0 }
+
+// background returns what is kept of e when the circuit closes, after so many attempts:
+// which of the latest ones failed. A later run of failures does not join on to them.
+func (e *Evidence) background(sent uint64) Evidence {
+	f := e.failures
+	return Evidence{failures: failureRun{latest: f.latest, unsuccessful: f.unsuccessful, failed: f.failed, first: sent + 1}}
+}
+
+// UnsuccessfulShare returns the share of recent attempts that did not succeed, leaving
+// out the latest run of them.
+func (e *Evidence) UnsuccessfulShare() float64 {
+	f := &e.failures
+	others := f.unsuccessful &^ f.runAround(1)
+	return float64(bits.OnesCount64(others)) / float64(bits.OnesCount64(others)+f.successes())
+}
 
 // Has reports whether an attempt numbered seq has been counted as unsuccessful.
 func (e *Evidence) Has(seq uint64) bool { return e.failures.has(seq) }
@@ -50,7 +97,7 @@ func (e *Evidence) Has(seq uint64) bool { return e.failures.has(seq) }
 // would by leaving a gap in it. It is for an attempt that is numbered late.
 func (e *Evidence) Ignore(seq uint64) {
 	if e.inDoubt {
-		e.failures.add(seq, false, 0)
+		e.failures.add(seq, false, 0, 0)
 	}
 }
 
@@ -61,13 +108,15 @@ func (e *Evidence) succeeded(seq uint64) {
 	e.throttles.end(seq)
 }
 
-// add counts f, and reports whether there is now enough evidence to trip.
-func (e *Evidence) add(p *policy.Policy, f *Failure, now policy.Instant) bool {
+// add counts f, and returns what the evidence now shows.
+func (e *Evidence) add(p *policy.Policy, f *Failure, now policy.Instant) finding {
 	b, outcome := &p.Breaker, f.Result.Outcome
-	// A call's later failures say more about the call than about the dependency.
-	counts := outcome == policy.Unavailable || outcome == policy.Failed && !f.Call.HasFailed
+	// A call's later failures say more about the call than about the dependency: always,
+	// if they may have been carried out, and otherwise if others were served in between.
+	counts := outcome == policy.Failed && f.Call.LastFailed == 0 ||
+		outcome == policy.Unavailable && (f.Call.LastFailed == 0 || f.LastServed <= f.Call.LastFailed || b.Failures != 0 || !f.Call.Patient(p))
 	e.inDoubt = true
-	inARow := e.failures.add(f.Seq, counts, now)
+	inARow, shareBefore := e.failures.add(f.Seq, counts, f.Call.Agent, now)
 	if counts {
 		e.Results.Add(now, b.Window, 0, 1)
 	}
@@ -76,17 +125,30 @@ func (e *Evidence) add(p *policy.Policy, f *Failure, now policy.Instant) bool {
 	}
 
 	switch {
-	case !b.On.IsZero():
-		if !b.On.Has(f.Result) {
-			return false
-		}
+	case !b.On.IsZero() && b.On.Has(f.Result):
 		e.matches.addExactly(now, b.Window)
 		_, matches := e.matches.within(now, b.Window)
-		return matches >= b.Failures
-	case outcome == policy.Throttled:
-		return f.Call.PassedOver == 0 && e.throttles.add(f, max(f.Result.Hint, p.Retry.Base), now) >= b.Throttles
+		return reached(matches, b.Failures, policy.DefaultFailures, 0)
+	case !b.On.IsZero():
+		return nothing
+	case outcome == policy.Throttled && f.Call.PassedOver == 0:
+		throttles := e.throttles.add(f, max(f.Result.Hint, p.Retry.Base), now)
+		return reached(throttles, b.Throttles, policy.DefaultThrottles, policy.RunByChance(f.RandomThrottles, outageOdds))
+	case !counts:
+		return nothing
 	}
-	return counts && (inARow >= b.Failures || e.overRatio(b, f.InFlight, now))
+
+	byChance := policy.RunByChance(shareBefore, outageOdds)
+	if e.failures.onlyAgent != 0 && now.Sub(f.OthersServed) < lately {
+		byChance = longestRun // The fault may be in that agent's requests.
+	}
+	found := reached(inARow, b.Failures, policy.DefaultFailures, byChance)
+	if over := e.overRatio(b, f.InFlight, now); over && b.Ratio != 0 {
+		return outage
+	} else if over {
+		return max(found, partialFailure)
+	}
+	return found
 }
 
 // overRatio reports whether too large a share of recent results are failures.
@@ -94,7 +156,7 @@ func (e *Evidence) add(p *policy.Policy, f *Failure, now policy.Instant) bool {
 // are still in flight count as successes.
 func (e *Evidence) overRatio(b *policy.Breaker, inFlight int, now policy.Instant) bool {
 	good, bad := e.Results.within(now, b.Window)
-	return good+bad >= leastForRatio && float64(bad) >= b.Ratio*float64(good+bad+inFlight)
+	return good+bad >= leastForRatio && float64(bad) >= cmp.Or(b.Ratio, policy.DefaultRatio)*float64(good+bad+inFlight)
 }
 
 // TripReason says which rule of b has just opened the circuit.
@@ -109,14 +171,14 @@ func (c *Circuit) TripReason(b *policy.Breaker, now policy.Instant) string {
 	case c.Cause == policy.Spent:
 		return "its quota is spent" + last
 	case !b.On.IsZero():
-		return fmt.Sprintf("%d attempts within %gs matched breaker.on%s", b.Failures, b.Window.Seconds(), last)
+		return fmt.Sprintf("%d attempts within %gs matched breaker.on%s", cmp.Or(b.Failures, policy.DefaultFailures), b.Window.Seconds(), last)
 	case c.Cause == policy.Throttled:
-		return fmt.Sprintf("%d attempts in a row were throttled%s", b.Throttles, last)
+		return fmt.Sprintf("%d attempts in a row were throttled%s", c.Evidence.throttles.n, last)
 	case c.Evidence.overRatio(b, 0, now):
 		good, bad := c.Evidence.Results.within(now, b.Window)
 		return fmt.Sprintf("%d of %d attempts within %gs failed%s", bad, good+bad, b.Window.Seconds(), last)
 	}
-	return fmt.Sprintf("%d attempts in a row failed%s", b.Failures, last)
+	return fmt.Sprintf("%d attempts in a row failed%s", max(c.Evidence.failures.longest(), cmp.Or(b.Failures, policy.DefaultFailures)), last)
 }
 
 // failureRun counts failures in a row, in the order in which the attempts were
@@ -132,16 +194,20 @@ type failureRun struct {
 	unsuccessful uint64 // attempts that ended in anything but success
 	failed       uint64 // those of them that count as failures
 	earlier      uint64 // failures in a row that have been shifted out of the masks
-	began        policy.Instant
+	first        uint64 // the earliest attempt that can be part of a run
+	// began is when the latest run began, and onlyAgent stands for the agent whose calls
+	// make up all of it, if there is one.
+	began     policy.Instant
+	onlyAgent uint64
 }
 
 func (f *failureRun) has(seq uint64) bool {
 	return seq <= f.latest && f.unsuccessful>>(f.latest-seq)&1 == 1
 }
 
-// add notes an unsuccessful attempt, and returns how many failures there are in
-// the unbroken run of such attempts around it.
-func (f *failureRun) add(seq uint64, failure bool, now policy.Instant) int {
+// add notes an unsuccessful attempt of an agent. It returns how many failures there are
+// in the unbroken run of such attempts around it, and their share among the others.
+func (f *failureRun) add(seq uint64, failure bool, agent uint64, now policy.Instant) (inARow int, shareBefore float64) {
 	if seq > f.latest {
 		shift := min(seq-f.latest, 64)
 		if shift < 64 && f.unsuccessful == ^uint64(0) {
@@ -152,7 +218,7 @@ func (f *failureRun) add(seq uint64, failure bool, now policy.Instant) int {
 		f.latest, f.unsuccessful, f.failed = seq, f.unsuccessful<<shift, f.failed<<shift
 	}
 	if f.latest-seq >= 64 {
-		return 0
+		return 0, 0
 	}
 	bit := uint64(1) << (f.latest - seq)
 	f.unsuccessful |= bit
@@ -160,17 +226,43 @@ func (f *failureRun) add(seq uint64, failure bool, now policy.Instant) int {
 		f.failed |= bit
 	}
 
-	// Grow the run from the attempt's own bit, in both directions, until it stops.
-	run := bit
-	for before := uint64(0); before != run; {
-		before, run = run, (run|run<<1|run>>1)&f.unsuccessful
-	}
-	n := bits.OnesCount64(run & f.failed)
+	run := f.runAround(bit)
+	inARow = bits.OnesCount64(run & f.failed)
 	if run>>63 == 1 {
-		n += int(min(f.earlier, policy.Off))
+		inARow += int(min(f.earlier, policy.Off))
 	}
-	if failure && n == 1 {
-		f.began = now
+	if failure && inARow == 1 {
+		f.began, f.onlyAgent = now, agent
+	} else if failure && agent != f.onlyAgent {
+		f.onlyAgent = 0
+	}
+	others := bits.OnesCount64(f.failed &^ run)
+	return inARow, float64(others) / float64(others+f.successes())
+}
+
+// runAround returns the bits of the unbroken run of unsuccessful attempts around bit.
+func (f *failureRun) runAround(bit uint64) (run uint64) {
+	eligible := f.unsuccessful
+	if n := f.latest + 1 - min(f.first, f.latest+1); n < 64 {
+		eligible &= 1<<n - 1
+	}
+	// Grow the run in both directions, until it stops.
+	for grown := bit & eligible; grown != run; grown = (run | run<<1 | run>>1) & eligible {
+		run = grown
+	}
+	return run
+}
+
+// successes returns how many of the attempts that are remembered have not gone wrong.
+// It counts two more, so that a share of very few attempts is not taken too seriously.
+func (f *failureRun) successes() int {
+	return max(int(min(f.latest, 64))-bits.OnesCount64(f.unsuccessful), 0) + 2
+}
+
+// longest returns the number of failures in the longest run that is remembered.
+func (f *failureRun) longest() (n int) {
+	for i := range 64 {
+		n = max(n, bits.OnesCount64(f.runAround(1<<i)&f.failed))
 	}
 	return n
 }

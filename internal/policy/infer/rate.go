@@ -5,241 +5,258 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/stored"
 )
 
-const (
-	// leastTrust and mostTrust bound the attempts for which a measured rate is
-	// kept before it is tested.
-	leastTrust = 2
-	mostTrust  = 200
-	// modestTrust is enough to say something about a rate, but not much.
-	modestTrust = 20
-	// leastFirstRate is the slowest first guess, per second. A guess too high
-	// costs one throttle, and one too low costs time.
-	leastFirstRate = 2
-	// leastRate is the slowest rate that is ever inferred, per second.
-	leastRate = 1.0 / 120
-	// steepestFall is the most that one interval divides a measured rate by. A few
-	// attempts before a long wait say little, and a slow pace is slow to correct.
-	steepestFall = 2.5
-	// longestRest is the longest stop between attempts that are all refused.
-	// Past that, the circuit takes over.
-	longestRest = 2 * time.Second
-	// testCost is the share of the time that testing a limit may lose to hints.
-	testCost = 1.0 / 30
-)
+// rate is a limit on requests or tokens per second. Attempts leave evenly under it,
+// which suits a token bucket and a short window alike.
+//
+// The allowance is used up at every hit. So what is accepted between two hits,
+// divided by the time between them, is the rate: the pacing of TCP's BBR rests on
+// the same measure. After a hit the pace starts at that rate and rises slowly, so
+// that the next hit comes about a cycle later. If that measures the same rate, the
+// next rise is half as steep and its cycle twice as long. If the cycle goes by with
+// no hit, the limit has grown, and the pace rises ever faster until it finds it.
+type rate struct {
+	// The rate is accepted over the time from from to hitAt, the last hit.
+	accepted    amount
+	from, hitAt policy.Instant
+	// guessed says that from was no hit, but the start of the traffic. The provider
+	// may have had a burst saved up then, so the true rate may be far lower.
+	guessed bool
+	// announced is the rate of requests, if it is known from the replies' headers, and
+	// floor the least that it is taken to be. Either may be zero.
+	announced, floor float64
+	// opening is how many calls were accepted in the time before the first hit.
+	opening     float64
+	openingTime time.Duration
 
-// silentRate is an inferred rate. Attempts leave evenly at the rate last
-// measured, for as many as it is trusted. Then the pace rises, gently and then
-// exponentially, until a throttle ends the interval and measures it again. Each
-// interval that agrees with the last earns the next one more trust.
-type silentRate struct {
-	perSecond float64
-	trust     float64
-	taken     float64 // attempts in this interval
-	push      float64 // how far the test has gone
-	burst     float64 // attempts that may leave together after a lull
+	// since is what has been accepted since the last hit, and dryHits how many hits
+	// in a row have found that to be nothing.
+	since   amount
+	dryHits float64
+	// The pace is higher by the share rise after cycle calls, or in a bold test by
+	// steepestRise after a second's worth.
+	rise, cycle float64
+	bold        bool
+	// usedUntil is the time up to which the allowance has been used.
+	usedUntil policy.Instant
+	// depth is how many calls may leave together after a lull, and unwanted the time
+	// since the last hit for which nobody asked for the allowance.
+	depth    float64
+	unwanted time.Duration
 
-	// safe is a rate that has lasted through its trust, and unsafe one that has
-	// not. Each is zero if there is none.
-	safe, unsafe float64
-	// proposed is a rate that was measured unpaced, until throttles bear it out.
-	proposed float64
-
-	next    policy.Instant
-	guessed bool          // nothing has been measured yet
-	stopped bool          // no attempt has left since the last throttle
-	rest    time.Duration // how long that throttle stops everyone
-
-	// Turns went by in this interval: unused for want of calls, and withheld by
-	// a hint or the circuit.
-	unused, withheld time.Duration
+	// level is what the provider's bucket should hold at levelAt, for predictions.
+	level   amount
+	levelAt policy.Instant
 }
 
-// speedup is how much faster than the measured rate attempts leave now.
-func (r *silentRate) speedup() float64 { return math.Cosh(r.push) }
-
-func (r *silentRate) gap() time.Duration { return policy.Seconds(1 / (r.perSecond * r.speedup())) }
-
-// step is how much each attempt adds to push. Some limits take a second to push
-// back, however many attempts that is.
-func (r *silentRate) step() float64 { return min(1/(1+r.trust/3), r.gap().Seconds()) }
-
-// crossed returns the pace at which a test that has just been refused passed the
-// limit, if that saves nothing up: a window refuses within an attempt too many.
-func (r *silentRate) crossed() float64 {
-	return r.perSecond * (r.speedup() - math.Sqrt(2*r.speedup()*math.Sinh(r.push)*r.step()))
-}
-
-func (r *silentRate) wait(ahead int, now policy.Instant) time.Duration {
-	return max(r.next, r.earliest(now)).Sub(now) + time.Duration(ahead)*r.gap()
-}
-
-// earliest bounds the turns that can be saved up. A little slack lets a late
-// timer cost nothing.
-func (r *silentRate) earliest(now policy.Instant) policy.Instant {
-	if r.stopped {
-		return now
+func (r *rate) fields(c *stored.Codec) {
+	for _, a := range [...]*amount{&r.accepted, &r.since, &r.level} {
+		a.fields(c)
 	}
-	return now.Add(-max(policy.Scale(r.gap(), r.burst), 5*time.Millisecond))
-}
-
-// take notes an attempt, and reports whether calls are being held back. queued
-// says that some call has been waiting.
-func (r *silentRate) take(queued bool, now policy.Instant) bool {
-	missed := max(r.earliest(now).Sub(r.next), 0)
-	if queued {
-		r.withheld += missed
-	} else {
-		r.unused += missed
+	for _, n := range [...]*float64{&r.announced, &r.floor, &r.opening, &r.dryHits, &r.rise, &r.cycle, &r.depth} {
+		c.Float(n)
+		c.Require(*n >= 0)
 	}
-	r.next, r.stopped = r.next.Add(missed+r.gap()), false
-	if r.taken++; r.taken > r.trust {
-		r.push = min(r.push+r.step(), 10)
+	for _, t := range [...]*policy.Instant{&r.from, &r.hitAt, &r.usedUntil, &r.levelAt} {
+		stored.Int(c, t)
 	}
-	return missed == 0 || queued
+	stored.Int(c, &r.openingTime)
+	stored.Int(c, &r.unwanted)
+	c.Bool(&r.guessed)
+	c.Bool(&r.bold)
 }
 
-// begin makes a first guess from the recent attempts a second.
-func (r *silentRate) begin(recent float64, e *throttle) {
-	*r = silentRate{perSecond: max(recent/2, leastFirstRate), trust: leastTrust, burst: float64(e.others) / 2, guessed: true}
-	if e.n >= 3 {
-		r.propose(e.n/max(e.span, time.Millisecond).Seconds(), e.hint)
+// meanCall returns the amount in a usual call.
+func (r *rate) meanCall(u unit) float64 {
+	all := r.accepted.plus(r.since)
+	return max(all[u]/max(all[requests], 1), 1)
+}
+
+// perSecond returns the rate as last measured.
+func (r *rate) perSecond(u unit) float64 {
+	if r.announced > 0 {
+		return r.announced * r.meanCall(u)
 	}
-	r.restart(e.at)
+	measured := r.accepted[u] / max(r.hitAt.Sub(r.from), time.Millisecond).Seconds()
+	return max(measured, max(leastRate, r.floor)*r.meanCall(u))
 }
 
-// resume starts from a rate that another guess had found.
-func (r *silentRate) resume(perSecond float64, now policy.Instant) {
-	*r = silentRate{perSecond: perSecond, trust: modestTrust}
-	r.restart(now)
-}
+// callsIn returns how many calls the rate allows in d.
+func (r *rate) callsIn(d time.Duration) float64 { return r.perSecond(requests) * d.Seconds() }
 
-// untried reports whether the rate is a first guess that rests on nothing yet.
-func (r *silentRate) untried() bool {
-	return r.guessed && r.taken == 0 && r.rest == 0 && r.proposed == 0
-}
+// burst returns how many calls the provider must have had saved up at the start. A
+// second's worth does not count, since a window gives that much and saves nothing.
+func (r *rate) burst() float64 { return max(r.opening-r.callsIn(r.openingTime+time.Second), 1) }
 
-// propose notes the average rate of an interval that was not paced. It may be no
-// more than what was asked for, so it slows nobody by much until more throttles
-// bear it out.
-func (r *silentRate) propose(rate float64, hint time.Duration) {
-	r.proposed = max(rate, leastRate)
-	harmless := float64(leastFirstRate)
-	if hint > 0 {
-		harmless = min(harmless, 1/hint.Seconds())
+// dry reports whether nothing has been accepted since the last hit.
+func (r *rate) dry() bool { return r.since[requests] < 1 }
+
+// pace returns the rate at which attempts leave now.
+func (r *rate) pace(u unit) float64 {
+	rise, cycle := r.rise, r.cycle
+	// A rate that rests on n calls may be wrong by one in n, so it is tested by as much.
+	if doubt := min(1/max(r.accepted[requests], 1), steepestRise); r.bold {
+		rise, cycle = steepestRise, 2*rateSlack/steepestRise
+	} else if doubt > rise && r.announced == 0 {
+		rise, cycle = doubt, cycle*rise/doubt
 	}
-	r.perSecond = max(r.proposed, min(r.perSecond, harmless))
+	// A window takes a second to push back, however many calls that is.
+	x := max(r.since[requests], 0) / max(cycle, min(r.callsIn(time.Second), r.accepted[requests]), 1)
+	// The rise is linear within the cycle, and then soon far steeper.
+	// No limit is lower than what has been accepted since it was last used up.
+	return max(r.perSecond(u)*(1+rise*(x+math.Pow(x/1.5, 4))), r.since[u]/max(r.levelAt.Sub(r.hitAt), longestRest).Seconds())
 }
 
-// assume paces just under a rate that is known from elsewhere.
-func (r *silentRate) assume(perSecond float64, now policy.Instant) {
-	*r = silentRate{perSecond: 0.985 * perSecond, safe: 0.985 * perSecond, unsafe: perSecond, trust: 10 * mostTrust}
-	r.restart(now)
+// wait returns the time until need is allowed.
+func (r *rate) wait(u unit, need float64, now policy.Instant) time.Duration {
+	return r.usedUntil.Add(policy.Seconds(need / r.pace(u))).Sub(now)
 }
 
-func (r *silentRate) restart(now policy.Instant) {
-	r.taken, r.push, r.unused, r.withheld, r.rest = 0, 0, 0, 0, 0
-	r.stopped, r.next = true, now.Add(r.gap())
-}
-
-// escape jumps to perSecond, and goes on rising from there.
-func (r *silentRate) escape(perSecond float64) {
-	r.perSecond, r.trust, r.safe, r.unsafe = perSecond, leastTrust, 0, 0
-}
-
-// stillRefused notes a throttle with nothing accepted since the last.
-func (r *silentRate) stillRefused(now policy.Instant) {
-	if r.proposed != 0 && (r.rest > 0 || r.proposed >= leastFirstRate) {
-		r.perSecond, r.proposed, r.safe, r.unsafe = r.proposed, 0, 0, 0
+// refill brings level up to date. The attempts so far are taken to have been
+// accepted, so the bucket cannot have been in debt.
+func (r *rate) refill(now policy.Instant) {
+	for u := range unit(len(r.level)) {
+		r.level[u] = max(r.level[u], 0) + r.perSecond(u)*now.Sub(r.levelAt).Seconds()
 	}
-	r.taken, r.push, r.withheld, r.unused = 0, 0, 0, 0
-	r.rest = min(max(2*r.rest, 2*r.gap()), max(longestRest, r.gap()))
-	r.stopped, r.next = true, now.Add(r.rest)
+	r.levelAt = now
 }
 
-// measure ends the interval at e.
-func (r *silentRate) measure(e *throttle) {
-	defer r.restart(e.at)
-	n, span := e.n, e.span
-	// The first interval often waits out a window that a burst before it used up,
-	// and that may have ended at any time in its last rest.
-	least := max(r.perSecond/steepestFall, leastRate)
-	if r.guessed {
-		span, least, r.guessed = span-r.rest, leastRate, false
+// take counts an attempt as it leaves. queued says that calls have been waiting.
+func (r *rate) take(u unit, cost amount, queued bool, now policy.Instant) {
+	gap, saved := policy.Seconds(cost[u]/r.pace(u)), timerSlack
+	if r.dry() {
+		saved = 0
+	} else if !queued {
+		saved = max(saved, policy.Seconds(r.depth/r.pace(requests)))
 	}
-	// A bucket saves up the turns that were withheld, and a window may not, so
-	// the truth is at least low, and what was tried is high.
-	low := max(n/max(span, time.Millisecond).Seconds(), least)
-	high := n / max(span-r.withheld, time.Millisecond).Seconds()
-	r.proposed = 0
-	if r.unused >= span/10 { // The pace was not what drew this throttle.
-		r.burst, r.trust = r.burst/2, policy.Clamp(min(n, r.trust), leastTrust, modestTrust)
-		if r.proposed = low; !e.lone {
-			r.propose(low, e.hint)
-		}
+	earliest := now.Add(-gap - saved)
+	if !queued {
+		r.unwanted += max(earliest.Sub(r.usedUntil), 0)
+	}
+	r.usedUntil = min(max(r.usedUntil, earliest).Add(gap), now)
+	r.since, r.level = r.since.plus(cost), r.level.minus(cost)
+}
+
+// correct changes the cost of an attempt, which left since the last hit or before it.
+func (r *rate) correct(u unit, change amount, sinceHit bool) {
+	r.level = r.level.minus(change)
+	if !sinceHit {
+		r.accepted = r.accepted.plus(change).orZero()
 		return
 	}
+	r.since = r.since.plus(change).orZero()
+	r.usedUntil = r.usedUntil.Add(time.Duration(change[u] / r.pace(u) * float64(time.Second)))
+}
 
-	was := r.perSecond
-	// A throttle comes anywhere within an attempt or so of the limit, so a short
-	// interval cannot overrule a long one unless it differs by more than that.
-	noise := 1.5 * was / n
-	agrees, lasted := math.Abs(low-was) <= noise, n >= r.trust && high >= was-noise
-	switch {
-	case lasted && n > modestTrust && (r.crossed() > 1.02*was || !agrees && low < was):
-		r.raise(low)
-		r.trust = trustAfter(n, was, r.perSecond)
-	case agrees:
-		r.perSecond += (low - was) * n / (n + r.trust/2)
-		r.trust = max(2*n, r.trust/2)
-	case low > was:
-		r.perSecond, r.safe, r.unsafe, r.trust = low, 0, 0, trustAfter(n, was, low)
-	default:
-		r.lower(low, high, noise)
-		if r.safe > 0 {
-			r.trust *= 4 // Its own interval had earned that before the step was tried.
-		} else {
-			r.trust = trustAfter(n, was, r.perSecond)
+// refused notes that the provider held less than cost. If the throttle was no hit,
+// that is believed only where the level was low anyway.
+func (r *rate) refused(cost amount, hit bool) {
+	for u := range r.level {
+		if hit || r.level[u] < 2*cost[u] {
+			r.level[u] = min(r.level[u], cost[u])
 		}
 	}
-	r.trust = policy.Clamp(r.trust, leastTrust, max(mostTrust, e.hint.Seconds()*r.perSecond/testCost))
 }
 
-// trustAfter is the trust earned by n attempts that moved the rate from was to is.
-func trustAfter(n, was, is float64) float64 {
-	if math.Abs(is-was) > 0.15*was {
-		return n / 2
-	}
-	return 2 * n
+// setAside takes up to a out of since, and returns what it took.
+func (r *rate) setAside(a amount) amount {
+	was := r.since
+	r.since = was.minus(a.orZero()).orZero()
+	return was.minus(r.since)
 }
 
-// raise follows a rate that lasted, in an interval that averaged low. A window
-// does not save up what a slow pace leaves, so its limit shows only in the pace
-// that it refuses. A bucket that did save would show the same, so the rate moves
-// no more than part of the way there.
-func (r *silentRate) raise(low float64) {
-	refused := r.perSecond * r.speedup()
-	r.safe = max(r.perSecond, low)
-	next := policy.Clamp(r.crossed(), r.safe, r.safe+(refused-r.safe)/3)
-	if r.unsafe > r.safe && refused < 3*r.unsafe {
-		next = min(next, (r.safe+r.unsafe)/2)
-	}
-	if r.perSecond = r.safe; next > 1.02*r.safe {
-		r.perSecond = next
+// guess starts from the traffic so far: so much was accepted since from.
+func (r *rate) guess(accepted amount, from policy.Instant, pause time.Duration, now policy.Instant) {
+	calls := accepted[requests]
+	*r = rate{accepted: accepted, from: from, hitAt: now, levelAt: now, guessed: true, opening: calls, openingTime: now.Sub(from), depth: calls / 4}
+	r.beginCycle(steepestRise, pause, now)
+}
+
+// assume paces just under a rate of requests that is known already, and tests it
+// only rarely. recent tells the size of a usual call.
+func (r *rate) assume(perSecond float64, recent amount, now policy.Instant) {
+	*r = rate{announced: announcedShare * perSecond, from: now.Add(-time.Second), hitAt: now, levelAt: now}
+	r.accepted = recent.times(r.announced / max(recent[requests], 1))
+	r.beginCycle(0, 0, now)
+	r.rise, r.cycle = (1-announcedShare)/3, 10*longestCycle
+}
+
+// beginCycle starts the pace from the measured rate again, after one call's rest.
+// pause is the hint that a hit costs.
+func (r *rate) beginCycle(rise float64, pause time.Duration, now policy.Instant) {
+	// In a cycle the pace gains rise*cycle/2 calls on the rate. It is throttled once
+	// that exceeds what a bucket has saved up meanwhile.
+	paused := r.callsIn(pause)
+	saved := rateSlack + paused
+	r.rise = policy.Clamp(rise, 2*saved/max(longestCycle, paused/pauseShare), steepestRise)
+	r.cycle = 2 * saved / r.rise
+	r.since, r.unwanted, r.dryHits = amount{}, 0, 0
+	r.rest(now)
+}
+
+// hold makes the present cycle last for at least so many calls.
+func (r *rate) hold(calls float64) {
+	if r.bold = false; calls > r.cycle {
+		r.rise, r.cycle = r.rise*r.cycle/calls, calls
 	}
 }
 
-// lower follows a rate that did not last: back to the last that did, then a
-// little under it, and then to what is certain.
-func (r *silentRate) lower(low, high, noise float64) {
-	next := r.safe
-	r.unsafe = r.perSecond
+// release makes the pace rise as steeply as it ever does.
+func (r *rate) release() { r.rise, r.cycle = steepestRise, min(r.cycle, 2*rateSlack/steepestRise) }
+
+// rest stops attempts for one call's time, doubled for each hit of a drought.
+func (r *rate) rest(now policy.Instant) {
+	r.usedUntil = now.Add(min(policy.Seconds(math.Exp2(r.dryHits)/r.perSecond(requests)), longestRest))
+}
+
+// hit measures the rate over the interval that ends now, and begins the next cycle.
+//
+// bold asks for that one to be steep. A real limit then refuses within a few calls,
+// so it costs one throttle. But if the hits have come by chance, a gentle test would
+// be cut short by the next one, and never show that there is no limit.
+func (r *rate) hit(u unit, pause time.Duration, bold bool, now policy.Instant) {
+	was, peak, calls, span := r.perSecond(u), r.pace(u), r.since[requests], now.Sub(r.hitAt)
+	excess := (r.since[u] - was*span.Seconds()) / r.meanCall(u) // in calls
+	agrees, wasBold := math.Abs(excess) <= 2, r.bold
+	// A few calls in quick succession say little, so they at most halve the rate.
+	if r.floor = 0; !r.guessed && calls < preciseCalls && r.callsIn(span-time.Second) < 2*calls {
+		r.floor = r.perSecond(requests) / 2
+	}
+
 	switch {
-	case r.perSecond < 1.01*r.safe:
-		next, r.safe = 0.98*r.perSecond, 0
-	case r.safe > 0 && math.Abs(low-r.safe) <= noise && 2*noise < r.perSecond-r.safe:
-		r.unsafe, low = 1.02*r.safe, r.safe // The faster pace gained nothing.
+	case r.dry(): // The drought is part of the interval that ran into it.
+		r.hitAt, r.dryHits = now, r.dryHits+1
+		r.rest(now)
+		return
+	case r.announced > 0 && calls >= r.announced/2 && peak < was/announcedShare:
+		r.assume(r.announced, r.since, now)
+		return
+	case span >= longestRest && r.unwanted > span/10 && excess < 0 && r.depth >= 1: // A burst drew this hit, and not the pace.
+		r.depth, r.from = r.depth/2, r.from.Add(span)
+	case wasBold && excess < 2+calls/4:
+		r.accepted, agrees = r.accepted.plus(r.since), true
+	case !r.guessed && calls > 3*r.cycle && span > 5*longestRest && peak > 1.2*r.since[u]/span.Seconds():
+		// The limit has grown, so the mean is too low. The last pace is the better guess.
+		r.accepted = r.since.times(min(peak/(r.since[u]/span.Seconds()), 2) * longestRest.Seconds() / span.Seconds())
+		r.from, r.guessed = now.Add(-longestRest), true
+	case r.guessed, span >= longestRest && r.accepted[requests] >= preciseCalls && (calls >= preciseCalls || !agrees):
+		r.accepted, r.from, r.guessed = r.since, r.hitAt, false
+	default: // It is too short to stand alone. The older intervals count less if it disagrees.
+		if !agrees {
+			r.accepted, r.from = r.accepted.times(0.5), r.hitAt.Add(-r.hitAt.Sub(r.from)/2)
+		}
+		r.accepted = r.accepted.plus(r.since)
 	}
-	r.perSecond = policy.Clamp(next, low, high)
+	r.hitAt, r.announced, r.bold = now, 0, bold
+
+	// The limit lies between the measured rate and the pace that was refused.
+	rise := (peak/r.perSecond(u) - 1) / 2
+	if agrees && wasBold {
+		rise = r.rise
+	} else if agrees {
+		rise = min(rise, r.rise/2)
+	}
+	r.beginCycle(rise, pause, now)
 }

@@ -1,82 +1,118 @@
 package infer
 
 import (
-	"math"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/policy/stored"
 )
 
 const (
-	windowStep  = 500 * time.Millisecond
-	windowSteps = 128
+	slotTime = 500 * time.Millisecond
 	// windowSpan is a minute, and some slack for attempts that travel at different speeds.
 	windowSpan = time.Minute + 100*time.Millisecond
+	maxSlots   = int(windowSpan/slotTime) + 2
 )
 
-// sliding window counts the attempts of the last minute that were not refused, by the
-// step of time in which they left.
-type slidingWindow struct {
-	newest int64
-	counts [windowSteps]uint16
+// unit indexes an amount.
+type unit uint8
+
+const (
+	requests unit = iota
+	tokens
+)
+
+// amount is some attempts, counted in both units.
+type amount [2]float64
+
+// amountOf converts a cost. A call that uses no tokens counts as one, so that the
+// candidates in tokens then predict as those in requests do.
+func amountOf(c *policy.Cost) amount {
+	return amount{c[policy.Requests], max(c[policy.UsedTokens], c[policy.Requests])}
 }
 
-func stepOf(at policy.Instant) int64 { return int64(at) / int64(windowStep) }
+func (a amount) plus(b amount) amount   { return amount{a[0] + b[0], a[1] + b[1]} }
+func (a amount) minus(b amount) amount  { return a.plus(b.times(-1)) }
+func (a amount) times(n float64) amount { return amount{a[0] * n, a[1] * n} }
+func (a amount) orZero() amount         { return amount{max(a[0], 0), max(a[1], 0)} }
 
-func (t *slidingWindow) slot(step int64) *uint16 { return &t.counts[uint64(step)%windowSteps] }
+func (a *amount) fields(c *stored.Codec) {
+	c.Float(&a[requests])
+	c.Float(&a[tokens])
+}
 
-// add counts n attempts that left at a moment, or takes them back if n is negative.
-func (t *slidingWindow) add(n int, at policy.Instant) {
-	step := stepOf(at)
-	for i := range policy.Clamp(step-t.newest, 0, windowSteps) {
-		*t.slot(step - i) = 0
+// window is a sliding window over the attempts of the last minute that were not
+// refused. Attempts that left within slotTime of each other share a slot.
+type window struct {
+	n     int
+	slots [maxSlots]slot // oldest first
+}
+
+type slot struct {
+	from policy.Instant
+	amount
+}
+
+func (w *window) fields(c *stored.Codec) {
+	c.Len(&w.n, maxSlots)
+	for i := range w.n {
+		stored.Int(c, &w.slots[i].from)
+		w.slots[i].amount.fields(c)
 	}
-	if t.newest = max(t.newest, step); t.newest-step < windowSteps {
-		*t.slot(step) = uint16(policy.Clamp(int(*t.slot(step))+n, 0, math.MaxUint16))
+}
+
+// add counts attempts that left at a moment. The amount is negative to take some back.
+func (w *window) add(a amount, at policy.Instant) {
+	if a[requests] > 0 && (w.n == 0 || at.Sub(w.slots[w.n-1].from) >= slotTime) {
+		old := 0
+		for old < w.n && (w.n-old == maxSlots || w.slots[old].expires() <= at) {
+			old++
+		}
+		kept := copy(w.slots[:], w.slots[old:w.n])
+		clear(w.slots[kept:w.n])
+		w.slots[kept], w.n = slot{from: at}, kept+1
+	}
+	for i := w.n - 1; i >= 0; i-- {
+		if s := &w.slots[i]; s.from <= at {
+			s.amount = s.plus(a).orZero()
+			return
+		}
 	}
 }
 
-// since returns the attempts that left in a step or after it.
-func (t *slidingWindow) since(step int64) (n int64) {
-	for i := range policy.Clamp(t.newest-step+1, 0, windowSteps) {
-		n += int64(*t.slot(t.newest - i))
+// expires returns when the last attempt in s has surely left a provider's minute.
+func (s *slot) expires() policy.Instant { return s.from.Add(slotTime + windowSpan) }
+
+// since sums the slots that began after a moment.
+func (w *window) since(t policy.Instant) (sum amount) {
+	for i := w.n - 1; i >= 0 && w.slots[i].from > t; i-- {
+		sum = sum.plus(w.slots[i].amount)
 	}
-	return n
+	return sum
 }
 
-// held returns the most attempts that a sliding minute may be holding at a moment.
-func (t *slidingWindow) held(at policy.Instant) int64 { return t.since(stepOf(at.Add(-windowSpan))) }
+// held returns the most that a provider's sliding minute may be holding at now, and
+// surelyHeld the least.
+func (w *window) held(now policy.Instant) amount { return w.since(now.Add(-slotTime - windowSpan)) }
 
-// surelyHeld is held, less the attempts that may have just dropped out.
-func (t *slidingWindow) surelyHeld(at policy.Instant) int64 {
-	return t.since(stepOf(at.Add(-time.Minute)) + 1)
+func (w *window) surelyHeld(now policy.Instant) amount { return w.since(now.Add(-time.Minute)) }
+
+// oldest returns when the first attempt that is held left.
+func (w *window) oldest(now policy.Instant) policy.Instant {
+	for i := range w.n {
+		if w.slots[i].expires() > now {
+			return w.slots[i].from
+		}
+	}
+	return now
 }
 
-// span returns about how long ago the oldest attempt that is held left.
-func (t *slidingWindow) span(now policy.Instant) time.Duration {
-	return max(windowSpan-t.wait(t.held(now)-1, now), 0)
-}
-
-// wait returns the time until no more than n attempts are held.
-func (t *slidingWindow) wait(n int64, now policy.Instant) time.Duration {
-	for i := range int64(windowSteps) {
-		if n -= int64(*t.slot(t.newest - i)); n < 0 {
-			return policy.Instant((t.newest - i + 1) * int64(windowStep)).Add(windowSpan).Sub(now)
+// wait returns the time until no more than room is held.
+func (w *window) wait(u unit, room float64, now policy.Instant) time.Duration {
+	for i := w.n - 1; i >= 0; i-- {
+		if room -= w.slots[i].amount[u]; room < 0 {
+			return w.slots[i].expires().Sub(now)
 		}
 	}
 	return 0
-}
-
-// fullness is what the sliding window held when an attempt was refused.
-type fullness struct {
-	least, most int64
-	// until is when the hint is sure to be still running.
-	until policy.Instant
-}
-
-// fullness measures the sliding window for a refused attempt, by when it left and how many
-// have left later.
-func (t *slidingWindow) fullness(left policy.Instant, later uint64, hint time.Duration) fullness {
-	until := left.Add(policy.Clamp(hint-time.Second-windowStep, 0, time.Minute)) // A hint may be rounded up.
-	return fullness{t.surelyHeld(left) - int64(later), t.held(until), until}
 }

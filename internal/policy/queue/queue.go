@@ -29,10 +29,41 @@ const (
 	// ones take their turns, but nobody sees their attempts in flight.
 	MaxEntries = 200
 
-	// Every agedTurn-th turn goes to the longest wait whatever its priority, so
-	// that no priority starves.
-	agedTurn = 8
+	// One part in agedShare of the allowance goes to the longest wait. See [Aging].
+	agedShare = 8
 )
+
+// Urgency puts a waiter ahead of the others of its priority.
+type Urgency uint8
+
+// The urgencies. A higher one goes first.
+const (
+	Regular  Urgency = iota
+	Overdue          // its caller will soon give up
+	Expiring         // its prompt will soon drop out of the provider's cache
+
+	// Urgencies is how many there are.
+	Urgencies = iota
+)
+
+// Aging keeps any waiter from starving, by giving a turn now and then to the longest
+// wait, whatever its priority or urgency. Such turns take at most an eighth of the
+// attempts and of the tokens, since one call may cost fifty times as much as the others.
+type Aging struct {
+	// The next is due when so many attempts have left, and so many tokens been drawn.
+	Sent   uint64
+	Tokens float64
+}
+
+// Due reports whether the next turn goes to the longest wait.
+func (a *Aging) Due(sent uint64, drawn float64) bool {
+	return sent >= max(a.Sent, agedShare-1) && drawn >= a.Tokens
+}
+
+// Take notes such a turn, which costs tokens, before it is counted in sent and drawn.
+func (a *Aging) Take(sent uint64, drawn, tokens float64) {
+	*a = Aging{sent + agedShare, drawn + agedShare*tokens}
+}
 
 // Entry is what a process tells the others about its calls to a dependency.
 type Entry struct {
@@ -41,13 +72,16 @@ type Entry struct {
 	InFlight uint32
 	Waiting  uint32
 
-	// Since orders the best waiter among those of its Priority, and Oldest is
-	// the earliest Since of any priority. Each is the later of the call's arrival
-	// and its agent's last turn, so agents take turns however many calls each has.
-	Since, Oldest policy.Instant
+	// Place orders the best waiter among those of its Priority and Urgency. Usually
+	// it is the later of the call's arrival and its agent's last turn, so that agents
+	// take turns however many calls each has.
+	Place policy.Instant
+	// Oldest is when the wait began that would get a turn by [Aging].
+	Oldest policy.Instant
 	// Tokens is what the best waiter is expected to be charged.
 	Tokens   float64
 	Priority policy.Priority
+	Urgency  Urgency
 	// Fresh says that some waiter has had no unsuccessful attempt.
 	Fresh bool
 
@@ -61,11 +95,12 @@ func (e *Entry) Fields(c *stored.Codec) {
 	stored.Int(c, &e.Published)
 	stored.Int(c, &e.InFlight)
 	stored.Int(c, &e.Waiting)
-	stored.Int(c, &e.Since)
+	stored.Int(c, &e.Place)
 	stored.Int(c, &e.Oldest)
 	c.Float(&e.Tokens)
 	stored.Byte(c, &e.Priority)
 	c.Bool(&e.Fresh)
+	stored.Byte(c, &e.Urgency)
 }
 
 // before reports whether e's best waiter goes before other's.
@@ -75,14 +110,13 @@ func (e *Entry) before(other *Entry, byAge bool) bool {
 		return e.Oldest < other.Oldest
 	case e.Priority != other.Priority:
 		return e.Priority > other.Priority
-	case e.Since != other.Since:
-		return e.Since < other.Since
+	case e.Urgency != other.Urgency:
+		return e.Urgency > other.Urgency
+	case e.Place != other.Place:
+		return e.Place < other.Place
 	}
 	return e.Process < other.Process
 }
-
-// ByAge reports whether the turn after sent attempts goes by Oldest alone.
-func ByAge(sent uint64) bool { return sent%agedTurn == agedTurn-1 }
 
 // Shared holds an entry for each process that has calls waiting or in flight, in
 // no particular order.
@@ -143,8 +177,8 @@ type Summary struct {
 }
 
 // Summarise describes the queue from the place of me, which stands in for its
-// process's published entry. sent is how many attempts have left so far.
-func (q Shared) Summarise(me *Entry, sent uint64, now policy.Instant) Summary {
+// process's published entry. byAge says that the next turn goes by [Aging].
+func (q Shared) Summarise(me *Entry, byAge bool, now policy.Instant) Summary {
 	s := Summary{InFlight: int(me.InFlight), Waiting: int(me.Waiting), Fresh: me.Fresh}
 	for i := range q {
 		e := &q[i]
@@ -158,7 +192,7 @@ func (q Shared) Summarise(me *Entry, sent uint64, now policy.Instant) Summary {
 		}
 		s.Waiting += int(e.Waiting)
 		s.Fresh = s.Fresh || e.Fresh
-		if e.before(me, ByAge(sent)) {
+		if e.before(me, byAge) {
 			s.Ahead++
 			s.Tokens += e.Tokens
 		}

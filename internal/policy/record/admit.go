@@ -22,9 +22,9 @@ const (
 	Never
 )
 
-// Fit judges a request of size s.
-func (r *Record) Fit(p *policy.Policy, s policy.Size) Fit {
-	cost := r.Costs.Estimate(s)
+// Fit judges the size of c.
+func (r *Record) Fit(p *policy.Policy, c *policy.Call) Fit {
+	cost := r.cost(c)
 	if limit := p.Limits.Tokens.N; limit > 0 && cost[policy.UsedTokens] > float64(limit) {
 		return Never
 	}
@@ -34,23 +34,43 @@ func (r *Record) Fit(p *policy.Policy, s policy.Size) Fit {
 	return Fits
 }
 
-// Estimate returns the tokens that a request of size s is expected to be charged.
-func (r *Record) Estimate(s policy.Size) float64 { return r.Costs.Estimate(s)[policy.Tokens] }
+// cost returns what c is expected to take from the limits.
+func (r *Record) cost(c *policy.Call) policy.Cost {
+	return r.Costs.Estimate(c.Size, r.Cache.FreeShare(&c.Reuse))
+}
+
+// Estimate returns the tokens that c is expected to be charged.
+func (r *Record) Estimate(c *policy.Call) float64 { return r.cost(c)[policy.Tokens] }
+
+// ByAge reports whether the next turn goes to the longest wait. See [queue.Aging].
+func (r *Record) ByAge() bool { return r.Turns.Aging.Due(r.Sent, r.Drawn.Total[policy.Tokens]) }
+
+// WentOutOfOrder notes that a call of priority p has gone ahead of others like it.
+func (r *Record) WentOutOfOrder(p policy.Priority, clock policy.Instant) {
+	r.Turns.OutOfOrder[p-policy.Low] = r.Touch(clock)
+}
+
+// SinceOutOfOrder returns how long ago that last happened.
+func (r *Record) SinceOutOfOrder(p policy.Priority, clock policy.Instant) time.Duration {
+	return r.Time(clock).Sub(r.Turns.OutOfOrder[p-policy.Low])
+}
 
 // Admit lets c leave if it may, and charges it to every limit. me is the asking
 // process as it stands before c leaves, with c as its best waiter. If the verdict
 // is not Admitted, nothing that matters has changed, and the ticket is not to be used.
 func (r *Record) Admit(p *policy.Policy, c *policy.Call, me *queue.Entry, clock policy.Instant) (policy.Ticket, policy.Verdict) {
 	now := r.Time(clock)
-	q := r.Queue.Summarise(me, r.Sent, now)
-	t := policy.Ticket{Seq: r.Sent + 1, At: now, Others: q.InFlight, Cost: r.Costs.Estimate(c.Size)}
+	q := r.Queue.Summarise(me, r.ByAge(), now)
+	t := policy.Ticket{Seq: r.Sent + 1, At: now, Others: q.InFlight, Cost: r.cost(c), TestsPause: now < r.Circuit.PausedUntil}
 
 	var v policy.Verdict
 	if t.Canary, v = r.Circuit.Admit(p, c, r.Queue, q.Fresh, now); v.Reason != policy.Admitted {
 		return t, v
 	}
-	if t.Canary {
+	if t.Canary || t.TestsPause {
 		q.Ahead, q.Tokens = 0, 0 // Any call will do, and nobody else can leave.
+	} else if wait := r.Leaders.Wait(c, now); wait > 0 {
+		return t, policy.Verdict{Reason: policy.Leader, Wait: wait}
 	}
 
 	r.Buckets.Refresh(&p.Limits, now)
@@ -77,8 +97,10 @@ func (r *Record) Admit(p *policy.Policy, c *policy.Call, me *queue.Entry, clock 
 func (r *Record) wait(p *policy.Policy, cost *policy.Cost, q *queue.Summary, now policy.Instant) policy.Verdict {
 	idle := now.Sub(r.Traffic.LastSent)
 	v := r.Buckets.Wait(&p.Limits, cost, q, idle >= circuit.QuotaProbe, now)
-	v.Wait = max(v.Wait, r.Inferred.Wait(q.Ahead, now), r.SlowStart.Wait(q.Ahead, now))
-	v.Gap = max(v.Gap, r.Inferred.Gap())
+	wait, gap := r.Inferred.Wait(new(cost.Times(r.Weight())), q, idle, now)
+	if v.Wait, v.Gap = max(v.Wait, wait), max(v.Gap, gap); now >= r.Circuit.PausedUntil {
+		v.Wait = max(v.Wait, r.SlowStart.Wait(q.Ahead, now))
+	}
 
 	if slots := r.slots(p, now); q.InFlight+q.Ahead >= slots {
 		// Nobody knows when a slot will come free, so the call polls. The interval is
@@ -103,6 +125,9 @@ func (r *Record) slots(p *policy.Policy, now policy.Instant) int {
 func (r *Record) send(p *policy.Policy, c *policy.Call, t *policy.Ticket, q *queue.Summary) {
 	now, traffic := t.At, &r.Traffic
 	gap, cost := now.Sub(traffic.LastSent), t.Cost.Times(r.Weight())
+	if r.ByAge() && q.Waiting > 1 {
+		r.Turns.Aging.Take(r.Sent, r.Drawn.Total[policy.Tokens], cost[policy.Tokens])
+	}
 	r.Changed = now
 	r.Sent++
 	traffic.FreeSlots = uint32(max(r.slots(p, now)-q.InFlight-1, 0))
@@ -111,7 +136,10 @@ func (r *Record) send(p *policy.Policy, c *policy.Call, t *policy.Ticket, q *que
 
 	r.Drawn.Add(t, &cost, gap)
 	r.Buckets.Take(&p.Limits, &cost, now)
-	r.Inferred.Count(int(r.Weight()), now)
-	r.Inferred.Take(q.InFlight, q.Waiting > 1 || !c.Fresh(), now)
-	r.SlowStart.Take(now)
+	r.Inferred.Take(t, r.Weight(), q.Waiting > 1 || !c.Fresh())
+	r.Circuit.Send(now)
+	r.Leaders.Send(c, now)
+	if !t.TestsPause {
+		r.SlowStart.Take(now)
+	}
 }

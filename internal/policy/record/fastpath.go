@@ -24,7 +24,7 @@ func (r *Record) Healthy(p *policy.Policy, clock policy.Instant) (policy.Ticket,
 	now := r.Time(clock)
 	otherLimits := p.Limits != policy.Limits{Requests: p.Limits.Requests} ||
 		slices.ContainsFunc(r.Buckets.All(), func(b bucket.Bucket) bool { return !b.Is(policy.Requests, p.Limits.Requests) })
-	healthy := !otherLimits && r.Answered && r.Circuit.Healthy(now) && !r.Inferred.Watching(r.Accepted(), now) && r.SlowStart.Over(now)
+	healthy := !otherLimits && r.Answered && r.Circuit.Healthy(now) && !r.Inferred.Watching(now) && r.SlowStart.Over(now)
 	return policy.Ticket{Seq: r.Sent + 1, At: now, FastPath: true}, healthy
 }
 

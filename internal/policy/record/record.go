@@ -9,8 +9,9 @@
 //	FirstContent  its first content has come
 //	Settle        it has ended, in whatever way
 //
-// fastpath.go lets calls skip all that while the dependency is healthy, and
-// stored.go is the form in which processes share a record.
+// fastpath.go lets calls skip all that while the dependency is healthy. hedge.go says
+// when a silent stream gets a second copy, sharing.go groups the dependencies that have
+// one limit, and stored.go is the form in which processes share a record.
 package record
 
 import (
@@ -20,6 +21,7 @@ import (
 	"github.com/weir/weir/internal/policy/bucket"
 	"github.com/weir/weir/internal/policy/circuit"
 	"github.com/weir/weir/internal/policy/infer"
+	"github.com/weir/weir/internal/policy/promptcache"
 	"github.com/weir/weir/internal/policy/queue"
 )
 
@@ -56,12 +58,33 @@ type Facts struct {
 	Costs     bucket.Costs
 	Drawn     bucket.Drawn
 	Inferred  infer.Estimator
+	Turns     Turns
+	Streams   Streams
+	Cache     promptcache.Habits
+	Leaders   promptcache.Leaders
+	Sharing   Sharing
+}
+
+// Turns is what the queue remembers of the turns that it has given.
+type Turns struct {
+	Aging queue.Aging
+	// OutOfOrder is when a call of each priority, lowest first, last went ahead of others
+	// of that priority that may have waited longer.
+	OutOfOrder [3]policy.Instant
+}
+
+// Service is when an agent's attempt last began to give an answer.
+type Service struct {
+	Agent uint64
+	At    policy.Instant
 }
 
 // Traffic describes the dependency's recent attempts.
 type Traffic struct {
 	// LastSent is when one last left, and LastByte when one last received anything.
 	LastSent, LastByte policy.Instant
+	// Served is the latest service, and then the latest for any other agent than that.
+	Served [2]Service
 	// Latency is the mean of recent successes.
 	Latency time.Duration
 	// PerSecond is how many left in about the last second.
@@ -73,6 +96,26 @@ type Traffic struct {
 	// FastSinceFailure says that some of them came after the last failure.
 	FastSuccesses    uint64
 	FastSinceFailure bool
+}
+
+// NoteService records s, unless later ones have taken its place.
+func (t *Traffic) NoteService(s Service) {
+	switch latest, other := &t.Served[0], &t.Served[1]; {
+	case s.Agent == latest.Agent:
+		latest.At = max(latest.At, s.At)
+	case s.At >= latest.At:
+		*latest, *other = s, *latest
+	case s.At > other.At:
+		*other = s
+	}
+}
+
+// othersServed returns when any agent but that one was last served.
+func (t *Traffic) othersServed(agent uint64) policy.Instant {
+	if t.Served[0].Agent == agent {
+		return t.Served[1].At
+	}
+	return t.Served[0].At
 }
 
 // Time converts a reading of the clock to the record's own time.
@@ -123,6 +166,7 @@ func (r *Record) Hold(d time.Duration, clock policy.Instant) {
 func (r *Record) Reset(clock policy.Instant) {
 	r.Circuit.Close(r.Sent, r.Touch(clock))
 	r.Circuit.PausedUntil, r.Circuit.History.Outage = 0, 0
+	r.Circuit.Evidence, r.Circuit.Hints, r.Sharing = circuit.Evidence{}, circuit.Hints{}, Sharing{}
 	r.SlowStart, r.Buckets = circuit.SlowStart{}, bucket.Set{}
 	r.Inferred.Forget()
 }
@@ -144,9 +188,9 @@ func (r *Record) ShareBilling(from *Record, clock policy.Instant) {
 // View describes the record for people.
 func (r *Record) View(clock policy.Instant) policy.View {
 	now := r.Time(clock)
-	v, q := r.Circuit.View(now), r.Queue.Summarise(&queue.Entry{}, r.Sent, now)
+	v, q := r.Circuit.View(now), r.Queue.Summarise(&queue.Entry{}, false, now)
 	v.InFlight, v.Waiting, v.Limits = q.InFlight, q.Waiting, r.Buckets.View(now)
-	if limit, ok := r.Inferred.View(r.Accepted(), q.InFlight, now); ok {
+	if limit, ok := r.Inferred.View(q.InFlight, now); ok {
 		v.Limits = append(v.Limits, limit)
 	}
 	return v

@@ -80,7 +80,7 @@ func TestTokensPerByteAreLearnedFromUsage(t *testing.T) {
 		b.Send(s)
 		b.Reply(0, policy.Result{Usage: policy.Usage{Input: 9000, Free: 4000, Output: 100}})
 	}
-	if got := b.Estimate(policy.Size{Text: 2000}); got != 1100 {
+	if got := b.Estimate(&policy.Call{Size: policy.Size{Text: 2000}}); got != 1100 {
 		t.Errorf("estimate = %v, want half the bytes and the usual output", got)
 	}
 }
@@ -104,11 +104,11 @@ func TestFullQueueStillServesTheLongestWaiter(t *testing.T) {
 	b.Policy.Limits.Concurrency = 1
 	for i := range uint64(queue.MaxEntries + 50) {
 		since := b.Now - policy.Instant(i) // Each has waited longer than the last.
-		b.Publish(&queue.Entry{Process: i + 1, Waiting: 1, Since: since, Oldest: since}, b.Now)
+		b.Publish(&queue.Entry{Process: i + 1, Waiting: 1, Place: since, Oldest: since}, b.Now)
 	}
 	for i, want := range map[uint64]policy.Reason{0: policy.Turn, queue.MaxEntries + 48: policy.Turn, queue.MaxEntries + 49: policy.Admitted} {
 		since, r := b.Now-policy.Instant(i), b.Clone()
-		me := &queue.Entry{Process: i + 1, Waiting: 1, Since: since, Oldest: since}
+		me := &queue.Entry{Process: i + 1, Waiting: 1, Place: since, Oldest: since}
 		if _, v := r.Admit(&b.Policy, &policy.Call{ID: 1}, me, b.Now); v.Reason != want {
 			t.Errorf("process %d is waiting for %v", i+1, v.Reason)
 		}
@@ -142,13 +142,14 @@ func TestInvariantsHoldWhateverHappens(t *testing.T) {
 			},
 			"a call comes": func(t *rapid.T) {
 				open := b.CircuitVerdict(b.Now).Reason.Open() && b.Circuit.Culprit == 0
+				private := b.Circuit.Hints.Private(b.Now)
 				f, v := b.Send(policy.Size{Text: rapid.IntRange(0, 1e6).Draw(t, "text")})
 				switch limit := b.Policy.Limits.Concurrency; {
 				case f == nil && v.Wait <= 0:
 					t.Fatalf("refused with no time to come back: %+v", v)
-				case f != nil && b.Now < paused:
+				case f != nil && b.Now < paused && !f.Ticket.TestsPause && !private:
 					t.Fatalf("left %v before a hint had passed", paused.Sub(b.Now))
-				case f != nil && open != f.Ticket.Canary && b.Circuit.Culprit == 0:
+				case f != nil && open != f.Ticket.Canary && b.Circuit.Culprit == 0 && !b.Circuit.Partial:
 					t.Fatalf("circuit open: %v, canary: %v", open, f.Ticket.Canary)
 				case limit > 0 && len(b.InFlight) > limit:
 					t.Fatalf("%d in flight", len(b.InFlight))

@@ -6,6 +6,7 @@ import (
 	"github.com/weir/weir/internal/policy/bucket"
 	"github.com/weir/weir/internal/policy/circuit"
 	"github.com/weir/weir/internal/policy/infer"
+	"github.com/weir/weir/internal/policy/promptcache"
 	"github.com/weir/weir/internal/policy/queue"
 	"github.com/weir/weir/internal/policy/stored"
 )
@@ -40,7 +41,13 @@ const (
 	slowStartTag = 18
 	costsTag     = 19
 	drawnTag     = 20
-	inferredTag  = 21
+	inferredTag  = 22
+	hintsTag     = 23
+	turnsTag     = 24
+	streamsTag   = 25
+	cacheTag     = 26
+	leadersTag   = 27
+	sharingTag   = 28
 )
 
 // fields encodes or decodes f. A damaged section is forgotten.
@@ -85,6 +92,37 @@ func (f *Facts) fields(c *stored.Codec) {
 	if f.Inferred.Fields(c); !c.End(section) {
 		f.Inferred = infer.Estimator{}
 	}
+	section = c.Section(hintsTag)
+	f.Circuit.Hints.Fields(c)
+	c.End(section)
+
+	section = c.Section(turnsTag)
+	if f.Turns.fields(c); !c.End(section) {
+		f.Turns = Turns{}
+	}
+	section = c.Section(streamsTag)
+	if f.Streams.fields(c); !c.End(section) {
+		f.Streams = Streams{}
+	}
+	section = c.Section(cacheTag)
+	if f.Cache.Fields(c); !c.End(section) {
+		f.Cache = promptcache.Habits{}
+	}
+	section = c.Section(leadersTag)
+	if f.Leaders.Fields(c); !c.End(section) {
+		f.Leaders = promptcache.Leaders{}
+	}
+	section = c.Section(sharingTag)
+	f.Sharing.fields(c)
+	c.End(section)
+}
+
+func (t *Turns) fields(c *stored.Codec) {
+	stored.Int(c, &t.Aging.Sent)
+	c.Float(&t.Aging.Tokens)
+	for i := range t.OutOfOrder {
+		stored.Int(c, &t.OutOfOrder[i])
+	}
 }
 
 func (t *Traffic) fields(c *stored.Codec) {
@@ -95,6 +133,10 @@ func (t *Traffic) fields(c *stored.Codec) {
 	stored.Int(c, &t.FreeSlots)
 	stored.Int(c, &t.FastSuccesses)
 	c.Bool(&t.FastSinceFailure)
+	for i := range t.Served {
+		stored.Int(c, &t.Served[i].Agent)
+		stored.Int(c, &t.Served[i].At)
+	}
 }
 
 // Append appends the stored form of r to dst.

@@ -5,8 +5,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"time"
-
-	"github.com/weir/weir"
 )
 
 // The bounds on a random scenario's work, which keep a thousand of them to a few
@@ -83,7 +81,6 @@ func (d dice) workload() Workload {
 	w := Workload{
 		Agents: d.count(1, 200), Think: d.span(200*time.Millisecond, 10*time.Second),
 		Stagger: oneOf(d, 0, 100*time.Millisecond, time.Second, 30*time.Second), SystemLast: d.chance(0.3),
-		Priority: oneOf(d, weir.Normal, weir.Normal, weir.Normal, weir.Low),
 	}
 	w.Turns = max(min(d.count(15, 80), mostCalls/w.Agents), leastTurns)
 	if d.chance(0.2) {

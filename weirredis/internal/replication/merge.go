@@ -24,12 +24,16 @@ func Merge(latest, base, mine *record.Record, clock policy.Instant) {
 	mergeBuckets(latest, base, mine, shift)
 	mergeQueue(&latest.Queue, base.Queue, mine.Queue, shift)
 	mergeAttempts(latest, base, mine, shift)
-	latest.Inferred.Merge(&mine.Inferred)
+	latest.Inferred.Merge(&base.Inferred, &mine.Inferred, new(mine.Drawn.Since(&base.Drawn.Total)), mine.Traffic.LastSent.Add(shift))
 
 	if reports := latest.Costs.Reports; mine.Costs.Reports > base.Costs.Reports {
 		latest.Costs = mine.Costs
 		latest.Costs.Reports += reports - base.Costs.Reports
 	}
+	if mine.Cache != base.Cache {
+		latest.Cache = mine.Cache
+	}
+	mergeStreams(&latest.Streams, &base.Streams, &mine.Streams, shift)
 	if latest.Circuit.Epoch == mine.Circuit.Epoch {
 		latest.Circuit.Evidence.Results.MergeGood(&base.Circuit.Evidence.Results, &mine.Circuit.Evidence.Results, shift)
 	}
@@ -44,6 +48,9 @@ func mergeAttempts(latest, base, mine *record.Record, shift time.Duration) {
 		theirs.Latency = own.Latency
 	}
 	theirs.LastByte = max(theirs.LastByte, own.LastByte.Add(shift))
+	for _, s := range own.Served {
+		theirs.NoteService(record.Service{Agent: s.Agent, At: s.At.Add(shift)})
+	}
 	theirs.FastSuccesses = max(theirs.FastSuccesses, own.FastSuccesses)
 	for i, drawn := range mine.Drawn.Since(&base.Drawn.Total) {
 		latest.Drawn.Total[i] += drawn
@@ -59,9 +66,20 @@ func mergeAttempts(latest, base, mine *record.Record, shift time.Duration) {
 		latest.Circuit.Evidence.Ignore(latest.Sent + n + 1)
 	}
 	latest.Sent += sent
-	latest.Inferred.Count(int(min(sent, policy.Off)), own.LastSent.Add(shift))
 	theirs.LastSent = max(theirs.LastSent, own.LastSent.Add(shift))
 	theirs.PerSecond = max(own.PerSecond, theirs.PerSecond+min(float64(sent), own.PerSecond))
+}
+
+// mergeStreams adds the streams that mine has timed since base.
+func mergeStreams(latest, base, mine *record.Streams, shift time.Duration) {
+	if mine.Count <= base.Count {
+		return
+	}
+	latest.Count += mine.Count - base.Count
+	latest.LatestLeft = max(latest.LatestLeft, mine.LatestLeft.Add(shift))
+	if mine.Slowest > base.Slowest || latest.Slowest <= base.Slowest {
+		latest.Slowest = mine.Slowest
+	}
 }
 
 // mergeBuckets keeps, for each limit, the bucket that rests on the newer headers,
@@ -126,7 +144,6 @@ func mergeQueue(latest *queue.Shared, base, mine queue.Shared, shift time.Durati
 // each limit, as one of so many processes.
 func Isolate(mine *record.Record, processes int) {
 	mine.Peers, mine.Queue = uint32(max(processes-1, 0)), mine.Queue[:0]
-	mine.Inferred.Divide(float64(processes))
 }
 
 // Rejoin carries over to latest what still matters of mine, which was isolated:
@@ -135,7 +152,6 @@ func Isolate(mine *record.Record, processes int) {
 func Rejoin(latest, mine *record.Record, clock policy.Instant) {
 	if latest.Unused() {
 		latest.Changed, latest.Facts, latest.Queue = mine.Changed, mine.Facts, slices.Clone(mine.Queue)
-		latest.Inferred.Divide(1 / mine.Weight())
 		latest.Peers = 0
 		return
 	}

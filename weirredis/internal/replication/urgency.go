@@ -50,10 +50,11 @@ type consensus struct {
 	refused       uint64
 	inferred      bool
 	inferredEpoch uint64
+	sharing       record.Sharing
 }
 
 func consensusOf(r *record.Record) consensus {
-	c := consensus{r.Circuit, r.Refused, r.Inferred.Limits(), r.Inferred.Epoch()}
+	c := consensus{r.Circuit, r.Refused, r.Inferred.Limits(), r.Inferred.Hits(), r.Sharing}
 	c.circuit.Evidence.Results = circuit.Counts{}
 	return c
 }
@@ -64,7 +65,7 @@ func UrgencyOf(base, was, mine *record.Record, peers int) Urgency {
 	switch {
 	case consensusOf(mine) != consensusOf(was):
 		return Pressing
-	case len(mine.Buckets.All()) < len(was.Buckets.All()),
+	case len(mine.Buckets.All()) < len(was.Buckets.All()), mine.Leaders != was.Leaders, mine.Streams.Spent != was.Streams.Spent,
 		mine.Sent != was.Sent && !hasAllowanceToSpare(base, mine, max(2*peers, leastPeers)):
 		return Agreed
 	}
@@ -101,7 +102,7 @@ func Awaited(base, mine *record.Record) (facts, entries bool) {
 	// Attempts in flight keep others waiting under a cap, and tell a cap from a
 	// rate when a throttle comes.
 	inFlightMatters := after.waiting > 0 && mine.Traffic.FreeSlots < policy.Off/2 ||
-		!mine.Answered || mine.Inferred.Watching(mine.Accepted(), mine.Changed)
+		!mine.Answered || mine.Inferred.Watching(mine.Changed)
 	return facts, inFlightMatters && after.inFlight != before.inFlight ||
 		after.waiting < before.waiting || after.order != before.order || after.priority > before.priority
 }
@@ -119,7 +120,7 @@ func fingerprintOf(q queue.Shared) fingerprint {
 	f.inFlight, f.waiting = q.Totals()
 	for i := range q {
 		if e := &q[i]; e.Waiting > 0 {
-			f.order, f.priority = f.order+e.Since+1, max(f.priority, e.Priority)
+			f.order, f.priority = f.order+e.Place+policy.Instant(e.Urgency)+1, max(f.priority, e.Priority)
 		}
 	}
 	return f
