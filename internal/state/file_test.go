@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -256,4 +257,23 @@ func TestReportOfAStoppedProcessLapses(t *testing.T) {
 			t.Errorf("reports = %q", reports)
 		}
 	})
+}
+
+func TestGoroutinesThatSwapOneCellAreNotTakenForDamage(t *testing.T) {
+	f, log := open(t, t.TempDir())
+	cell := f.Cell(state.ID{Upstream: "up"})
+	const goroutines, each = 8, 20_000
+	var all sync.WaitGroup
+	for range goroutines {
+		all.Go(func() {
+			replica := state.NewReplica(f, cell)
+			for range each {
+				replica.Update(storetest.Bump)
+			}
+		})
+	}
+	all.Wait()
+	if got := storetest.Bumps(f, cell); got != goroutines*each || log.Len() > 0 {
+		t.Errorf("%d of %d updates were kept; log: %s", got, goroutines*each, log)
+	}
 }

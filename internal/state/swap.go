@@ -154,7 +154,8 @@ func (m *mapping) swap(index int, key uint64, data []byte, from head) (head, boo
 
 	m.writing.Lock()
 	defer m.writing.Unlock()
-	if m.left {
+	// Another goroutine may have swapped this cell meanwhile, and made its buffer the spare.
+	if m.left || head(word.Load()) != from {
 		return 0, false, nil
 	}
 	mine := &m.slots[m.slot].claim
