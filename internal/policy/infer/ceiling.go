@@ -77,12 +77,14 @@ func (c *ceiling) tolerance(call float64) float64 { return max(c.size/50, min(c.
 // hit measures c at a throttle that met the load before. expected says that c
 // predicted it.
 func (c *ceiling) hit(before, call float64, expected bool) {
-	next := ceiling{size: max(before, 1)}
-	if math.Abs(before-c.size) <= c.tolerance(call) || expected && before < c.size {
-		next.confirmed = c.confirmed + 1
-	}
-	if expected && (c.extra == 0 || before < c.size) {
+	next, near := ceiling{size: max(before, 1)}, math.Abs(before-c.size) <= c.tolerance(call)
+	if expected && (c.extra == 0 || before < c.size) || near && call > 1 && before < c.size {
 		next.size = c.size
+	}
+	// One that has to be lowered is not borne out, however little, or random throttles
+	// could wear it down with no test in between.
+	if next.size >= c.size && (near || expected && before < c.size) {
+		next.confirmed = c.confirmed + 1
 	}
 	*c = next
 }

@@ -85,6 +85,8 @@ type Traffic struct {
 	LastSent, LastByte policy.Instant
 	// Served is the latest service, and then the latest for any other agent than that.
 	Served [2]Service
+	// LastThrottled is the ID of the call that was last throttled.
+	LastThrottled uint64
 	// Latency is the mean of recent successes.
 	Latency time.Duration
 	// PerSecond is how many left in about the last second.

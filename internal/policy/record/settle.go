@@ -255,7 +255,9 @@ func (r *Record) uniqueSeq(t *policy.Ticket) uint64 {
 func (r *Record) slowDown(c *policy.Call, t *policy.Ticket, res *policy.Result, inFlight int, now policy.Instant) (random bool) {
 	c.NoteThrottle(r.Accepted())
 	r.Buckets.Smooth(now)
-	if c.PassedOver > 0 && !r.Inferred.Limits() || r.Buckets.Explain(t, res, now) {
+	// Throttles that keep coming to one call, and to no other, are about that call.
+	alone := c.PassedOver > 0 && r.Traffic.LastThrottled == c.ID
+	if r.Traffic.LastThrottled = c.ID; alone && !r.Inferred.Limits() || r.Buckets.Explain(t, res, now) {
 		return false
 	}
 	traffic := infer.Throttle{Ticket: t, Hint: res.Hint, Sent: r.Sent, InFlight: inFlight}

@@ -137,6 +137,7 @@ func (t *Traffic) fields(c *stored.Codec) {
 		stored.Int(c, &t.Served[i].Agent)
 		stored.Int(c, &t.Served[i].At)
 	}
+	stored.Int(c, &t.LastThrottled)
 }
 
 // Append appends the stored form of r to dst.
