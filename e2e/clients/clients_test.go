@@ -141,6 +141,21 @@ func TestProtectAddsAHost(t *testing.T) {
 	}
 }
 
+func TestFlagsApplyToAProtectedHost(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, weirtest.Fault{Effect: weirtest.Status(http.StatusServiceUnavailable), When: func(r *weirtest.Request) bool { return r.Model == "m" }})
+	m.env = append(m.env, "GROQ_API_KEY=the-tiers-key")
+	call := []string{"curl", "-sS", "https://llm.corp.example/v1/chat/completions", "-H", "Authorization: Bearer " + key, "--json", `{"model":"m","messages":[{"role":"user","content":"hi"}]}`}
+	if got, _ := m.weirRun(append([]string{"--protect", "llm.corp.example", "--wait", "0"}, call...)...); !strings.Contains(got, "error") {
+		t.Errorf("with no time to wait, got %s", got)
+	}
+	if got, _ := m.weirRun(append([]string{"--protect", "llm.corp.example", "--fallback", "groq/spare"}, call...)...); !strings.Contains(got, answer) {
+		t.Errorf("with a fallback, got %s", got)
+	}
+	m.wantHosts(key, "llm.corp.example")
+	m.wantHosts("the-tiers-key", "api.groq.com")
+}
+
 func TestGitHubIsTunnelledUnlessAskedFor(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t).withKeys()
