@@ -73,6 +73,23 @@ func (k *task) onScreen(awaited, last string) (during, after string) {
 	return during, after
 }
 
+// Codex's sessions share a background server, which here has started without weir.
+func TestCodexDoesNotLeaveItsCallsToItsSharedServer(t *testing.T) {
+	t.Parallel()
+	k := newTask(t, codex)
+	k.interactive()
+	// Its updater would outlive it.
+	k.write(".codex/app-server-daemon/settings.json", `{"updater":{"autoUpdateEnabled":false}}`)
+	daemon := func(action string) {
+		harness.Check(t, k.internet.Run(k.program("env", "codex", "app-server", "daemon", action)))
+	}
+	daemon("start")
+	defer daemon("stop")
+	if during, _ := k.onScreen(k.word, "never printed"); !strings.Contains(during, k.word) || k.totals().Calls < 2 {
+		t.Errorf("%d calls passed through weir, and the screen was:\n%q", k.totals().Calls, during)
+	}
+}
+
 // The wait is long enough that a headless run would be told of it.
 func TestFullScreenAgentWaitsUndisturbed(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, a agent) {

@@ -39,6 +39,8 @@ func routeCodex(p *Plan) {
 		}
 	}
 
+	p.finish = p.keepCodexInProcess
+
 	c, err := readCodexConfig(layers)
 	provider := cmp.Or(c.provider, "openai")
 	switch {
@@ -57,6 +59,16 @@ func routeCodex(p *Plan) {
 			})
 		}
 	}
+}
+
+// keepCodexInProcess stops an interactive Codex from leaving its calls to a background
+// server, which all its sessions share and which has the environment of whichever came
+// first. Any -c option has that effect, and unlike --no-daemon works in every version.
+func (p *Plan) keepCodexInProcess() error {
+	if !p.Headless && !p.args.has("--remote") && len(p.args.options("-c", "--config")) == 0 {
+		p.overrideCodex("shell_environment_policy.set.WEIR_ACTIVE=yes")
+	}
+	return nil
 }
 
 func (p *Plan) codexHome() string { return p.env.folder("CODEX_HOME", ".codex") }

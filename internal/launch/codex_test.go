@@ -29,9 +29,9 @@ func TestCodexCustomProviderGetsItsOwnUpstream(t *testing.T) {
 	l.wantUpstreams("mine=http://a.example/v4")
 	l.wantArgs("codex -c model_providers.Mine.base_url=G/mine")
 
-	work := w.launch(t, "codex", "-p", "work")
+	work := w.launch(t, "codex", "-p", "work", "exec")
 	work.wantUpstreams("models.example=https://models.example/v1") // weir's github is no model API
-	work.wantArgs("codex -p work")
+	work.wantArgs("codex -p work exec")
 	work.wantRead("models.example")
 	w.launch(t, "codex", `-cmodel_providers.Mine={base_url="https://b.example"}`).wantUpstreams("mine=https://b.example")
 	w.launch(t, "codex", "exec", "--ignore-user-config").wantUpstreams()
@@ -54,7 +54,12 @@ func TestCodexPassesVariablesOnToWeirAloneOfItsServers(t *testing.T) {
 	w := machine{files: map[string]string{".codex/config.toml": `
 		mcp_servers.search = {command = "/usr/bin/weir", args = ["mcp", "search"], env_vars = ["KEY"]}
 		mcp_servers.other = {command = "npx"}`}}
-	w.launch(t, "codex", "--oss").wantArgs("codex --oss")
+	w.launch(t, "codex", "exec").wantArgs("codex exec")
 	w.passed = []string{"WEIR_STATE"}
 	w.launch(t, "codex", "--oss").wantArgs("codex -c mcp_servers.search.env_vars=['KEY','WEIR_STATE'] --oss")
+}
+
+func TestInteractiveCodexAlwaysHasAnOptionThatKeepsItFromTheSharedServer(t *testing.T) {
+	machine{}.launch(t, "codex", "resume").wantArgs("codex -c shell_environment_policy.set.WEIR_ACTIVE=yes resume")
+	machine{}.launch(t, "codex", "-c", "model=o3").wantArgs("codex -c model=o3")
 }

@@ -190,8 +190,8 @@ func TestHeadlessIsToldFromFullScreen(t *testing.T) {
 
 func TestNoBaseURLIsInvented(t *testing.T) {
 	for _, client := range append(profiles(), profile{command: "python"}) {
-		l := machine{env: []string{"KEPT=a=b", "OPENAI_API_KEY=k", "ANTHROPIC_API_KEY=k", "GEMINI_API_KEY=k"}}.launch(t, client.command, "task")
-		l.wantArgs(client.command + " task")
+		l := machine{env: []string{"KEPT=a=b", "OPENAI_API_KEY=k", "ANTHROPIC_API_KEY=k", "GEMINI_API_KEY=k"}}.launch(t, client.command, "exec")
+		l.wantArgs(client.command + " exec")
 		l.wantUpstreams()
 		l.wantRead("api.openai.com", "api.deepseek.com", "bedrock-runtime.eu-west-1.amazonaws.com")
 		l.wantEnv("KEPT=a=b", "WEIR_GATEWAY="+gatewayURL)
