@@ -36,7 +36,8 @@ type Reuse struct {
 
 // PrefixUse is the last use of one of a prompt's prefixes.
 type PrefixUse struct {
-	// Share is the part of the prompt that the prefix makes up.
+	// Size is the prefix's, and Share the part of the prompt that it makes up.
+	Size  int
 	Share float64
 	// Age is the time since an attempt that had the prefix left, and was accepted.
 	Age time.Duration

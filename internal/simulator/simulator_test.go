@@ -132,7 +132,7 @@ func TestWindowThatGivesHintsIsNotTakenForACap(t *testing.T) {
 func TestSilentMinuteIsKeptToAndNotRunInto(t *testing.T) {
 	for _, k := range Kinds()[7:9] {
 		for _, hint := range []bool{false, true} {
-			if s := summarise(k, long, hint, unseen, 3); quantile(s.used, 0.5) < 94 || quantile(s.refused, 1) > 1 {
+			if s := summarise(k, long, hint, unseen, 3); quantile(s.used, 0.5) < 94 || quantile(s.refused, 0.5) > 0.6 {
 				t.Errorf("%s, hint %v: %+v", k.Name, hint, s)
 			}
 		}

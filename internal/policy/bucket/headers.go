@@ -115,6 +115,10 @@ func (b *Bucket) follow(h *policy.LimitHeaders, t *policy.Ticket, since *Since, 
 	if b.Unit == policy.Requests && !b.Stepped && !b.Sliding {
 		most += max(1-b.Limit/50, 0)
 	}
+	// What a window has left when it ends is lost, which costs more than a refusal.
+	if b.Stepped && !h.Stepped {
+		least = most
+	}
 	level := policy.Clamp(b.Level, least, most)
 	if !b.Stepped && !b.Sliding && !t.Unpaced { // The disorder of a first burst is no guide to what follows.
 		b.learnError(b.Level-level, interval, since.Latency)

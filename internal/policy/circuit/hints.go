@@ -10,14 +10,18 @@ import (
 // A hint, such as Retry-After, comes to one attempt. It usually holds for all, so it
 // pauses every call. But some providers send one with each random failure, or to one
 // request that they will never serve, and pausing everyone for those would stop most
-// of the work. So the first pause is obeyed, and one that follows soon after is tested,
-// by letting another call go now and then. If that is served, hints are private for a
-// while: each holds back only the call that got it.
+// of the work. So a pause is tested, by letting another call go now and then, if it
+// follows soon after another, or if it is long and attempts that left after the refused
+// one were served. If a test is served, hints are private for a while: each holds back
+// only the call that got it.
 
 const (
 	// firstTest is how far into a pause the first test comes. The gaps then double, up
 	// to QuotaProbe.
 	firstTest = 250 * time.Millisecond
+	// shortPause is the longest first pause that is always obeyed, and laterServed how many
+	// later attempts cast doubt on a longer one. One may just have overtaken it.
+	shortPause, laterServed = 5 * time.Second, 2
 	// longPause is the length past which any pause is tested, as a spent quota is.
 	longPause = 10 * time.Minute
 	// hintMemory is how long evidence about hints is acted on.
@@ -30,11 +34,14 @@ const (
 type Hints struct {
 	// The latest run of hints began with one that came at from, and lasts until until.
 	from, until policy.Instant
+	// seq numbers the attempt that it came to, and later counts those after it that were served.
+	seq, later uint64
 	// nextTest is when a call may test the present pause, or zero for never, and gap
 	// the time from then to the test after.
 	nextTest policy.Instant
 	gap      time.Duration
-	// Hints are private until privateUntil, and known to hold for all until trustedUntil.
+	// Hints are private until privateUntil. Until trustedUntil they are expected to hold
+	// for all, and a pause is tested only late enough for one test to confirm that.
 	privateUntil, trustedUntil policy.Instant
 }
 
@@ -44,6 +51,8 @@ func (h *Hints) Fields(c *stored.Codec) {
 		stored.Int(c, t)
 	}
 	stored.Int(c, &h.gap)
+	stored.Int(c, &h.seq)
+	stored.Int(c, &h.later)
 }
 
 // Private reports whether hints have lately been shown not to hold for all.
@@ -59,10 +68,11 @@ func (c *Circuit) Hint(p *policy.Policy, t *policy.Ticket, hint time.Duration, n
 	again := t.At > h.from && now < h.until.Add(hintMemory) // It left after the last one had come.
 	switch {
 	case now >= h.until:
-		h.from, h.until = now, ends
+		h.from, h.until, h.seq, h.later = now, ends, t.Seq, 0
 	case now.Sub(h.from) > 2*hintRounding && ends.Sub(h.until).Abs() <= hintRounding:
 		// Hints that count down to one moment show a limit that holds for all.
 		h.privateUntil, h.trustedUntil, h.nextTest = 0, now.Add(hintMemory), 0
+		again, h.later = false, laterServed
 	}
 	if doubts(p) && !c.Open && h.Private(now) || ends <= c.PausedUntil {
 		return false
@@ -71,14 +81,22 @@ func (c *Circuit) Hint(p *policy.Policy, t *policy.Ticket, hint time.Duration, n
 	switch tested := now < c.PausedUntil && h.nextTest != 0; {
 	case hint > longPause && !tested:
 		h.nextTest, h.gap = now.Add(QuotaProbe), QuotaProbe
-	case again && doubts(p) && now >= h.trustedUntil && !tested:
-		h.nextTest, h.gap = now.Add(firstTest), 2*firstTest
+	case again && doubts(p) && !tested:
+		h.beginTests(now)
 	case !tested:
 		h.nextTest = 0
 	}
 	c.countHalfOpen(now)
 	c.PausedUntil = ends
 	return true
+}
+
+func (h *Hints) beginTests(now policy.Instant) {
+	first := firstTest
+	if now < h.trustedUntil {
+		first = 3 * hintRounding
+	}
+	h.nextTest, h.gap = now.Add(first), 2*first
 }
 
 // testsPause reports whether a call under p may leave now, to test a pause.
@@ -98,6 +116,11 @@ func (c *Circuit) Send(now policy.Instant) {
 // hint was not meant for all. It reports whether a pause has been lifted.
 func (c *Circuit) RefuteHint(t *policy.Ticket, now policy.Instant) (lifted bool) {
 	h := &c.Hints
+	if now < c.PausedUntil && h.nextTest == 0 && t.Seq > h.seq && h.until.Sub(h.from) > shortPause && h.later < laterServed {
+		if h.later++; h.later == laterServed {
+			h.beginTests(now)
+		}
+	}
 	// A hint may have been rounded up, so its last quarter proves nothing.
 	if !t.TestsPause && (t.At < h.from.Add(firstTest) || t.At >= h.until.Add(-h.until.Sub(h.from)/4)) {
 		return false

@@ -198,8 +198,8 @@ func (e *Estimator) longestIdle() time.Duration {
 		return longestIdle
 	}
 	doublings := max(e.evidence(e.governing)-someEvidence, 0) + min(e.chance.unproven/probation, 1)
-	if e.rate.dry() {
-		doublings += e.rate.dryHits
+	if e.rate.dry() && !e.proven() {
+		return min(policy.Scale(firstIdle, math.Exp2(doublings+e.rate.dryHits)), longestMinuteRest)
 	}
 	return min(policy.Scale(firstIdle, math.Exp2(doublings)), longestIdle)
 }

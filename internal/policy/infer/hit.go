@@ -71,6 +71,10 @@ func (e *Estimator) Throttled(th *Throttle, now policy.Instant) (pauseAll bool) 
 		}
 	}
 	e.chance.throttled(t.Seq)
+	if span := now.Sub(e.window.oldest(now)) + time.Second; e.rate.announced > 0 && accepted > 2*e.rate.announced*span.Seconds() {
+		e.forgetLimit() // More has been accepted than a limit by the second would allow.
+		e.chance.trials += trustedTrials
+	}
 	if e.hits == 1 && e.rate.since[requests] > 2*cleanRun { // A new limit would have refused sooner.
 		e.abrupt = false
 	}
@@ -139,7 +143,7 @@ func (e *Estimator) hit(th *Throttle, now policy.Instant) (pauseAll bool) {
 		e.measureMinutes(t, now)
 	}
 	switch {
-	case first && th.Announced > 0:
+	case first && th.Announced > 0 && e.chance.trials < trustedTrials:
 		e.rate.assume(th.Announced, e.window.held(now), now)
 		last.seq = th.Sent
 	case first, e.governing == inFlightCap && !expected && e.evidence(inFlightCap) < someEvidence:

@@ -25,15 +25,16 @@ const (
 	// usualLife is the shortest life that the large providers document. It stands
 	// until hits and misses show otherwise.
 	usualLife = 5 * time.Minute
+	// shortLife is the shortest that any is known for. Calls keep to it while in doubt.
+	shortLife = 3 * time.Minute
 	// leastLife is the age below which a miss is not put down to expiry.
 	leastLife = time.Minute
 	// leastMargin is how long before its cache expires a call becomes urgent. It covers
 	// the wait for a window of a minute to open.
 	leastMargin = 75 * time.Second
 
-	// leastTokens is the size below which a prefix teaches nothing, since most
-	// providers do not cache it.
-	leastTokens = 1024
+	// Providers do not cache short prefixes. Their minimums lie between these.
+	leastTokens, surelyCached = 512, 4096
 	// leastShare is the part of a prompt whose loss is worth changing the order for.
 	leastShare = 0.25
 	// A provider is taken to have no cache once fewer than leastHits of the prefixes
@@ -55,6 +56,8 @@ func (r *ratio) value() float64 { return policy.Clamp(r.part/cmp.Or(r.whole, 1),
 // it orders calls, since each of those is the cheaper mistake.
 type Habits struct {
 	life time.Duration // zero means usualLife
+	// tooShort is the size of the longest prefix that has seemed too short to be cached.
+	tooShort int
 	// hits is the share of prefixes within their life that were found in the cache.
 	hits ratio
 	// free is the share of cached tokens that the limits leave out.
@@ -76,6 +79,7 @@ func (h *Habits) Fields(c *stored.Codec) {
 		c.Float(&r.whole)
 	}
 	stored.Byte(c, &h.readsFree)
+	stored.Int(c, &h.tooShort)
 }
 
 // Life returns how long a prefix is expected to stay cached after a call has used it.
@@ -87,7 +91,7 @@ func (h *Habits) Absent() bool { return h.hits.whole > leastTrials*kept && h.hit
 // Live returns the share of a prompt whose last use is within the cache's life.
 func (h *Habits) Live(r *policy.Reuse) float64 {
 	for _, use := range [...]policy.PrefixUse{r.Longest, r.Later} {
-		if use.Age <= h.Life() {
+		if use.Age <= h.Life() && use.Size > h.tooShort {
 			return use.Share
 		}
 	}
@@ -115,11 +119,12 @@ func (h *Habits) Expiry(r *policy.Reuse) (urgentIn, expiresIn time.Duration) {
 	if use.Age >= life {
 		use = r.Later
 	}
-	if use.Age >= life || use.Share < leastShare || h.Absent() {
+	if use.Age >= life || use.Share < leastShare || use.Size <= h.tooShort || h.Absent() {
 		return 0, 0
 	}
-	margin := max(life/4, min(leastMargin, life/2))
-	return max(life-margin-use.Age, 0), life - use.Age
+	safe := cmp.Or(h.life, shortLife)
+	margin := max(safe/4, min(leastMargin, safe/2))
+	return max(safe-margin-use.Age, 0), life - use.Age
 }
 
 // Charged returns u with Free set to what the limits have left out. undercharged is as
@@ -152,6 +157,9 @@ func (h *Habits) Learn(r *policy.Reuse, u policy.Usage) {
 
 	// A hit on the longest prefix must be told from a hit on the later one.
 	hit, age := cached > input*(r.Longest.Share+r.Later.Share)/2, r.Longest.Age
+	if hit {
+		h.tooShort = min(h.tooShort, r.Longest.Size-1)
+	}
 	switch {
 	case age > h.Life():
 		// It is a hit only if the difference is too large to be an error in the shares.
@@ -160,10 +168,13 @@ func (h *Habits) Learn(r *policy.Reuse, u policy.Usage) {
 		}
 	case hit:
 		h.hits.add(1, 1)
-	case age > leastLife && h.hits.part > 0:
-		// The cache works, so this prefix has probably expired. But a miss can also come
-		// by chance, so the life goes only half of the way.
+	case r.Longest.Size <= h.tooShort:
+	case age > leastLife:
+		// It has probably expired. But a miss can also come by chance, so the life goes
+		// only half of the way. If there is no cache, later misses come young, and show it.
 		h.life = max((h.Life()+age*3/4)/2, leastLife)
+	case r.Longest.Share*input < surelyCached:
+		h.tooShort = r.Longest.Size
 	case r.Later.Share*input < leastTokens || cached == 0:
 		h.hits.add(0, 1)
 	}

@@ -102,7 +102,7 @@ func (h *History) Reuse(cache uint64, p policy.Prompt, now policy.Instant) (r po
 		if used <= longestUsed {
 			continue
 		}
-		use := policy.PrefixUse{Share: float64(prefix.Size) / float64(p.Whole().Size), Age: max(now.Sub(used), 0)}
+		use := policy.PrefixUse{Size: prefix.Size, Share: float64(prefix.Size) / float64(p.Whole().Size), Age: max(now.Sub(used), 0)}
 		if longestUsed != 0 {
 			r.Later = use
 			break
