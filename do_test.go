@@ -278,6 +278,7 @@ func BenchmarkDo(b *testing.B) {
 	for name, p := range map[string]weir.Policy{
 		"healthy": {},
 		"limited": {Limits: weir.Limits{Requests: weir.Rate{N: 1e9, Per: time.Second}}},
+		"capped":  {Limits: weir.Limits{Concurrency: 1000}},
 	} {
 		b.Run(name, func(b *testing.B) {
 			d, ctx, fn := open(b, b.TempDir()).Dependency("d", p), b.Context(), returns(0, nil)

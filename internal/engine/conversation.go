@@ -46,9 +46,6 @@ func (d *Dependency) newConversation(prompt policy.Prompt) (_ conversation, aske
 }
 
 func (c *conversation) reuse(now policy.Instant) policy.Reuse {
-	if c.history == nil {
-		return policy.Reuse{}
-	}
 	c.history.mu.Lock()
 	defer c.history.mu.Unlock()
 	return c.history.Reuse(c.cache, c.prompt, now)
@@ -78,6 +75,9 @@ func (c *conversation) unanswered() {
 // calls change that while it waits.
 func (r *run) lookUpPrompt(rec *record.Record, now policy.Instant) {
 	c := &r.conversation
+	if c.history == nil {
+		return
+	}
 	r.call.Reuse, r.call.SharedPrefix = c.reuse(now), 0
 	if r.followLeft <= 0 || rec.Cache.Absent() {
 		return

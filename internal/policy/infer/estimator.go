@@ -107,9 +107,12 @@ func (e *Estimator) Fields(c *stored.Codec) {
 // tests have gone far past one that is unproved. It is still measured and scored, and
 // the next hit puts it back in force.
 func (e *Estimator) Limits() bool {
+	if e.hits == 0 {
+		return false
+	}
 	c := &e.ceilings[e.governing]
 	leftBehind := e.governing.isRate() && e.rate.pace(requests) > outgrown*e.rate.perSecond(requests) || c.extra > outgrown*c.size
-	return e.hits > 0 && (!leftBehind || e.proven())
+	return !leftBehind || e.proven()
 }
 
 // Watching reports whether there have been throttles lately, so that e needs to be

@@ -24,6 +24,9 @@ const (
 
 // Fit judges the size of c.
 func (r *Record) Fit(p *policy.Policy, c *policy.Call) Fit {
+	if c.Size == (policy.Size{}) {
+		return Fits
+	}
 	cost := r.cost(c)
 	if limit := p.Limits.Tokens.N; limit > 0 && cost[policy.UsedTokens] > float64(limit) {
 		return Never

@@ -2,6 +2,7 @@ package record
 
 import (
 	"iter"
+	"sync"
 
 	"github.com/weir/weir/internal/policy/bucket"
 	"github.com/weir/weir/internal/policy/circuit"
@@ -52,69 +53,43 @@ const (
 
 // fields encodes or decodes f. A damaged section is forgotten.
 func (f *Facts) fields(c *stored.Codec) {
-	section := c.Section(totalsTag)
+	totals := c.Section(totalsTag)
 	stored.Int(c, &f.Skew)
 	stored.Int(c, &f.Sent)
 	stored.Int(c, &f.Refused)
 	c.Bool(&f.Answered)
 	stored.Int(c, &f.Peers)
-	c.End(section)
+	c.End(totals)
 
-	section = c.Section(circuitTag)
-	if f.Circuit.Fields(c); !c.End(section) {
-		f.Circuit = circuit.Circuit{}
-	}
-	section = c.Section(bucketsTag)
-	if f.Buckets.Fields(c); !c.End(section) {
-		f.Buckets = bucket.Set{}
-	}
-	section = c.Section(trafficTag)
-	if f.Traffic.fields(c); !c.End(section) {
-		f.Traffic = Traffic{}
-	}
-	section = c.Section(evidenceTag)
-	if f.Circuit.Evidence.Fields(c); !c.End(section) {
-		f.Circuit.Evidence = circuit.Evidence{}
-	}
-	section = c.Section(slowStartTag)
-	f.SlowStart.Fields(c)
-	c.End(section)
+	section(c, circuitTag, &f.Circuit, (*circuit.Circuit).Fields)
+	section(c, bucketsTag, &f.Buckets, (*bucket.Set).Fields)
+	section(c, trafficTag, &f.Traffic, (*Traffic).fields)
+	section(c, evidenceTag, &f.Circuit.Evidence, (*circuit.Evidence).Fields)
+	optional(c, slowStartTag, &f.SlowStart, (*circuit.SlowStart).Fields)
+	optional(c, costsTag, &f.Costs, (*bucket.Costs).Fields)
+	section(c, drawnTag, &f.Drawn, (*bucket.Drawn).Fields)
+	section(c, inferredTag, &f.Inferred, (*infer.Estimator).Fields)
+	optional(c, hintsTag, &f.Circuit.Hints, (*circuit.Hints).Fields)
+	optional(c, turnsTag, &f.Turns, (*Turns).fields)
+	optional(c, streamsTag, &f.Streams, (*Streams).fields)
+	optional(c, cacheTag, &f.Cache, (*promptcache.Habits).Fields)
+	optional(c, leadersTag, &f.Leaders, (*promptcache.Leaders).Fields)
+	optional(c, sharingTag, &f.Sharing, (*Sharing).fields)
+}
 
-	section = c.Section(costsTag)
-	if f.Costs.Fields(c); !c.End(section) {
-		f.Costs = bucket.Costs{}
+// section encodes or decodes v as the section with that tag.
+func section[T any](c *stored.Codec, tag byte, v *T, fields func(*T, *stored.Codec)) {
+	g := c.Section(tag)
+	if fields(v, c); !c.End(g) {
+		*v = *new(T)
 	}
-	section = c.Section(drawnTag)
-	if f.Drawn.Fields(c); !c.End(section) {
-		f.Drawn = bucket.Drawn{}
-	}
-	section = c.Section(inferredTag)
-	if f.Inferred.Fields(c); !c.End(section) {
-		f.Inferred = infer.Estimator{}
-	}
-	section = c.Section(hintsTag)
-	f.Circuit.Hints.Fields(c)
-	c.End(section)
+}
 
-	section = c.Section(turnsTag)
-	if f.Turns.fields(c); !c.End(section) {
-		f.Turns = Turns{}
+// optional is section for a small value that is often zero, and then takes no room.
+func optional[T comparable](c *stored.Codec, tag byte, v *T, fields func(*T, *stored.Codec)) {
+	if !c.Omits(*v == *new(T)) {
+		section(c, tag, v, fields)
 	}
-	section = c.Section(streamsTag)
-	if f.Streams.fields(c); !c.End(section) {
-		f.Streams = Streams{}
-	}
-	section = c.Section(cacheTag)
-	if f.Cache.Fields(c); !c.End(section) {
-		f.Cache = promptcache.Habits{}
-	}
-	section = c.Section(leadersTag)
-	if f.Leaders.Fields(c); !c.End(section) {
-		f.Leaders = promptcache.Leaders{}
-	}
-	section = c.Section(sharingTag)
-	f.Sharing.fields(c)
-	c.End(section)
 }
 
 func (t *Turns) fields(c *stored.Codec) {
@@ -140,16 +115,21 @@ func (t *Traffic) fields(c *stored.Codec) {
 	stored.Int(c, &t.LastThrottled)
 }
 
+// codecs spares each call an allocation.
+var codecs = sync.Pool{New: func() any { return new(stored.Codec) }}
+
 // Append appends the stored form of r to dst.
 func (r *Record) Append(dst []byte) []byte {
-	c := stored.Encoder(dst)
-	stored.Int(&c, &r.Changed)
+	c := codecs.Get().(*stored.Codec)
+	defer codecs.Put(c)
+	*c = stored.Encoder(dst)
+	stored.Int(c, &r.Changed)
 	facts := c.Item()
-	r.Facts.fields(&c)
+	r.Facts.fields(c)
 	c.End(facts)
 	for i := range r.Queue {
 		entry := c.Item()
-		r.Queue[i].Fields(&c)
+		r.Queue[i].Fields(c)
 		c.End(entry)
 	}
 	return c.Bytes()

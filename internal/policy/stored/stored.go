@@ -24,68 +24,83 @@ import (
 )
 
 // Codec either encodes or decodes the fields that it is given.
+//
+// A record is encoded twice in every call. So a Codec moves an offset through its
+// bytes, which costs far less than cutting or appending to a slice for each field.
 type Codec struct {
-	data     []byte // written so far, or left to read in the present group
+	data []byte
+	// at is where the next field is. end is where a decoder's present group ends, or an
+	// encoder's room.
+	at, end  int
 	decoding bool
 	damaged  bool // a field of the present section is impossible
 }
 
 // Encoder returns a Codec that appends to dst.
-func Encoder(dst []byte) Codec { return Codec{data: dst} }
+func Encoder(dst []byte) Codec { return Codec{data: dst[:cap(dst)], at: len(dst), end: cap(dst)} }
 
 // Decoder returns a Codec that reads data.
-func Decoder(data []byte) Codec { return Codec{data: data, decoding: true} }
+func Decoder(data []byte) Codec { return Codec{data: data, end: len(data), decoding: true} }
 
 // Bytes returns what an encoder has written, or what a decoder has yet to read.
-func (c *Codec) Bytes() []byte { return c.data }
-
-// Group is a section or an item that has been begun, to be passed to [Codec.End].
-type Group struct {
-	start int    // where an encoder's fields begin
-	outer []byte // what a decoder goes on with afterwards
+func (c *Codec) Bytes() []byte {
+	if c.decoding {
+		return c.data[c.at:c.end]
+	}
+	return c.data[:c.at]
 }
+
+// Group is a section or an item that has been begun, to be passed to [Codec.End]. For
+// an encoder, at is where its fields begin. A decoder goes on from at to end afterwards.
+type Group struct{ at, end int }
 
 // LengthSize is the size of the length that comes before a group's fields.
 const LengthSize = 2
+
+// Omits reports whether a section can be left out, given whether all its fields are
+// zero. That is so only for an encoder.
+func (c *Codec) Omits(zero bool) bool { return zero && !c.decoding }
 
 // Section begins the section with that tag. A decoder finds it wherever it is,
 // and reads a missing one as all zeros. Sections do not nest.
 func (c *Codec) Section(tag byte) Group {
 	c.damaged = false
 	if !c.decoding {
-		c.data = append(c.data, tag)
+		Byte(c, &tag)
 		return c.Item()
 	}
-	g, rest := Group{outer: c.data}, c.data
-	for c.data = nil; len(rest) > 0; {
-		fields, after := CutItem(rest[1:])
-		if rest[0] == tag {
-			c.data = fields
-			break
+	outer := Group{c.at, c.end}
+	for c.at < outer.end {
+		found := c.data[c.at] == tag
+		c.at++
+		if g := c.Item(); !found {
+			c.at, c.end = g.at, g.end
+			continue
 		}
-		rest = after
+		break
 	}
-	return g
+	return outer
 }
 
 // Item begins the next item of a list.
-func (c *Codec) Item() (g Group) {
-	if c.decoding {
-		c.data, g.outer = CutItem(c.data)
-		return g
+func (c *Codec) Item() Group {
+	var length uint16
+	if c.Short(&length); !c.decoding {
+		return Group{at: c.at}
 	}
-	c.data = append(c.data, 0, 0)
-	return Group{start: len(c.data)}
+	g := Group{min(c.at+int(length), c.end), c.end}
+	c.end = g.at
+	return g
 }
 
 // End ends g. It reports false if a decoder found an impossible value in the
 // section, which the caller must then forget.
 func (c *Codec) End(g Group) bool {
 	if c.decoding {
-		c.data = g.outer
+		c.at, c.end = g.at, g.end
 		return !c.damaged
 	}
-	binary.LittleEndian.PutUint16(c.data[g.start-LengthSize:], uint16(len(c.data)-g.start))
+	binary.LittleEndian.PutUint16(c.data[g.at-LengthSize:], uint16(c.at-g.at))
 	return true
 }
 
@@ -103,65 +118,74 @@ func CutItem(data []byte) (fields, rest []byte) {
 // bring down every process that shares the record.
 func (c *Codec) Require(ok bool) { c.damaged = c.damaged || !ok }
 
-// next returns a decoder's next field of n bytes, or zeros past the group's end.
+// next returns the bytes of the next field, which has n of them.
 func (c *Codec) next(n int) []byte {
-	if len(c.data) < n {
-		c.data = nil
+	if c.at += n; c.at > c.end {
+		return c.pastEnd(n)
+	}
+	return c.data[c.at-n:]
+}
+
+// pastEnd is next for a field that does not fit. An encoder makes room for it, and a
+// decoder reads zeros.
+func (c *Codec) pastEnd(n int) []byte {
+	if c.decoding {
+		c.at = c.end
 		return zeros[:]
 	}
-	field := c.data
-	c.data = c.data[n:]
-	return field
+	c.data = append(c.data, make([]byte, len(c.data)+len(zeros))...)
+	c.end = len(c.data)
+	return c.data[c.at-n:]
 }
 
 var zeros [8]byte
 
 // Int stores an integer, a time or a duration in eight bytes.
 func Int[T ~int | ~int64 | ~uint32 | ~uint64](c *Codec, v *T) {
-	if c.decoding {
-		*v = T(binary.LittleEndian.Uint64(c.next(8)))
+	if field := c.next(8); c.decoding {
+		*v = T(binary.LittleEndian.Uint64(field))
 	} else {
-		c.data = binary.LittleEndian.AppendUint64(c.data, uint64(*v))
+		binary.LittleEndian.PutUint64(field, uint64(*v))
 	}
 }
 
 // Short stores a small count in two bytes.
 func (c *Codec) Short(v *uint16) {
-	if c.decoding {
-		*v = binary.LittleEndian.Uint16(c.next(2))
+	if field := c.next(2); c.decoding {
+		*v = binary.LittleEndian.Uint16(field)
 	} else {
-		c.data = binary.LittleEndian.AppendUint16(c.data, *v)
+		binary.LittleEndian.PutUint16(field, *v)
 	}
 }
 
 // Byte stores an enumerated value in one byte.
 func Byte[T ~int8 | ~uint8](c *Codec, v *T) {
-	if c.decoding {
-		*v = T(c.next(1)[0])
+	if field := c.next(1); c.decoding {
+		*v = T(field[0])
 	} else {
-		c.data = append(c.data, byte(*v))
+		field[0] = byte(*v)
 	}
 }
 
 // Bool stores a flag in one byte.
 func (c *Codec) Bool(v *bool) {
-	switch {
+	switch field := c.next(1); {
 	case c.decoding:
-		*v = c.next(1)[0] != 0
+		*v = field[0] != 0
 	case *v:
-		c.data = append(c.data, 1)
+		field[0] = 1
 	default:
-		c.data = append(c.data, 0)
+		field[0] = 0
 	}
 }
 
 // Float stores a number in eight bytes. It must be small enough to multiply.
 func (c *Codec) Float(v *float64) {
-	if c.decoding {
-		*v = math.Float64frombits(binary.LittleEndian.Uint64(c.next(8)))
+	if field := c.next(8); c.decoding {
+		*v = math.Float64frombits(binary.LittleEndian.Uint64(field))
 		c.Require(math.Abs(*v) < 1e100)
 	} else {
-		c.data = binary.LittleEndian.AppendUint64(c.data, math.Float64bits(*v))
+		binary.LittleEndian.PutUint64(field, math.Float64bits(*v))
 	}
 }
 
