@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/weir/weir/internal/dialect/fault"
 	"github.com/weir/weir/internal/rawjson"
 )
 
@@ -81,7 +82,7 @@ func (a Answer) Judge(body []byte) (failure []byte) {
 		return EndingError(a.Reason)
 	case (a.Usage.Output > 0 || gjson.GetBytes(body, "usage.completion_tokens").Num > 0) && !bytes.Contains(bytes.ReplaceAll(body, []byte(" "), nil), []byte(`"choices":null`)):
 		return nil // The model did write, and all of it was reasoning. Another attempt would cost as much.
-	case gjson.GetBytes(body, "msg").Exists(), gjson.GetBytes(body, "message").Type == gjson.String, gjson.GetBytes(body, "detail").Exists(),
+	case fault.Explanation(gjson.ParseBytes(body)) != "", gjson.GetBytes(body, "detail").Exists(),
 		gjson.GetBytes(body, "base_resp.status_code").Int() != 0:
 		return body // It explains itself.
 	}

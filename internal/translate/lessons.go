@@ -30,6 +30,10 @@ type Lessons struct {
 	NeedsReasoning bool
 	// NoForcedAnswer says that it cannot be made to give JSON by forcing a tool call.
 	NoForcedAnswer bool
+	// PlainContent says that a message's content must be a string, and not a list of parts.
+	PlainContent bool
+	// NeedsSchema says that it gives JSON only to a schema.
+	NeedsSchema bool
 }
 
 // Setting is a setting that a model refuses.
@@ -53,7 +57,7 @@ func (t *Translation) Learn(message, parameter string) (Lessons, bool) {
 		l = Lessons{}
 	}
 	for _, learn := range [...]func(refusal, *rawjson.Object, *Lessons) bool{
-		t.learnFormat, t.learnBetas, t.learnAnswer, learnReasoning, learnCap, learnSettings,
+		t.learnFormat, t.learnBetas, t.learnAnswer, learnReasoning, learnContent, learnSchema, learnCap, learnSettings,
 	} {
 		if learn(r, body, &l) {
 			return l, true
@@ -137,6 +141,66 @@ func learnReasoning(r refusal, _ *rawjson.Object, l *Lessons) bool {
 	}
 	l.NeedsReasoning = true
 	return true
+}
+
+// anyObject asks through a schema for what the format json_object asks for.
+const anyObject = `{"type":"json_schema","json_schema":{"name":"answer","schema":{"type":"object"}}}`
+
+func asksForAnyObject(body *rawjson.Object) bool {
+	return body.Get("response_format").Get("type").Str == "json_object"
+}
+
+// learnSchema notices that the server refuses to give JSON without a schema.
+func learnSchema(r refusal, body *rawjson.Object, l *Lessons) bool {
+	if !asksForAnyObject(body) || !r.names("response_format") && !r.names("json_object") {
+		return false
+	}
+	l.NeedsSchema = true
+	return true
+}
+
+// learnContent notices that the server takes a message's content only as a string.
+func learnContent(r refusal, body *rawjson.Object, l *Lessons) bool {
+	if l.PlainContent || !r.names("content") || !r.names("string") && !r.names("str") {
+		return false
+	}
+	for m := range rawjson.Elements(body.Get("messages")) {
+		if _, ok := plainContent(m); ok {
+			l.PlainContent = true
+			return true
+		}
+	}
+	return false
+}
+
+// plainContent returns as one string the content of a message that is null or a list of
+// texts. It reports false for any other.
+func plainContent(message *rawjson.Object) (text string, ok bool) {
+	content := message.Get("content")
+	var texts []string
+	for part := range rawjson.Elements(content) {
+		if part.Type() != "text" {
+			return "", false
+		}
+		texts = append(texts, part.Get("text").Str)
+	}
+	return strings.Join(texts, "\n\n"), content.IsArray() || content.Type == gjson.Null
+}
+
+// flattenContent makes a message's content a string, if it is only text.
+func (t *Translation) flattenContent(message *rawjson.Object) {
+	text, ok := plainContent(message)
+	if !ok {
+		return
+	}
+	for part := range rawjson.Elements(message.Get("content")) {
+		for key, value := range part.All {
+			if key != "type" && key != "text" && isSet(value) {
+				t.omit(key)
+			}
+		}
+	}
+	message.Set("content", text)
 }
 
 var number = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[^\w.-])(\d{3,7})\b`) })
@@ -246,6 +310,12 @@ func (t *Translation) applyLessons(body *rawjson.Object) {
 	if l.CapName != "" && body.Has("messages") {
 		body.Rename("max_tokens", l.CapName)
 		body.Rename("max_completion_tokens", l.CapName)
+	}
+	if l.NeedsSchema && asksForAnyObject(body) {
+		body.SetRaw("response_format", anyObject)
+	}
+	if l.PlainContent {
+		body.Each("messages", t.flattenContent)
 	}
 	if l.NeedsReasoning {
 		body.Each("messages", func(m *rawjson.Object) {

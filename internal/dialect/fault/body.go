@@ -40,11 +40,14 @@ func parse(data []byte, headerCode string) body {
 			break
 		}
 	}
-	for _, path := range []string{"message", "Message", "msg", "status_msg", "error_msg", "error", "detail", "title"} {
+	for _, path := range []string{"message", "Message", "error", "detail"} {
 		if message := b.json.Get(path); rawjson.NonEmpty(message) && b.message == "" || message.Str != "" { // Validators give a list of problems.
 			b.message = message.String()
 			break
 		}
+	}
+	if b.message == "" {
+		b.message = Explanation(b.json)
 	}
 	if raw := b.json.Get("metadata.raw").Str; raw != "" { // OpenRouter quotes the provider behind it.
 		b.message += ": " + cmp.Or(gjson.Get(raw, "error.message").Str, raw)
@@ -56,7 +59,7 @@ func parse(data []byte, headerCode string) body {
 	b.lower = strings.ToLower(b.message)
 
 	for _, path := range []string{
-		"details.error_code", "metadata.error_type", "metadata.reason", "details.#.reason|0", "code", "type", "status",
+		"details.error_code", "metadata.error_type", "metadata.reason", "details.#.reason|0", "code", "type", "status", "reason", "error_code",
 	} {
 		if code := b.json.Get(path).Str; code != "" {
 			b.codes = append(b.codes, strings.ToLower(code))
@@ -67,6 +70,19 @@ func parse(data []byte, headerCode string) body {
 	}
 	b.words = wordsOf(b.lower, b.codes)
 	return b
+}
+
+// Explanation returns the text of the member of object whose key sounds most like an error's
+// message, or "" if there is none. Every server has its own name for that member.
+func Explanation(object gjson.Result) string {
+	for _, word := range [...]string{"message", "msg", "detail", "description", "title", "err"} {
+		for key, value := range object.ForEach {
+			if value.Str != "" && strings.Contains(strings.ToLower(key.Str), word) {
+				return value.Str
+			}
+		}
+	}
+	return ""
 }
 
 // hasCode reports whether the body has one of the codes.
@@ -101,6 +117,8 @@ func (b *body) status() int {
 		return http.StatusBadRequest
 	case b.shows(badKey):
 		return http.StatusUnauthorized
+	case b.shows(noSuchModel):
+		return http.StatusNotFound
 	}
 	return http.StatusInternalServerError
 }

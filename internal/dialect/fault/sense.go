@@ -44,7 +44,9 @@ var (
 		`(?:额度|配额|套餐|用量).{0,12}(?:不足|用尽|用完|耗尽|到期|上限)`,
 	)
 	// plan tells a 429 that will last from one that only uses the word "quota".
-	plan = newSign(`\bplan\b|\bsubscription\b|\bpackage\b|\btrial\b|\bfree (?:tier|allocated)|\busage\b|\ballowance|\bcredits\b|套餐|额度`)
+	plan = newSign(`\bplan\b|\bsubscription\b|\bpackage\b|\btrial\b|\bfree (?:tier|allocated)|\ballowance|\bcredits\b|套餐|额度`)
+	// usage does too, unless the refusal's own code calls it a rate limit.
+	usage = newSign(`\busage\b`)
 
 	longPeriod = newSign(
 		near(`\b(?:daily|weekly|monthly|today|day|week|month|\d+ ?h(?:ours?)?|tpd|rpd|billing cycle)\b|perday`, `limit|quota|\bcap\b|allowance|allocation|usage|too many|used up`),
@@ -70,12 +72,20 @@ var (
 		`unauthenticated|authentication|unrecognizedclient|expiredtoken`,
 	)
 	filtered = newSign(`content ?(?:filter|policy|management)|moderation|flagged|\bsafety\b|guardrail|inappropriate|usage (?:polic|guideline)|data ?inspection`)
-	// modelGone puts the blame on the model or its server, and not on anything in the request.
-	modelGone = newSign(
-		near(`\bmodel\b`, `decommission|no longer (?:available|supported)|not found|(?:does )?not exist|retired|end of (?:its )?life`),
-		`\b(?:model|deployment|endpoint)(?: \S+){0,6}? (?:is|was|has been) (?:currently )?(?:not (?:supported|available|loaded|enabled)|un(?:available|loaded)|disabled|paused)(?:$|[.,]| for (?:your|this account|integrator)| in | \|)`,
-		`\b(?:invalid|unknown|unsupported|no such) model\b|\bmodel (?:not (?:supported|available|loaded)|unavailable)|not a valid model|\bdegraded\b`,
+	// These three put the blame on the model or its server, and not on anything in the request.
+	// noSuchModel will last, while modelOff may be over in a moment.
+	noSuchModel = newSign(
+		near(`\bmodel\b`, `decommission|no longer (?:available|supported)|not found|(?:does ?)?n[o']t exist|retired|end of (?:its )?life`),
+		`\b(?:invalid|unknown|unsupported|unrecognized|no such|not (?:an? )?(?:valid|known|supported|allowed|available)) model\b`,
+		`\bmodel not (?:supported|allowed)|模型.{0,30}(?:不存在|已下线)|(?:不支持|无效)[的该此]?模型`,
 	)
+	modelOff = newSign(
+		`\b(?:model|deployment|endpoint)(?: \S+){0,6}? (?:is|was|has been) (?:currently )?(?:not (?:supported|available|loaded|enabled)|un(?:available|loaded)|disabled|paused)(?:$|[.,]| for (?:your|this account|integrator)| in | \|)`,
+		`\bmodel (?:not (?:available|loaded)|unavailable)|\bdegraded\b`,
+	)
+	// ownFailure is a message that ends by blaming the server or what stands behind it. One that
+	// goes on to give a cause is left to be read by that.
+	ownFailure = newSign(`^[^|]*(?:\b(?:upstream|backend|internal)(?: \w+){0,2} (?:error|fail\w+|timed out|unreachable)|try again later)[.! ]*(?:$|\|)`)
 
 	// quotedName matches a name from the request, such as a tool's, which may be any word.
 	quotedName = newSign("['`][\\w.:/[\\]-]+['`]")
@@ -131,7 +141,7 @@ func (c *classifier) lastsBySense() policy.Outcome {
 	case soon:
 	case c.shows(noMoney):
 		return c.noCredit()
-	case c.shows(noAllowance) && c.shows(plan):
+	case c.shows(noAllowance) && (c.shows(plan) || c.shows(usage) && !strings.HasPrefix(c.json.Get("code").Str, "rate_limit")):
 		return policy.Spent
 	}
 	return policy.Throttled
@@ -143,8 +153,9 @@ func (c *classifier) isDeclined() bool {
 	switch c.Status {
 	case http.StatusForbidden:
 		return !c.shows(badKey) && !c.shows(filtered)
-	case http.StatusNotFound, http.StatusGone:
+	case http.StatusNotFound, http.StatusGone, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusMisdirectedRequest:
+		// None of these is about what the request says.
 		return true
 	}
-	return c.Status != http.StatusUnauthorized && c.shows(modelGone)
+	return c.Status != http.StatusUnauthorized && (c.shows(noSuchModel) || c.shows(modelOff) || c.shows(ownFailure) && !c.shows(filtered))
 }
