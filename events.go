@@ -73,10 +73,10 @@ func internalHook(hook func(Event)) func(watch.Event) {
 	return func(e watch.Event) { hook(publicEvent(e)) }
 }
 
-// Alarms says when a person is needed, and how to reach one. Spent credit and an
-// unusable state always raise an alarm, and all alarms go to the event log. Each is
-// sent once, and once more when it clears, however many processes share the state
-// and the destination.
+// Alarms says when a person is needed, and how to reach one. Spent credit, a model
+// that declines every call and an unusable state always raise an alarm, and all
+// alarms go to the event log. Each is sent once, and once more when it clears, however
+// many processes share the state and the destination.
 type Alarms struct {
 	// OpenFor is how long a circuit may stay open. Zero means three minutes, and
 	// [Forever] no alarm.
@@ -106,7 +106,7 @@ func (a *Alarms) Validate() error { return (*watch.Alarms)(a).Validate() }
 
 // Alarm is an alarm that has been raised and not yet cleared.
 type Alarm struct {
-	// Name is "open", "spent", "trips", "error_rate", "fallback_rate" or "state".
+	// Name is "open", "spent", "trips", "error_rate", "fallback_rate", "declined" or "state".
 	Name string `json:"alarm"`
 	// Text is the trouble in words, as in "openai/gpt-4o is down".
 	Text string `json:"text"`

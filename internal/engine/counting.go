@@ -36,6 +36,9 @@ func add(set state.CounterSet, c state.Counter, n uint64) {
 func (a *Attempt) countAttempt(reply *Reply) {
 	d, used := a.run.dep, reply.Usage
 	d.count(state.Attempts(reply.Outcome), 1)
+	if reply.Declined {
+		d.count(state.Declined, 1)
+	}
 	if reply.Outcome == policy.OK && !a.ticket.FastPath {
 		watch.Observe(d.cell, state.Latencies, state.LatencyMicroseconds, time.Since(a.left))
 	}

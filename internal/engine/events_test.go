@@ -169,6 +169,43 @@ func TestProcessesWithDifferentThresholdsDoNotFightOverAnAlarm(t *testing.T) {
 	})
 }
 
+func TestModelThatKeepsDecliningRaisesAnAlarm(t *testing.T) {
+	declined := reply(policy.CallersFault, 404, 0)
+	declined.Declined = true
+	replies := map[rune]Reply{'+': ok, '-': declined, '?': reply(policy.CallersFault, 400, 0)}
+	for name, c := range map[string]struct {
+		calls string
+		every time.Duration
+		want  string
+	}{
+		"a call every two hours": {"+--", 2 * time.Hour, "+declined"},
+		"a call a minute":        {"+--------", time.Minute, "+declined"},
+		"and then an answer":     {"+---+", 20 * time.Minute, "+declined -declined"},
+		"only once":              {"+-", time.Hour, ""},
+		"only for two minutes":   {"+----", 40 * time.Second, ""},
+		"between answers":        {"+-+-+-", 10 * time.Minute, ""},
+		"it never answered":      {"----", 10 * time.Minute, ""},
+		"malformed requests":     {"+????", 10 * time.Minute, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inSwarm(t, func(s *swarm) {
+				var next Reply
+				v, p := s.server(time.Second, func(int) Reply { return next }), policy.ForModels()
+				tiers := []Tier{v.tier(s.engineWith(Options{}).Dependency(modelID("m"), &p)), cacheTier(ok)}
+				for _, call := range c.calls {
+					next = replies[call]
+					_, _ = Chain(bg, tiers)
+					time.Sleep(c.every)
+				}
+				time.Sleep(20 * time.Minute)
+				if got := s.alarms(); got != c.want {
+					s.Errorf("got %q, want %q", got, c.want)
+				}
+			})
+		})
+	}
+}
+
 func TestTripByHandRaisesNoAlarm(t *testing.T) {
 	inSwarm(t, func(s *swarm) {
 		e := s.model("m", policy.Policy{}).engine

@@ -102,9 +102,11 @@ const (
 	CachedTokens Counter = 59
 	// Hedges counts the second copies that were sent of streams that seemed to hang.
 	Hedges Counter = 60
+	// Declined counts the attempts that were refused because a model is gone or forbidden.
+	Declined Counter = 61
 
 	// NumCounters is one more than the highest number in use.
-	NumCounters Counter = 61
+	NumCounters Counter = 62
 )
 
 // outcomeCounters has the counters of each outcome. A new outcome takes two new numbers.

@@ -72,6 +72,9 @@ type evidence struct {
 	idle   time.Duration
 	recent *Totals
 	trips  uint64 // in tripWindow
+	// latest covers streakWindow, and declinedFor is the age of the dependency's streak.
+	latest      *Totals
+	declinedFor time.Duration
 }
 
 // A rule is one kind of alarm. It is raised when its measure reaches the
@@ -94,9 +97,10 @@ var rules = [...]rule{
 	{"trips", "keeps tripping", "has stopped tripping", func(a *Alarms) float64 { return float64(a.Trips) }, measureTrips},
 	{"error_rate", "has a high error rate", "has a low error rate again", func(a *Alarms) float64 { return a.ErrorRate }, measureErrors},
 	{"fallback_rate", "falls back too often", "seldom falls back now", func(a *Alarms) float64 { return a.FallbackRate }, measureFallbacks},
+	{"declined", "declines every call", "answers again", func(*Alarms) float64 { return 1 }, measureDeclined},
 }
 
-var _ [state.NumWords - len(rules)]struct{} // A cell must have a word for each rule.
+var _ [int(streakWord) - len(rules)]struct{} // A cell must have a word for each rule.
 
 func openThreshold(a *Alarms) float64 { return min(a.OpenFor.Seconds(), policy.Off) }
 
@@ -193,9 +197,10 @@ func (r *rule) evaluate(a *Alarms, l state.Label, w alarmWord, f *evidence, now 
 	return to, e
 }
 
-// A kind of alarm is an index of rules, or else stateKind.
+// Alarms are delivered by kind. Each of the first rules is a kind of its own, numbered by
+// its index, and all other alarms are of stateKind. The numbers are stored, and never change.
 const (
-	stateKind  = len(rules)
+	stateKind  = 5
 	alarmKinds = stateKind + 1
 )
 
@@ -203,7 +208,7 @@ const (
 // knows counts as stateKind, which cannot be turned off, so it is still delivered.
 func kindOf(name string) int {
 	if i := slices.IndexFunc(rules[:], func(r rule) bool { return r.name == name }); i >= 0 {
-		return i
+		return min(i, stateKind)
 	}
 	return stateKind
 }

@@ -174,12 +174,15 @@ func (m *Monitor) evaluateAll() {
 	}
 	now := m.store.Now()
 	recent := ReadHistory(m.store, state.MinuteLog, now.Add(-RateWindow), 0)
+	latest := ReadHistory(m.store, state.MinuteLog, now.Add(-streakWindow), 0)
 	longer := ReadHistory(m.store, state.MinuteLog, now.Add(-tripWindow), 0)
 	for c, r := range Records(cells) {
 		f := evidence{view: r.View(m.store.Now()), idle: r.Idle(now)}
 		t := TotalsOf(c, &f.view)
 		f.recent = &recent.Finish(c, t, f.view.State, now, f.idle).Totals
 		f.trips = longer.Finish(c, t, f.view.State, now, f.idle).Totals[state.Trips]
+		f.latest = &latest.Finish(c, t, f.view.State, now, f.idle).Totals
+		f.declinedFor = updateStreak(c, t, f.latest, now)
 		for i, from := range alarms[c] {
 			to, e := rules[i].evaluate(&m.alarms, c.Label(), from, &f, now)
 			if to != from && c.SwapWord(state.Word(i), uint64(from), uint64(to)) {

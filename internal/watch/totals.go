@@ -6,6 +6,7 @@
 //	advice.go    how many agents a limit sustains
 //	event.go     the log of trips, recoveries, fallbacks and alarms
 //	alarm.go     the settings and rules of alarms
+//	streak.go    how long a model has declined every call
 //	monitor.go   each process's background work: evaluating those rules
 //	notifier.go  delivering alarms to a webhook or a command
 //	lease.go     jobs that one process at a time does for all
