@@ -18,7 +18,8 @@ func newCheck(g *globals) *cobra.Command {
 		Use:   "check",
 		Short: "Validate the configuration and print what is in effect",
 		Long: `Check reads the configuration and lists every problem in it. If there is none, it
-prints all the settings in effect, defaults included, as a file that loads again.
+prints the settings in effect, defaults included, as a file that loads again. A built-in
+upstream is printed in full only if the file names it, or its key or base URL is set.
 
 It calls no upstream and prints no secret.`,
 		Example: `  weir check
@@ -35,7 +36,8 @@ It calls no upstream and prints no secret.`,
 			if err != nil {
 				return err
 			}
-			if _, err := cfg.Fallbacks(launch.BaseURLs(os.Environ())); err != nil {
+			base := launch.BaseURLs(os.Environ())
+			if _, err := cfg.Fallbacks(base); err != nil {
 				return err
 			}
 			if _, err := g.redis(); err != nil {
@@ -46,7 +48,7 @@ It calls no upstream and prints no secret.`,
 				verdict = "these are the defaults; to change them, write " + cmp.Or(config.DefaultFile(), "a file and name it with --config")
 			}
 			fmt.Fprintln(cmd.ErrOrStderr(), "weir:", ui.Safe(verdict))
-			return cfg.WriteYAML(cmd.OutOrStdout())
+			return cfg.WriteYAML(cmd.OutOrStdout(), base)
 		},
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"go.yaml.in/yaml/v3"
@@ -143,20 +144,42 @@ func (c *Config) AllUpstreams() []weirhttp.Upstream {
 	return all
 }
 
-// WriteYAML writes every setting in effect, defaults included, as a file that
-// Load accepts. API keys are left out, and other possible secrets are redacted.
-func (c *Config) WriteYAML(w io.Writer) error {
+// WriteYAML writes the settings in effect, defaults included, as a file that Load
+// accepts. API keys are left out, and other possible secrets are redacted. Built-in
+// upstreams that the user has not touched are only named, in a comment.
+func (c *Config) WriteYAML(w io.Writer, base BaseURLs) error {
+	var untouched []string
 	full := Config{Alarms: c.Alarms.WithDefaults(), chains: c.chains}
 	for _, u := range c.upstreams {
+		if !c.touches(u, base) {
+			untouched = append(untouched, u.Name)
+			continue
+		}
 		filled := *u
 		if filled.Upstream = u.WithDefaults(); u.API == mcpAPI {
 			filled.URL = u.URL // and not that of a built-in with its name
 		}
 		full.upstreams = append(full.upstreams, &filled)
 	}
+	document := full.schema().write()
+	if untouched != nil {
+		document.HeadComment = "Built in, with their defaults: " + strings.Join(untouched, ", ")
+	}
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)
-	return errors.Join(encoder.Encode(full.schema().write()), encoder.Close())
+	return errors.Join(encoder.Encode(document), encoder.Close())
+}
+
+// touches reports whether the file names u, or the environment holds its key or base URL.
+func (c *Config) touches(u *upstream, base BaseURLs) bool {
+	builtin := catalog.Named(u.Name)
+	if u.inFile || builtin == nil || os.Getenv(builtin.KeyEnv) != "" || base(u.Name) != "" {
+		return true
+	}
+	return slices.ContainsFunc(c.chains, func(ch chain) bool {
+		return fallback.ParseTier(string(ch.Key)).Upstream == u.Name ||
+			slices.ContainsFunc(ch.Tiers, func(t Tier) bool { return t.Upstream == u.Name })
+	})
 }
 
 // upstream returns the upstream with that name, adding it if it is new.

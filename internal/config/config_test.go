@@ -43,7 +43,7 @@ func find(t *testing.T, c *Config, name string) weirhttp.Upstream {
 func written(t *testing.T, c *Config) string {
 	t.Helper()
 	var out bytes.Buffer
-	if err := c.WriteYAML(&out); err != nil {
+	if err := c.WriteYAML(&out, func(string) string { return "" }); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()

@@ -51,7 +51,7 @@ func FuzzAcceptedFileIsUsableAndLoadsAgain(f *testing.F) {
 			t.Errorf("the alarms were accepted: %v", err)
 		}
 		var printed bytes.Buffer
-		if err := c.WriteYAML(&printed); err != nil {
+		if err := c.WriteYAML(&printed, func(string) string { return "" }); err != nil {
 			t.Fatal(err)
 		}
 		if _, err := parseText("printed.yaml", printed.Bytes()); err != nil {
