@@ -19,7 +19,8 @@ import (
 
 // The bounds on what is held in memory.
 const (
-	maxModelBody          = 64 << 20 // a request to a model or its answer, compressed or not
+	maxModelBody          = 64 << 20 // a request to a model or its answer, compressed or not; a larger one passes unread
+	uploadHead            = 64 << 10 // the part of a larger request that is read to find its model
 	maxOtherRequest       = 1 << 20  // any other request; a larger one streams through and is sent only once
 	maxErrorReply         = 1 << 20  // the part of an error's body that is read to classify it
 	maxOtherReply         = 64 << 10 // any other reply; a larger one streams through and is not retried if cut
@@ -35,36 +36,43 @@ type requestBody struct {
 	text []byte
 	// upload takes the place of raw for a body that is too large to keep.
 	upload io.ReadCloser
+	// partial says that text is only the start of a request to a model.
+	partial bool
 }
 
 // readBody reads req's body. If that is an upload, it takes it out of req.
 func (r *Route) readBody(req *http.Request, kind dialect.Kind, held *memory.Reservation) (body requestBody, err error) {
-	if req.Body != nil && req.Body != http.NoBody {
-		limit := maxModelBody
+	switch {
+	case req.Body == nil, req.Body == http.NoBody:
+	case kind == dialect.Other && isDuplex(req.Header):
+		body.upload, req.Body = req.Body, nil
+		return body, nil
+	default:
+		limit, length := maxModelBody, req.ContentLength
 		if kind == dialect.Other {
 			limit = maxOtherRequest
+		} else if length > maxModelBody {
+			limit, length = uploadHead, -1
 		}
-		duplex := kind == dialect.Other && isDuplex(req.Header)
-		if !duplex {
-			body.raw, err = held.ReadAll(req.Body, req.ContentLength, limit)
-		}
-		if duplex || (kind == dialect.Other || kind == dialect.Media) && errors.Is(err, memory.ErrTooLarge) {
-			upload := unread(body.raw, req.Body)
-			req.Body = nil
-			return requestBody{upload: upload}, nil
-		}
-		if err != nil {
-			return requestBody{}, err
-		}
+		body.raw, err = held.ReadAll(req.Body, length, limit)
 	}
 	switch {
+	case errors.Is(err, memory.ErrTooLarge):
+		upload := requestBody{upload: unread(body.raw, req.Body), partial: kind.HasModel()}
+		if req.Body = nil; upload.partial {
+			upload.text = body.raw
+		}
+		return upload, nil
+	case err != nil:
+		return requestBody{}, err
 	case !r.isModel():
 		body.text = body.raw
 	case kind.HasModel():
 		body.text, err = r.decompress(req.Header, body.raw, maxModelBody)
-		if errors.Is(err, memory.ErrTooLarge) || errors.Is(err, memory.ErrFull) {
+		if errors.Is(err, memory.ErrFull) {
 			return requestBody{}, err
 		}
+		body.partial = errors.Is(err, memory.ErrTooLarge)
 		if body.text == nil {
 			body.text = []byte{} // It is empty or undecodable. The provider will say which.
 		}

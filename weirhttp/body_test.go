@@ -22,18 +22,40 @@ func (slowly) Read(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func TestOversizeRequestIsRefusedUnsent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, play(ok), weirhttp.Options{})
-		req := r.request(t.Context(), "POST", chatURL, "", "")
-		req.Body, req.ContentLength = io.NopCloser(slowly{}), 64<<20+1
-		start := time.Now()
-		if r.expect(r.send(req), 413, "weir-error: too_large | weir-attempts: 0"); time.Since(start) != 0 {
-			t.Error("the body was read first")
-		}
-		bomb := strings.Repeat(compress("zstd", strings.Repeat(" ", 1<<20)), 65)
-		r.expect(r.post(chatURL, "content-encoding: zstd", bomb), 413, "weir-error: too_large")
-	})
+func TestOversizeRequestToAModelPassesThroughOnce(t *testing.T) {
+	const start = `{"model":"m","messages":[{"role":"user","content":"`
+	huge := start + strings.Repeat("a", 65<<20) + `"}],"stream":true}`
+	packed := compress("zstd", start) + strings.Repeat(compress("zstd", strings.Repeat("a", 1<<20)), 65)
+	for name, c := range map[string]struct {
+		header, body string
+		length       int
+	}{
+		"declared":   {"", huge, len(huge)},
+		"chunked":    {"", huge, -1},
+		"compressed": {"content-encoding: zstd", packed, len(packed)},
+	} {
+		simulate(t, name, func(t *testing.T) {
+			replies := play(events(goodStream), respond(500, ""))
+			r := newTiered(t, "backup/spare", func(_, _ *weirhttp.Upstream, h hosts) {
+				h["api.test"] = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+					if n, err := io.Copy(io.Discard, req.Body); n != int64(len(c.body)) {
+						t.Errorf("%d of %d bytes arrived: %v", n, len(c.body), err)
+					}
+					replies.ServeHTTP(w, req)
+				})
+			})
+			send := func() reply {
+				req := r.request(t.Context(), "POST", chatURL, c.header, c.body)
+				req.ContentLength = int64(c.length)
+				return r.send(req)
+			}
+			got := send()
+			if r.expect(got, 200, "weir-source: api/m"); got.body != goodStream {
+				t.Errorf("got %s", got.body)
+			}
+			r.expect(send(), 500, "weir-source: api/m | weir-attempts: 1")
+		})
+	}
 }
 
 func TestQueuedBytesAreBoundedAndGivenBack(t *testing.T) {

@@ -94,11 +94,6 @@ func (r *Route) readRequest(req *http.Request, held *memory.Reservation) (target
 	d, kind := r.recognise(req)
 	body, err := r.readBody(req, kind, held)
 	switch {
-	case errors.Is(err, memory.ErrTooLarge):
-		return target{}, &rejection{
-			Status: http.StatusRequestEntityTooLarge, Code: engine.TooLarge.String(),
-			Message: fmt.Sprintf("The request's body is over weir's limit of %d MiB.", maxModelBody>>20),
-		}
 	case errors.Is(err, memory.ErrFull):
 		return target{}, &rejection{
 			Status: http.StatusServiceUnavailable, Code: codeQueueFull, RetryAfter: time.Second,
@@ -157,6 +152,11 @@ type target struct {
 // place where the body of a healthy call is scanned.
 func (r *Route) newTarget(req *http.Request, d dialect.Dialect, kind dialect.Kind, body requestBody) target {
 	found := d.Inspect(req, body.text)
+	if body.partial {
+		// The rest may ask for a stream, or make the provider act. So the request is not
+		// repeated or translated, and its answer passes unread.
+		found = dialect.Request{Model: found.Model, Lane: found.Lane, Account: found.Account, Subaccount: found.Subaccount, Stateful: true}
+	}
 	found.Model = printable(found.Model, maxName)
 	key := credential(req)
 	id := engine.ID{Upstream: r.name, Model: found.Model, URL: r.address.canonical, Account: found.Account}

@@ -35,6 +35,7 @@ func modelWork() map[string]httpWork {
 		"a long streamed answer":               {streamMessage, provider(says(strings.Repeat("word ", 20_000))), 1},
 		"a large whole answer":                 {chat, provider(says(strings.Repeat("word ", 2<<20))), 1},
 		"a large prompt":                       {largePrompt(30 << 20), serve(answerWithDigest), 1},
+		"a prompt too large to keep":           {largePrompt(70 << 20), serve(answerWithDigest), 1},
 		"a file uploaded to OpenAI":            {uploadToOpenAI, serve(receiveOpenAIFile), 1},
 		"a file uploaded to Gemini":            {uploadToGemini, serve(receiveGeminiFile), 4},
 		"speech": {speak, serve(func(w http.ResponseWriter, _ *http.Request) {
