@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/weir/weir/internal/memory"
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/translate"
 	"github.com/weir/weir/weirhttp/internal/cloud"
@@ -39,30 +40,25 @@ func (c *call) modelTarget(r *Route, model string, lessons translate.Lessons) (*
 	return &t, nil
 }
 
-// translationCost is how many times its own size a request takes while it is translated: its
-// text without escapes, the encoder's buffers and the result.
-const translationCost = 4
-
 // translate returns the call's request for another model, within the bound on memory.
 func (c *call) translate(r *Route, model string, lessons translate.Lessons) (tr *translate.Translation, err error) {
-	primary := &c.target
-	// Calls that hold all the memory between them must not wait for each other for ever.
-	ctx, cancel := context.WithTimeout(c.ctx, max(primary.route.policy.FallbackAfter, time.Minute))
-	defer cancel()
-	full := c.memory.Work(ctx, translationCost*max(len(primary.body), primary.Size.Text), func() int {
-		if tr, err = c.translateNow(r, model, lessons); err != nil {
-			return 0
-		}
-		return len(tr.Body)
-	})
-	return tr, cmp.Or(full, err)
-}
-
-func (c *call) translateNow(r *Route, model string, lessons translate.Lessons) (*translate.Translation, error) {
 	generation, err := c.generation()
 	if err != nil {
 		return nil, err
 	}
+	// Calls that hold all the memory between them must not wait for each other for ever.
+	ctx, cancel := context.WithTimeout(c.ctx, max(c.target.route.policy.FallbackAfter, time.Minute))
+	defer cancel()
+	full := c.memory.Work(ctx, generation.PeakMemory(), func() int {
+		if tr, err = c.translateNow(generation, r, model, lessons); err != nil {
+			return 0
+		}
+		return cap(tr.Body)
+	})
+	return tr, cmp.Or(full, err)
+}
+
+func (c *call) translateNow(generation *translate.Call, r *Route, model string, lessons translate.Lessons) (*translate.Translation, error) {
 	defer generation.Compact()
 	maxOutput, err := r.upstream.Capacities[model].maxOutputFor(generation.Needs(), c.target.Size)
 	if err != nil {
@@ -81,11 +77,20 @@ func (r *Route) isUpstreamOf(t *target) bool {
 
 // generation returns the call's request in the form from which any dialect can be
 // made. It is parsed only when a tier first needs it.
-func (c *call) generation() (_ *translate.Call, err error) {
-	if c.parsed == nil {
-		c.parsed, err = c.target.parseGeneration()
+func (c *call) generation() (*translate.Call, error) {
+	if c.parsed != nil {
+		return c.parsed, nil
 	}
-	return c.parsed, err
+	parsed, err := c.target.parseGeneration()
+	if err != nil {
+		return nil, err
+	}
+	// It keeps the decompressed body, beside the one that was sent.
+	if contentEncoding(c.target.req.Header) != "" && !c.memory.Grow(parsed.Size()) {
+		return nil, memory.ErrFull
+	}
+	c.parsed = parsed
+	return parsed, nil
 }
 
 func (t *target) parseGeneration() (*translate.Call, error) {

@@ -13,7 +13,14 @@ import (
 	"github.com/weir/weir/internal/ui"
 )
 
+// memoryLimit is a little under the 1 GiB of bodies that weir may hold. As the process nears
+// it, Go collects garbage sooner, where it would otherwise let the heap double.
+const memoryLimit = 896 << 20
+
 func main() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(memoryLimit)
+	}
 	err := newRoot().Execute()
 	if err == nil {
 		return

@@ -87,6 +87,11 @@ func (g *gateway) residentKB() int {
 	return g.number(regexp.MustCompile(`RssAnon:\s*(\d+)`).FindStringSubmatch(g.read(g.proc("status")))[1])
 }
 
+// peakKB is the most memory that it has had.
+func (g *gateway) peakKB() int {
+	return g.number(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(g.read(g.proc("status")))[1])
+}
+
 // traceHeap is the variable that makes heapMB work.
 const traceHeap = "GODEBUG=gctrace=1"
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/weir/weir/e2e/harness"
@@ -24,20 +25,74 @@ func gzipped(t *testing.T, text string) string {
 	return b.String()
 }
 
-func TestOversizeRequestsAreRefusedUnsent(t *testing.T) {
-	p := weirtest.New(weirtest.Config{})
-	g := newMachine(t, p, "upstreams: {openai: {url: $URL}}").serve()
-	huge := chat("m", strings.Repeat("a", 64*mebibyte), false)
-	for name, r := range map[string]reply{
-		"body":              g.post(t.Context(), g.url+chatPath, huge, "Expect", "100-continue"),
-		"decompressed body": g.post(t.Context(), g.url+chatPath, gzipped(t, huge), "Content-Encoding", "gzip"),
-	} {
-		if r.status != http.StatusRequestEntityTooLarge || !strings.Contains(r.body, "64 MiB") {
-			t.Errorf("%s: %v", name, r)
+// discarding reads each request to its end without keeping it. It answers Messages at once,
+// and Chat Completions with chatStatus, once that many requests have come.
+func discarding(chatStatus, together int) http.Handler {
+	var arrived atomic.Int64
+	all := make(chan struct{})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.Header().Set("Content-Type", "application/json")
+		if strings.HasSuffix(r.URL.Path, "/messages") {
+			fmt.Fprint(w, `{"type":"message","role":"assistant","content":[{"type":"text","text":"Hi."}],"stop_reason":"end_turn"}`)
+			return
 		}
+		if arrived.Add(1) == int64(together) {
+			close(all)
+		}
+		select {
+		case <-all:
+		case <-r.Context().Done():
+		}
+		w.WriteHeader(chatStatus)
+		fmt.Fprint(w, `{"choices":[{"message":{"role":"assistant","content":"Hi."},"finish_reason":"stop"}]}`)
+	})
+}
+
+func TestOversizeRequestsPassThrough(t *testing.T) {
+	g := newMachine(t, discarding(http.StatusOK, 1), "upstreams: {openai: {url: $URL}}").serve()
+	huge := chat("m", strings.Repeat("a", 64*mebibyte), false)
+	if r := g.post(t.Context(), g.url+chatPath, huge, "Expect", "100-continue"); !r.ok() || g.peakKB() > len(huge)>>10 {
+		t.Errorf("got %v, with a peak of %d KiB", r, g.peakKB())
 	}
-	if r := g.post(t.Context(), g.url+chatPath, chat("m", "hi", false)); !r.ok() || len(p.Log()) != 1 {
-		t.Errorf("afterwards: %v, and the provider saw %d requests", r, len(p.Log()))
+	if r := g.post(t.Context(), g.url+chatPath, gzipped(t, huge), "Content-Encoding", "gzip"); !r.ok() {
+		t.Errorf("compressed: %v", r)
+	}
+}
+
+func TestLargeTranslationsStayWithinTheBoundOnMemory(t *testing.T) {
+	const calls, size, boundKB = 10, 63_000_000, 1 << 20
+	fill := func(unit string) string { return strings.Repeat(unit, size/len(unit)) }
+	user := func(content string) string { return `{"role":"user","content":` + content + `}` }
+	for name, messages := range map[string]func() string{
+		"text":    func() string { return user(`"` + fill("a") + `"`) },
+		"escapes": func() string { return user(`"` + fill(`if a < b { say(\"so\") }\n`) + `"`) },
+		"image": func() string {
+			return user(`[{"type":"image_url","image_url":{"url":"data:image/png;base64,` + fill("AAAA") + `"}}]`)
+		},
+		"turns": func() string {
+			return fill(user(`"`+strings.Repeat("word ", 100)+`"`)+`,{"role":"assistant","content":"Go on."},`) + user(`"End."`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newMachine(t, discarding(http.StatusNotFound, calls), `
+upstreams: {openai: {url: $URL}, anthropic: {url: $URL}}
+fallbacks: {openai/m: [anthropic/m]}`).serve()
+			body := `{"model":"m","messages":[` + messages() + `]}`
+			var all sync.WaitGroup
+			for range calls {
+				all.Go(func() {
+					if r := g.post(t.Context(), g.url+chatPath, body); !r.ok() {
+						t.Error(r)
+					}
+				})
+			}
+			all.Wait()
+			peak := g.peakKB()
+			if t.Logf("the peak was %d MiB", peak>>10); peak > boundKB {
+				t.Error("that is over the bound")
+			}
+		})
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 )
@@ -75,8 +76,8 @@ const largeWork = 16 << 20
 // Work runs work, which needs size more bytes until it returns, and says how many of them
 // it keeps. Work waits for room until ctx ends, and then returns ErrFull.
 //
-// Large pieces of work run one at a time, and their garbage is collected in between. The
-// collector would otherwise let the heap grow to twice the budget.
+// Large pieces of work run one at a time, and their garbage is returned to the system in
+// between. The collector would otherwise let the heap grow to twice the budget.
 func (r *Reservation) Work(ctx context.Context, size int, work func() (kept int)) error {
 	b, before := r.budget, int(r.size)
 	if size >= largeWork || !r.Grow(size) {
@@ -99,7 +100,8 @@ func (r *Reservation) Work(ctx context.Context, size int, work func() (kept int)
 	}
 	kept := work()
 	if size >= largeWork {
-		runtime.GC()
+		runtime.GC() // Pooled buffers, such as encoding/json's, outlive one collection.
+		debug.FreeOSMemory()
 	}
 	if !r.Resize(before + kept) {
 		r.Resize(before)

@@ -31,8 +31,8 @@ func MarshalRequest[R, T any](request *R, key string, field *[]T, size int) ([]b
 	}
 	inside := gjson.GetBytes(frame, key).Index + len("[")
 
-	const spare = 16 // for a format that is wordier than the caller's
-	out := bytes.NewBuffer(make([]byte, 0, max(size, len(frame))+size/spare))
+	const spareShare, sparePerTurn = 16, 32 // for a format that is wordier than the caller's
+	out := bytes.NewBuffer(make([]byte, 0, max(size, len(frame))+size/spareShare+len(turns)*sparePerTurn))
 	out.Write(frame[:inside])
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)

@@ -34,7 +34,7 @@ type Call struct {
 	header http.Header
 	model  string
 	events dialect.Events // nil unless the answer is a stream of events
-	text   string         // the body
+	body   []byte
 
 	mu   sync.Mutex
 	form parsed // its request is nil until it is needed, and after Compact
@@ -56,7 +56,7 @@ func Read(r *http.Request, body []byte) (*Call, error) {
 		return nil, neutral.Unsupportedf("a request to this endpoint")
 	}
 	found := format.Dialect.Inspect(r, body)
-	return &Call{format: format, url: r.URL, header: r.Header, model: found.Model, events: found.Events, text: rawjson.Text(body)}, nil
+	return &Call{format: format, url: r.URL, header: r.Header, model: found.Model, events: found.Events, body: body}, nil
 }
 
 func (c *Call) parsed() parsed {
@@ -66,12 +66,13 @@ func (c *Call) parsed() parsed {
 		return c.form
 	}
 	c.form = parsed{body: &rawjson.Object{}, request: &neutral.Request{Unsupported: "a body that is not a JSON object"}}
-	if !rawjson.IsObject(c.text) {
+	text := rawjson.Text(c.body)
+	if !rawjson.IsObject(text) {
 		return c.form
 	}
-	c.form.body = rawjson.Parse(c.text)
+	c.form.body = rawjson.Parse(text)
 	c.form.request = c.format.Codec.ReadRequest(c.form.body)
-	c.form.request.Size = len(c.text)
+	c.form.request.Size = len(text)
 	markUnknown(c.form.body, c.form.request)
 	for call := range c.form.request.Calls {
 		c.form.callIDs = append(c.form.callIDs, call.ID)
@@ -85,6 +86,28 @@ func (c *Call) Compact() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.form.request = nil
+}
+
+// Size returns the length of the request's body.
+func (c *Call) Size() int { return len(c.body) }
+
+// PeakMemory estimates the most bytes that [Call.For] has in use at once. Its factors come
+// from measuring requests of several shapes.
+func (c *Call) PeakMemory() int {
+	const (
+		copies    = 4   // two buffers of the encoder's, the result, and garbage not yet collected
+		perString = 128 // for the structures that hold it in each form
+	)
+	// A string with escapes is copied without them, and the encoder grows another
+	// buffer while it puts them back.
+	peak, longestEscaped := copies*len(c.body), 0
+	rawjson.Scan(c.body, func(_, _ []byte) {}, func(_, _, value []byte) {
+		peak += perString
+		if bytes.IndexByte(value, '\\') >= 0 {
+			peak, longestEscaped = peak+len(value), max(longestEscaped, len(value))
+		}
+	})
+	return peak + longestEscaped
 }
 
 // Streamed reports whether the answer is a stream of events.
