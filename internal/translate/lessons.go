@@ -152,7 +152,7 @@ func asksForAnyObject(body *rawjson.Object) bool {
 
 // learnSchema notices that the server refuses to give JSON without a schema.
 func learnSchema(r refusal, body *rawjson.Object, l *Lessons) bool {
-	if !asksForAnyObject(body) || !r.names("response_format") && !r.names("json_object") {
+	if !asksForAnyObject(body) || !r.names("json_schema") && !r.names("json_object") {
 		return false
 	}
 	l.NeedsSchema = true
