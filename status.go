@@ -99,6 +99,8 @@ type Counts struct {
 	Throttles uint64 `json:"throttles"`
 	// Retries counts the attempts after each call's first.
 	Retries uint64 `json:"retries"`
+	// Hedges counts those of them that were second copies of a stream that seemed to hang.
+	Hedges uint64 `json:"hedges"`
 	// Trips counts the times that the circuit opened.
 	Trips uint64 `json:"trips"`
 	// Fallbacks counts the calls that another tier answered.
@@ -106,6 +108,8 @@ type Counts struct {
 
 	// InputTokens counts the input tokens that replies reported.
 	InputTokens uint64 `json:"input_tokens"`
+	// CachedTokens counts those of them that were read from the provider's prompt cache.
+	CachedTokens uint64 `json:"cached_tokens"`
 	// OutputTokens counts the output tokens that replies reported.
 	OutputTokens uint64 `json:"output_tokens"`
 	// OpenSeconds is the time for which the circuit was not closed.
@@ -224,6 +228,8 @@ type AgentStatus struct {
 	Calls uint64 `json:"calls"`
 	// InputTokens counts the input tokens that its replies reported.
 	InputTokens uint64 `json:"input_tokens"`
+	// CachedTokens counts those of them that were read from a provider's prompt cache.
+	CachedTokens uint64 `json:"cached_tokens"`
 	// OutputTokens counts the output tokens that its replies reported.
 	OutputTokens uint64 `json:"output_tokens"`
 	// WaitedSeconds is the time that its calls spent queueing and backing off.

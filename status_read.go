@@ -82,6 +82,7 @@ func newStatusReader(s state.Store, span watch.Span) *statusReader {
 func (r *statusReader) dependency(c state.Cell, rec *record.Record) DependencyStatus {
 	now, l := r.store.Now(), c.Label()
 	view, idle := rec.View(now), rec.Idle(now)
+	view.Limits = append(view.Limits, engine.SharedLimits(r.store, l, rec.Group(now))...)
 	s := DependencyStatus{
 		Name: l.Name(), Upstream: l.Upstream, Model: l.Model, Account: watch.AccountOf(l),
 		Circuit: view.State.String(), RetryAt: engine.EndOf(view.Verdict.Wait),
@@ -131,7 +132,7 @@ func (r *statusReader) agents() []AgentStatus {
 		if t := r.rowTotals(row); t[watch.TableCalls] > 0 {
 			all = append(all, AgentStatus{
 				Name: row.Name(), Calls: t[watch.TableCalls], InputTokens: t[state.InputTokens], OutputTokens: t[state.OutputTokens],
-				WaitedSeconds: float64(t[state.WaitedMicroseconds]) / 1e6, LastSeen: watch.TimeOf(row.Used()),
+				CachedTokens: t[state.CachedTokens], WaitedSeconds: float64(t[state.WaitedMicroseconds]) / 1e6, LastSeen: watch.TimeOf(row.Used()),
 			})
 		}
 	}

@@ -70,6 +70,9 @@ func Agent(ctx context.Context, in io.Reader, out io.Writer) error {
 }
 
 func (j job) run(ctx context.Context, client *http.Client, report func(callReport)) {
+	if !sleep(ctx, j.Delay) {
+		return
+	}
 	var wg sync.WaitGroup
 	for _, c := range j.Calls {
 		if !sleep(ctx, j.Think) {

@@ -28,8 +28,9 @@ type Scenario struct {
 	outageAt     time.Duration // for a swarm; the user's own agent meets the outage at once
 	fallback     bool          // weir is given a second provider, of another dialect
 	largePrompts bool
-	together     bool // each agent makes all its calls at once
-	urgent       bool // one more agent has high priority, and the rest low
+	startOver    time.Duration // the span over which the agents start
+	together     bool          // each agent makes all its calls at once
+	urgent       bool          // one more agent has high priority, and the rest low
 }
 
 // A Load is the size of a swarm.
@@ -93,7 +94,7 @@ func Scenarios() []Scenario {
 		},
 		{
 			Name: "per-second", About: "announces a limit per minute, but enforces it per second", Load: swarm,
-			limits: perSecond, hint: weirtest.RetryAfter,
+			limits: perSecond, hint: weirtest.RetryAfter, startOver: 100 * time.Millisecond,
 		},
 		{Name: "silent-rate", About: "limits the rate of requests without saying so", Load: swarm, limits: silentRate},
 		{Name: "silent-cap", About: "caps the calls in flight without saying so", Load: swarm, limits: silentCap},
@@ -169,6 +170,7 @@ type job struct {
 	Dialect  weirtest.Dialect
 	Endpoint Endpoint
 	Together bool          // make all calls at once
+	Delay    time.Duration // before the first call
 	Think    time.Duration // before each call
 	Calls    []call
 }
@@ -203,6 +205,9 @@ func (s Scenario) plan(load Load) []job {
 		if s.urgent {
 			jobs[i].Priority = "low"
 		}
+	}
+	for i := range jobs {
+		jobs[i].Delay = s.startOver * time.Duration(i) / time.Duration(len(jobs))
 	}
 	if s.urgent {
 		j := s.job(urgentAgent, load.Calls, rng)

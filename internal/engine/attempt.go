@@ -174,6 +174,7 @@ func (a *Attempt) settle(reply *Reply) bool {
 		if a.pool.settleOwn(&pooled); theirs {
 			judged = pooled.Result
 		}
+		judged.Usage.Free = max(judged.Usage.Free, pooled.Usage.Free)
 		judged.CircuitOpen = own.CircuitOpen || pooled.CircuitOpen
 	}
 	reply.Result = judged

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
@@ -65,12 +66,38 @@ func (d *Dependency) sharedLimits() *Dependency {
 	return group
 }
 
+// groupModel returns what stands in the place of the model, in the name of a group that
+// has a member with that model.
+func groupModel(g record.Group, model string) string {
+	if g.Limits != 0 {
+		return "(models that share a limit)"
+	}
+	return model + " (all keys)"
+}
+
+// SharedLimits returns the limits of the group that a dependency is in, if it is in one.
+func SharedLimits(s state.Store, member state.Label, g record.Group) []policy.Limit {
+	if g == (record.Group{}) {
+		return nil
+	}
+	named := slices.DeleteFunc(s.Cells(), func(c state.Cell) bool {
+		return c.Label().Origin != member.Origin || c.Label().Model != groupModel(g, member.Model)
+	})
+	for c, r := range watch.Records(named) {
+		if r.Sharing.Scope != g.Owner || g.Limits != 0 && r.Buckets.Signature() != g.Limits {
+			continue
+		}
+		if wider := r.Group(s.Now()); g.Limits == 0 && wider.Limits != 0 {
+			return SharedLimits(s, c.Label(), wider)
+		}
+		return r.View(s.Now()).Limits
+	}
+	return nil
+}
+
 // groupOf returns the dependency that stands for g. d.mu must not be held.
 func (d *Dependency) groupOf(g record.Group) *Dependency {
-	id := ID{Upstream: d.id.Upstream, URL: d.id.URL, Account: fmt.Sprintf("group %x %x", g.Owner, g.Limits), Model: d.id.Model + " (all keys)"}
-	if g.Limits != 0 {
-		id.Model = "(models that share a limit)"
-	}
+	id := ID{Upstream: d.id.Upstream, URL: d.id.URL, Account: fmt.Sprintf("group %x %x", g.Owner, g.Limits), Model: groupModel(g, d.id.Model)}
 	p := *d.policy
 	p.Limits = policy.Limits{} // Those that are configured stay with each member.
 	group := d.engine.register(id, &p)

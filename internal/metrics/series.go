@@ -56,6 +56,8 @@ func (c *collector) counters(d *weir.DependencyStatus) {
 	const tokens = "Tokens that replies reported."
 	c.counter("weir_tokens_total", tokens, float64(d.InputTokens), "direction", "input")
 	c.counter("weir_tokens_total", tokens, float64(d.OutputTokens), "direction", "output")
+	c.counter("weir_cached_tokens_total", "Input tokens that were read from the provider's prompt cache.", float64(d.CachedTokens))
+	c.counter("weir_hedges_total", "Second copies of streams that seemed to hang.", float64(d.Hedges))
 
 	wait := d.Wait
 	wait.Buckets[0] += d.Calls - min(d.Calls, wait.Count) // those that did not wait

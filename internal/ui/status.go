@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/watch"
 	"github.com/weir/weir/internal/words"
 )
 
@@ -63,14 +64,22 @@ func figuresTable(deps []weir.DependencyStatus, names []string, now time.Time) *
 		{"CALLS", true, 0}, {"FAILED", true, 0}, {"ERRORS", true, 1}, {"RETRIES", true, 3}, {"TRIPS", true, 4},
 		{"IN FLIGHT", true, 6}, {"LATENCY", true, 5}, {"WAITED", true, 2}, {"TIME OPEN", true, 8}, {"LAST USED", true, 7},
 	}}
+	anyCached := slices.ContainsFunc(deps, func(d weir.DependencyStatus) bool { return d.CachedTokens > 0 })
+	if anyCached {
+		t.columns = append(t.columns, column{"CACHED", true, 1})
+	}
 	for i, d := range deps {
 		lastUsed := none
 		if !d.LastUsed.IsZero() {
 			lastUsed = cell{text: since(d.LastUsed, now) + " ago"}
 		}
-		t.add(cell{text: names[i]}, circuit(&d),
+		row := []cell{{text: names[i]}, circuit(&d),
 			count(d.Calls, plain), count(d.FailedCalls, red), count(d.Errors, plain), count(d.Retries, plain), count(d.Trips, plain),
-			count(d.InFlight, plain), elapsed(d.Latency.Mean()), elapsed(d.WaitedSeconds), elapsed(d.OpenSeconds), lastUsed)
+			count(d.InFlight, plain), elapsed(d.Latency.Mean()), elapsed(d.WaitedSeconds), elapsed(d.OpenSeconds), lastUsed}
+		if anyCached {
+			row = append(row, cell{text: words.Percent(watch.Share(d.CachedTokens, d.InputTokens))})
+		}
+		t.add(row...)
 	}
 	return t
 }

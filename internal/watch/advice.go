@@ -34,6 +34,8 @@ const (
 	// A dependency is unhealthy if it is open for this share of the time, or fails
 	// this share of attempts. Waiting then says nothing about its limits.
 	unhealthy = 0.2
+	// worthMentioning is the share of input from which the advice speaks of the prompt cache.
+	worthMentioning = 0.1
 )
 
 // MinActive is how long calls must go on before their rate means anything.
@@ -117,6 +119,9 @@ func Advise(s *Interval, limits []policy.Limit) *Advice {
 	a.Allowance, a.Agents, a.Sustains = perMinute/use, roundAgents(working/(1-a.WaitingShare)), roundAgents(agentsNeeded(working/use, nearest.Burst))
 	a.Crowded = a.WaitingShare >= heldBack && a.Agents > a.Sustains
 	a.Text = a.explain(waits, use)
+	if free := Share(s.Totals[state.FreeTokens], s.Totals[state.InputTokens]); free >= worthMentioning && (nearest.Unit == policy.Tokens || nearest.Unit == policy.InputTokens) {
+		a.Text += " That counts on the prompt cache, which keeps " + words.Percent(free) + " of the input out of the limit."
+	}
 	return a
 }
 

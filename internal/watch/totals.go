@@ -83,11 +83,11 @@ func (t *Totals) failures() uint64 {
 
 // Counts sums up a Totals. Its fields are documented on weir.Counts, to which it converts.
 type Counts struct {
-	Calls, FailedCalls          uint64
-	Attempts, Errors, Throttles uint64
-	Retries, Trips, Fallbacks   uint64
-	InputTokens, OutputTokens   uint64
-	OpenSeconds, WaitedSeconds  float64
+	Calls, FailedCalls                      uint64
+	Attempts, Errors, Throttles             uint64
+	Retries, Hedges, Trips, Fallbacks       uint64
+	InputTokens, CachedTokens, OutputTokens uint64
+	OpenSeconds, WaitedSeconds              float64
 }
 
 // Add adds d to c.
@@ -98,9 +98,11 @@ func (c *Counts) Add(d *Counts) {
 	c.Errors += d.Errors
 	c.Throttles += d.Throttles
 	c.Retries += d.Retries
+	c.Hedges += d.Hedges
 	c.Trips += d.Trips
 	c.Fallbacks += d.Fallbacks
 	c.InputTokens += d.InputTokens
+	c.CachedTokens += d.CachedTokens
 	c.OutputTokens += d.OutputTokens
 	c.OpenSeconds += d.OpenSeconds
 	c.WaitedSeconds += d.WaitedSeconds
@@ -111,8 +113,8 @@ func (t *Totals) Counts() Counts {
 	c := Counts{
 		Calls: t[state.FastSuccesses] + t[state.Refused] + t[state.Fallbacks], FailedCalls: t[state.Refused],
 		Attempts: t[state.FastSuccesses], Throttles: t[state.Attempts(policy.Throttled)],
-		Retries: t[state.Retries], Trips: t[state.Trips], Fallbacks: t[state.Fallbacks],
-		InputTokens: t[state.InputTokens], OutputTokens: t[state.OutputTokens],
+		Retries: t[state.Retries], Hedges: t[state.Hedges], Trips: t[state.Trips], Fallbacks: t[state.Fallbacks],
+		InputTokens: t[state.InputTokens], CachedTokens: t[state.CachedTokens], OutputTokens: t[state.OutputTokens],
 		OpenSeconds: t.Duration(state.OpenMicroseconds).Seconds(), WaitedSeconds: t.Duration(state.WaitedMicroseconds).Seconds(),
 	}
 	for o := range policy.Outcome(policy.Outcomes) {

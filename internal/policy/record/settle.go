@@ -90,7 +90,7 @@ func (r *Record) Stall(p *policy.Policy, c *policy.Call, t *policy.Ticket, think
 }
 
 // Settle learns from the end of an attempt, which me no longer counts as in flight.
-// It corrects res.Outcome where the record knows better, and sets res.CircuitOpen
+// It corrects res.Outcome and res.Usage where the record knows better, and sets res.CircuitOpen
 // and res.RandomShare.
 // chance is uniform in [0, 1).
 func (r *Record) Settle(p *policy.Policy, c *policy.Call, t *policy.Ticket, res *policy.Result, me *queue.Entry, chance float64, clock policy.Instant) Change {
@@ -149,9 +149,9 @@ func (r *Record) correctCost(c *policy.Call, t *policy.Ticket, res *policy.Resul
 	actual := t.Cost
 	switch {
 	case res.Usage != policy.Usage{}:
-		used := r.Cache.Charged(res.Usage, t.Undercharged)
-		actual = r.Costs.Learn(c.Size, used)
-		r.Cache.Learn(&c.Reuse, used)
+		res.Usage = r.Cache.Charged(res.Usage, t.Undercharged)
+		actual = r.Costs.Learn(c.Size, res.Usage)
+		r.Cache.Learn(&c.Reuse, res.Usage)
 	case res.Outcome != policy.OK && res.Outcome != policy.Failed && !t.GaveContent:
 		actual[policy.UsedTokens] = 0 // It was turned away, so the model read nothing.
 	}
