@@ -93,9 +93,9 @@ func (c *Call) Retry(p *Policy, res *Result, chance float64) (backoff time.Durat
 		return res.Hint, true
 	}
 	// Waiting longer does not help against failures that come at random, so the backoff
-	// starts to double only once there have been more than chance would often give.
+	// stays at half its base until there have been more than chance would often give.
 	byChance := RunByChance(min(res.RandomShare, mostRandomShare), usualRunOdds)
-	return max(p.Backoff(max(c.unsuccessful-max(byChance-2, 0), 1), chance), res.Hint), true
+	return max(p.Backoff(max(c.unsuccessful-max(byChance-1, 0), 0), chance), res.Hint), true
 }
 
 const (

@@ -56,10 +56,10 @@ func (s *Set) Follow(headers []policy.LimitHeaders, t *policy.Ticket, since *Sin
 	}
 }
 
-// An announced limit is dropped once successes have stopped repeating it: after a few
+// An announced limit is dropped once successes have stopped repeating it: at once
 // if it was mentioned only in passing, and after many if it has been confirmed, by
 // several replies or by a throttle. Some providers announce a limit only when they refuse.
-const confirmed, fewOmissions, manyOmissions = 3, 2, 200
+const confirmed, fewOmissions, manyOmissions = 3, 1, 200
 
 // Served notes that t was accepted, after its headers have been followed.
 func (s *Set) Served(t *policy.Ticket) {

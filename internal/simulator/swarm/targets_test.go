@@ -12,7 +12,6 @@ import (
 )
 
 var (
-	targets  = flag.Bool("targets", false, "check a small version of each target")
 	full     = flag.Bool("full", false, "check the targets at their full size")
 	seeds    = flag.Uint64("seeds", 1, "how many seeds to check each target on")
 	agents   = flag.Float64("agents", 1, "multiply each target's agents, and its limits, by this")
@@ -156,10 +155,8 @@ func (z size) apply(s Scenario) Scenario {
 	return s
 }
 
+// TestTargets checks a small version of each target, or with -full the whole of it.
 func TestTargets(t *testing.T) {
-	if !*targets && !*full {
-		t.Skip("pass -targets or -full")
-	}
 	g := newRig(t)
 	for _, target := range allTargets() {
 		t.Run(target.name, func(t *testing.T) {
