@@ -191,7 +191,10 @@ func TestLastingRefusalMovesOnAtOnce(t *testing.T) {
 		"The model m does not exist":                                                        404,
 		"Retired":                                                                           410,
 		"Not available in your region":                                                      403,
-		"out of juice":                                                                      418,
+		"No available channel for this group":                                               400,
+		"No instances are currently available":                                              400,
+		"Access denied. The text of a model's name is case-sensitive":                       403,
+		"out of juice": 418,
 	} {
 		simulate(t, message, func(t *testing.T) {
 			s := play(refusal(status, message))
@@ -210,6 +213,9 @@ func TestCallersOwnFaultEndsWhereItIs(t *testing.T) {
 		"Insufficient balance":                                          401,
 		"messages: roles must alternate":                                400,
 		"thinking.budget_tokens exceeds max_tokens":                     400,
+		"No tool output found for function call c1":                     400,
+		"The prompt has prohibited words":                               403,
+		"输入包含敏感信息":                                                      403,
 		"Your input was flagged by moderation":                          403,
 		"The security token included in the request is expired":         403,
 		"Invalid 'tools[0].name': string too long. Expected at most 64": 400,

@@ -203,23 +203,34 @@ func (t *Translation) flattenContent(message *rawjson.Object) {
 	message.Set("content", text)
 }
 
-var number = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[^\w.-])(\d{3,7})\b`) })
+// number matches a number, and the words before it if they call it an upper bound.
+var number = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?:(<= ?|(?:at most|or equal to|limit of|maximum of) )|^|[^\w.-])(\d{3,7})\b`)
+})
+
+// capWords matches what servers call the cap on output, which may not be its key in the request.
+var capWords = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\bmax(?:imum)?[_ ]?(?:new|output|completion)?[_ ]?tokens\b|output tokens`)
+})
 
 // learnCap notices that the cap on output is too high, or has the wrong name.
 func learnCap(r refusal, body *rawjson.Object, l *Lessons) bool {
-	const lowest = 1000 // A smaller number in a refusal is more likely its status.
+	const lowest = 1000 // A smaller number is more likely a status, unless it is called a bound.
 	key, asked := "", 0
 	for _, path := range [...]string{"max_tokens", "max_completion_tokens", "max_output_tokens", "generationConfig.maxOutputTokens", "inferenceConfig.maxTokens"} {
 		if n := rawjson.Count(gjson.Get(body.String(), path)); n > 0 {
 			key, asked = path[strings.IndexByte(path, '.')+1:], n
 		}
 	}
-	if key == "" || !r.names(key) && !r.names("max_tokens") && !r.has("maximum tokens", "output tokens") || r.has("budget", "context", "prompt") {
+	if key == "" || !r.names(key) && !capWords().MatchString(string(r)) {
+		return false
+	}
+	if r.has("budget", "context", "prompt", " + ") {
 		return false // The limit in those depends on the request, so it is no lesson.
 	}
 	most := 0
 	for _, match := range number().FindAllStringSubmatch(string(r), -1) {
-		if n, _ := strconv.Atoi(match[1]); n >= lowest && n < asked { // Only digits were matched.
+		if n, _ := strconv.Atoi(match[2]); (n >= lowest || match[1] != "") && n < asked { // Only digits were matched.
 			most = max(most, n)
 		}
 	}

@@ -155,10 +155,13 @@ func (c *classifier) wait(path string) time.Duration {
 }
 
 func (c *classifier) outcome() policy.Outcome {
+	if c.Status == http.StatusUnauthorized { // A tier must not hide a bad key, whatever the body says.
+		return policy.CallersFault
+	}
 	if outcome, ok := c.byCode(); ok {
 		return outcome
 	}
-	if c.Model && c.Status != http.StatusTooManyRequests && c.Status != http.StatusUnauthorized {
+	if c.Model && c.Status != http.StatusTooManyRequests {
 		if outcome, ok := c.bySense(); ok {
 			return outcome
 		}

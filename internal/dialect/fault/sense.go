@@ -29,6 +29,9 @@ func near(a, b string) string {
 
 const usedUp = `insufficient|too low|exhaust|deplet|\bout of|not enough|exceed|reached|\bhit\b|used (?:up|all)|ran out|run out|expired`
 
+// servers are what a gateway sends a model's requests to.
+const servers = `(?:deployment|endpoint|provider|channel|upstream|backend|instance|replica|worker|account)s?\b`
+
 var (
 	// noMoney is about the whole account.
 	noMoney = newSign(
@@ -71,7 +74,11 @@ var (
 		near(`\bapi ?key|\btoken\b|\bcredentials?\b|\bsignature\b`, `invalid|not valid|incorrect|expired|revoked|missing|leaked|does not match`),
 		`unauthenticated|authentication|unrecognizedclient|expiredtoken`,
 	)
-	filtered = newSign(`content ?(?:filter|policy|management)|moderation|flagged|\bsafety\b|guardrail|inappropriate|usage (?:polic|guideline)|data ?inspection`)
+	filtered = newSign(
+		near(`\b(?:content|words?|text|prompt|input|output)\b`, `\bsensitive|\bunsafe|prohibited|harmful|offensive|\brisk`),
+		`content ?(?:filter|policy|management|review)|moderation|censor|flagged|\bsafety\b|guardrail|inappropriate|usage (?:polic|guideline)|data ?inspection`,
+		`敏感|(?:内容|输入|输出).{0,12}(?:违规|审核|不安全|不合规)`,
+	)
 	// These three put the blame on the model or its server, and not on anything in the request.
 	// noSuchModel will last, while modelOff may be over in a moment.
 	noSuchModel = newSign(
@@ -82,6 +89,8 @@ var (
 	modelOff = newSign(
 		`\b(?:model|deployment|endpoint)(?: \S+){0,6}? (?:is|was|has been) (?:currently )?(?:not (?:supported|available|loaded|enabled)|un(?:available|loaded)|disabled|paused)(?:$|[.,]| for (?:your|this account|integrator)| in | \|)`,
 		`\bmodel (?:not (?:available|loaded)|unavailable)|\bdegraded\b`,
+		`\b(?:unable to|cannot|can't|no|not have|n't have) access (?:\w+ ){0,3}model\b`,
+		`\bno (?:healthy|available|active|live) `+servers+`|\bno `+servers+` (?:\w+ ){0,2}(?:available|found)|[无没]有?可用的?(?:渠道|账号|节点)`,
 	)
 	// ownFailure is a message that ends by blaming the server or what stands behind it. One that
 	// goes on to give a cause is left to be read by that.
@@ -91,7 +100,7 @@ var (
 	quotedName = newSign("['`][\\w.:/[\\]-]+['`]")
 	// asides matches what says nothing about a refusal: links, and advice that comes with
 	// passing and lasting refusals alike.
-	asides = newSign(`https?://\S+|check your plan and billing details|(?:thinking )?budget tokens|thinking budget|context (?:deadline|cancel)\w*|time(?:out| limit)? exceeded|\bupgrad\w+ [^.]*`)
+	asides = newSign(`https?://\S+|check your plan and billing details|(?:thinking )?budget tokens|thinking budget|case sensitive|context (?:deadline|cancel)\w*|time(?:out| limit)? exceeded|\bupgrad\w+ [^.]*`)
 )
 
 // shows reports whether the refusal has a sign.
