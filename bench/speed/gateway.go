@@ -15,7 +15,7 @@ func (b *bench) gateway() {
 	all := b.proxies()
 	b.row("CALL\tTHROUGH\tCPU\tRATIO\tTARGET")
 	b.compare(all, "1 KB request", b.request(1000, false), shape{format: chat}, 1.5)
-	b.compare(all, "400 KB request", b.request(400_000, false), shape{format: chat}, 3)
+	b.compare(all, "400 KB request", b.request(400_000, false), shape{format: chat}, 2.5)
 }
 
 // streams measures the same for a stream of each format, sent back to back.

@@ -26,7 +26,7 @@ func (b *bench) start() {
 	b.row("the same, with no state yet\t%s\t%s", nanoseconds(median(fresh)), b.checkTarget("the first weir run -- true", median(fresh)/1e6, 25, " ms"))
 
 	idle, own := b.resident(b.command("", "run", "--", b.path("cat")), 3*time.Second)
-	b.row("resident when idle\t%.1f MB, %.1f its own\t%s", idle, own, b.checkTarget("weir run's resident memory", idle, 20, " MB"))
+	b.row("resident when idle\t%.1f MB, %.1f its own\t%s", idle, own, b.checkTarget("weir run's own memory", own, 5, " MB of its own"))
 
 	agent := b.role("agent")
 	cmd := b.command(fmt.Sprintf(`upstreams: {openai: {url: "http://%s"}}`, b.provider()), "run", "--", agent.Path)
