@@ -112,7 +112,9 @@ func (r *Reservation) Work(ctx context.Context, size int, work func() (kept int)
 
 // trustedLength is the most that is set aside for a body before any of it has come. Beyond
 // that, memory follows what arrives, so that a sender cannot claim it by a header alone.
-const trustedLength = 256 << 10
+// A longer body must send firstPiece to be given secondPiece. Most requests to a model
+// fit in that, so little is copied.
+const trustedLength, firstPiece, secondPiece = 256 << 10, 16 << 10, 1 << 20
 
 // ReadAll reads body to its end, and resizes the reservation to cover it. length
 // is the size that the body declares, or -1, and limit is the largest allowed.
@@ -127,7 +129,9 @@ func (r *Reservation) ReadAll(body io.Reader, length int64, limit int) ([]byte, 
 	// The spare byte lets a read find the end without growing data.
 	most, room := limit+1, 2<<10
 	if length > 0 {
-		most, room = int(length)+1, min(int(length)+1, trustedLength)
+		if most, room = int(length)+1, int(length)+1; room > trustedLength {
+			room = firstPiece
+		}
 	}
 	for {
 		if len(data) == cap(data) {
@@ -137,7 +141,7 @@ func (r *Reservation) ReadAll(body io.Reader, length int64, limit int) ([]byte, 
 			data = append(make([]byte, 0, len(data)+room), data...)
 			room = cap(data) // Double next time, or go faster toward a length that was declared.
 			if length > 0 {
-				room *= 7
+				room = max(7*room, secondPiece)
 			}
 			if cap(data) < most {
 				room = min(room, most-cap(data))

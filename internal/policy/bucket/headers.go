@@ -17,6 +17,9 @@ import (
 // For example, the headers say that 10 requests remain, the refill is 2 a second,
 // the attempt left 3 seconds ago, and 5 more have left since: the level is 11.
 
+// connectingTime is how late an attempt of a first burst may reach the provider.
+const connectingTime = 300 * time.Millisecond
+
 // maxLeak is the largest share of a refill that is put down to outsiders.
 const maxLeak = 0.8
 
@@ -157,6 +160,11 @@ func (b *Bucket) levelBounds(h *policy.LimitHeaders, t *policy.Ticket, since *Si
 		least = max(least, min(refillSince(since.LastSent), b.Limit))
 	} else if t.Unpaced {
 		most = max(most, min(refillSince(t.At), b.Level))
+	}
+	// It may also have taken a while to connect, so some of that refill is in doubt. If
+	// it was there after all, the next headers will show it, and nothing is lost.
+	if t.Unpaced {
+		least -= b.Refill() * min(now.Sub(t.At), connectingTime).Seconds()
 	}
 	// If the bucket has been full since t left, some of the refill overflowed.
 	if !first && b.Full > t.At {

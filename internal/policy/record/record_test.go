@@ -187,7 +187,7 @@ func TestInvariantsHoldWhateverHappens(t *testing.T) {
 	})
 }
 
-func TestFirstReadingOfAnUnpacedBurstIsNeitherBelievedNorFeared(t *testing.T) {
+func TestFirstHeadersOfAnUnpacedBurstAreNeitherBelievedNorFeared(t *testing.T) {
 	for name, test := range map[string]struct {
 		first     int
 		remaining float64
@@ -197,7 +197,7 @@ func TestFirstReadingOfAnUnpacedBurstIsNeitherBelievedNorFeared(t *testing.T) {
 			b.Send(policy.Size{})
 			b.Pass(2 * time.Millisecond)
 		}
-		b.Pass(200 * time.Millisecond)
+		b.Pass(500 * time.Millisecond) // The first 300 ms may have gone on connecting.
 		b.Reply(test.first, policy.Result{Limits: []policy.LimitHeaders{{Limit: 1200, Remaining: test.remaining, Window: time.Minute}}})
 		if n, _ := b.Drain(policy.Size{}); n < 3 || n > 5 {
 			t.Errorf("after %s, %d left on a refill of 5", name, n)

@@ -24,7 +24,8 @@ var (
 type target struct {
 	name     string
 	scenario Scenario
-	// small is the size at which the target is checked without -full.
+	// small is the size at which the target is checked without -full. Zero means that
+	// it is checked only with -full.
 	small size
 	goals []goal
 }
@@ -106,7 +107,7 @@ func allTargets() []target {
 		}), quarter, []goal{timeWithin(1.1), billWithin(1.05), refusalsWithin(2)}},
 
 		{"overloaded-60", failing(Messages, statusOverloaded, 0.6), quarter, []goal{noSlower}},
-		{"bare-429-30", failing(Chat, http.StatusTooManyRequests, 0.3), quarter, []goal{noSlower}},
+		{"bare-429-30", failing(Chat, http.StatusTooManyRequests, 0.3), size{1, 0.1, 1}, []goal{noSlower}},
 		{"bare-429-10", failing(Chat, http.StatusTooManyRequests, 0.1), quarter, []goal{noSlower}},
 		{"bare-429-2", failing(Chat, http.StatusTooManyRequests, 0.02), quarter, []goal{noSlower}},
 		{"hangs", hanging(Hangs{Share: 0.01}), half, hangGoals},
@@ -122,9 +123,9 @@ func allTargets() []target {
 		{"shared-by-models", with(func(w *Workload, p *Provider) { w.Models, p.ModelsShareLimits, p.Limits = 4, true, announced }),
 			quarter, []goal{refusalsWithin(3), uses(0.97)}},
 
-		{"silent-tokens-bucket", silent(Bucket), half, silentGoals},
-		{"silent-tokens-fixed", silent(FixedWindow), half, silentGoals},
-		{"silent-tokens-sliding", silent(SlidingWindow), half, silentGoals},
+		{"silent-tokens-bucket", silent(Bucket), size{1, 0.5, 0.5}, silentGoals},
+		{"silent-tokens-fixed", silent(FixedWindow), size{}, silentGoals},
+		{"silent-tokens-sliding", silent(SlidingWindow), size{}, silentGoals},
 
 		{"background", with(func(w *Workload, p *Provider) { w.Priority, p.Limits = weir.Low, announced }),
 			half, []goal{taskWithin(0.75)}},
@@ -161,7 +162,9 @@ func TestTargets(t *testing.T) {
 	for _, target := range allTargets() {
 		t.Run(target.name, func(t *testing.T) {
 			s := target.scenario
-			if !*full {
+			if !*full && target.small == (size{}) {
+				t.Skip("pass -full")
+			} else if !*full {
 				s = target.small.apply(s)
 			}
 			s = size{*agents, *prompts, *turns}.apply(s)
