@@ -92,7 +92,11 @@ type Retry struct {
 }
 
 // The thresholds of a [Breaker] that leaves them zero.
-const DefaultFailures, DefaultThrottles, DefaultRatio = 5, 3, 0.5
+const (
+	DefaultFailures  = 5
+	DefaultThrottles = 3
+	DefaultRatio     = 0.5
+)
 
 // Breaker says when a circuit opens and how it is tested. A threshold that is set is
 // exact. One that is left zero does not stop a patient call (see [Call.Patient]) for

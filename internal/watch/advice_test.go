@@ -45,7 +45,7 @@ func TestAdviceInPlainWords(t *testing.T) {
 		interval *Interval
 		limits   []policy.Limit
 	}{
-		"Agents spend 75% of their time waiting for 300k tokens/min (announced). It sustains about 10 agents; you run about 40, and fewer would get as much done.": {
+		"Agents spend 75% of their time waiting for 300k tokens/min (announced). It sustains about 10 agents; you run about 40, and fewer would get as much done. That counts on the prompt cache, which keeps 56% of the input out of the limit.": {
 			steady(3000, 3*time.Second), []policy.Limit{roomy, perMinute(policy.Tokens, 300_000, 0)},
 		},
 		"Agents hardly wait. The nearest limit is 3000 requests/min (announced), 4% in use. It sustains about 50 agents.": {

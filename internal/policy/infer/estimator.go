@@ -13,8 +13,8 @@
 //
 // Some providers refuse a share of calls at any pace. So a throttle is a hit only if a
 // candidate that has proved itself foresaw it, or if it is one of more than chance
-// would explain (chance.go). Any other changes nothing, except that a limit which was
-// inferred by mistake soon stops holding calls back.
+// would explain (throttle.go and chance.go). Any other changes nothing, except that a
+// limit which was inferred by mistake soon stops holding calls back.
 package infer
 
 import (
@@ -152,7 +152,14 @@ func (e *Estimator) doubted() bool {
 // HintRefuted notes that a call was served although a hint said to wait. A minute that
 // has not been proved rests on that hint alone.
 func (e *Estimator) HintRefuted() {
-	if e.governing.isMinute() && !e.proven() {
+	if e.governing.isMinute() {
+		e.ForgetUnproved()
+	}
+}
+
+// ForgetUnproved drops a limit that has yet to prove itself.
+func (e *Estimator) ForgetUnproved() {
+	if !e.proven() {
 		e.forgetLimit()
 	}
 }

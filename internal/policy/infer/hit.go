@@ -1,7 +1,6 @@
 package infer
 
 import (
-	"math"
 	"time"
 
 	"github.com/weir/weir/internal/policy"
@@ -27,94 +26,6 @@ func (h *lastHit) fields(c *stored.Codec) {
 	stored.Int(c, &h.roundTrip)
 	stored.Int(c, &h.settles)
 	c.Bool(&h.trial)
-}
-
-// Throttle is a refusal that no announced limit accounts for, and how the
-// dependency's attempts stood when it came.
-type Throttle struct {
-	Ticket *policy.Ticket
-	Hint   time.Duration
-
-	// Sent counts attempts over all time, and InFlight those now.
-	Sent     uint64
-	InFlight int
-	// Later is the cost of those that left after the refused one.
-	Later policy.Cost
-	// Announced is the refill per second of an announced limit on requests, if the
-	// attempts of the last second came near it. Otherwise it is zero.
-	Announced float64
-}
-
-// Throttled learns from a throttle, whose cost has been taken back already with
-// [Estimator.Correct]. It reports whether the hint should pause every call. It
-// should not if pacing already waits as long.
-func (e *Estimator) Throttled(th *Throttle, now policy.Instant) (pauseAll bool) {
-	t := th.Ticket
-	accepted := e.window.held(now)[requests]
-	if e.Expire(now); e.lastNeeded == 0 {
-		e.chance = chance{attempts: min(accepted, chanceMemory)}
-	}
-	e.lastNeeded = now
-	if e.hits > 0 && t.Seq <= e.last.sent {
-		if e.ceilings[inFlightCap].echo(th.InFlight); accepted < 1 && e.hits == 1 {
-			e.Forget() // The whole burst has been refused.
-			return true
-		}
-		return e.hits == 1 || th.Hint > roundedHint
-	}
-
-	// The throttles of one drought are not independent, so only the first few count.
-	dry := e.hits > 0 && e.rate.dry()
-	if t.Predictions&predicted != 0 && (e.rate.dryHits < scoredInDrought || !dry) {
-		for c := range candidate(candidates) {
-			e.scores[c].addRefused(c.expects(t))
-		}
-	}
-	e.chance.throttled(t.Seq)
-	if span := now.Sub(e.window.oldest(now)) + time.Second; e.rate.announced > 0 && accepted > 2*e.rate.announced*span.Seconds() {
-		e.forgetLimit() // More has been accepted than a limit by the second would allow.
-		e.chance.trials += trustedTrials
-	}
-	if e.hits == 1 && e.rate.since[requests] > 2*cleanRun { // A new limit would have refused sooner.
-		e.abrupt = false
-	}
-	if e.proven() {
-		e.chance.unproven, e.chance.trials = 0, 0
-	}
-	trusted := e.proven() || e.chance.share() < tolerableShare && e.chance.unproven < probation
-	switch {
-	case e.hits == 0 && accepted < 1: // With nothing to measure, it is the circuit's business.
-		e.chance = chance{ignored: 1}
-		return true
-	case dry && (trusted || !e.last.trial), e.hits > 0 && trusted && (e.expected(t) || e.abrupt && e.hits < measuringHits),
-		max(e.chance.surprise(), e.chance.inARow()) >= limitSurprise, e.Limits() && e.chance.inARow() >= runSurprise:
-		e.abrupt = e.abrupt || e.hits == 0 && e.chance.abrupt()
-		if e.chance.explained(); !dry {
-			e.chance.unproven++
-		}
-		return e.hit(th, now)
-	// The pause that a short hint causes would hide the throttles that confirm a limit.
-	case (e.hits > 0 || e.chance.share() >= tolerableShare || th.Hint > 0 && th.Hint <= longestCapHint && e.chance.abrupt()) && e.chance.beginTrial():
-		e.abrupt = e.abrupt || e.hits == 0 && e.chance.abrupt()
-		e.rate.guessed = e.rate.guessed || !e.proven() && now.Sub(e.rate.hitAt) >= longestRest // Measure it afresh.
-		pauseAll = e.hit(th, now)
-		e.rate.hold(min(1.5*e.chance.callsToShowHelp(), longestTrial))
-		e.last.trial = true
-		return pauseAll
-	case e.hits == 0:
-		return true
-	}
-	if e.rate.refused(amountOf(&t.Cost), false); e.doubted() && !e.proven() && e.chance.ignored > e.chance.pending {
-		e.rate.release()
-	}
-	return th.Hint > roundedHint
-}
-
-// expected reports whether the governing candidate accounts for a throttle of t.
-// While a ceiling is being tested, the test may overtake the attempt before it and
-// get that refused instead.
-func (e *Estimator) expected(t *policy.Ticket) bool {
-	return e.governing.expects(t) || e.ceilings[e.governing].extra > 0
 }
 
 // hit measures every candidate at th, and chooses the one to govern. It reports
@@ -175,69 +86,4 @@ func (e *Estimator) measureCap(th *Throttle, first, dry bool) {
 	default:
 		c.hit(others, 1, inFlightCap.expects(th.Ticket) || c.extra > 0)
 	}
-}
-
-// drought is a run of throttles with nothing accepted in between. A bucket's is over
-// as soon as there is room for one call. One that lasts for many calls' time shows
-// a window, which has been used up and must be waited out.
-type drought struct {
-	// began is the time of the latest hit that followed an accepted attempt, and
-	// size what a window would hold, if that hit was one's.
-	began policy.Instant
-	size  amount
-	// lastLong is when the last long drought began, or zero.
-	lastLong policy.Instant
-	// lastSize is what size was then, and drift how much it has lately differed from one
-	// long drought to the next, as a share. The unit that is limited differs least.
-	lastSize, drift amount
-}
-
-func (d *drought) fields(c *stored.Codec) {
-	stored.Int(c, &d.began)
-	d.size.fields(c)
-	stored.Int(c, &d.lastLong)
-	d.lastSize.fields(c)
-	d.drift.fields(c)
-}
-
-// measureMinutes sets the two minutes from what they held at a hit of t.
-func (e *Estimator) measureMinutes(t *policy.Ticket, now policy.Instant) {
-	d, held := &e.drought, amount(t.LastMinute)
-	d.began, d.size = now, held
-	// The last minute may span two fixed windows. The later one opened when the last
-	// long drought ended, and has given what was accepted since.
-	if ago := now.Sub(d.lastLong); ago > time.Minute/2 && ago < 5*time.Minute/2 && e.rate.since[requests] > 0.45*held[requests] {
-		d.size = amount{min(held[requests], e.rate.since[requests]), min(held[tokens], e.rate.since[tokens])}
-	}
-	for c := requestsPerMinute; c <= tokensPerMinute; c++ {
-		if ceiling := &e.ceilings[c]; held[c.unit()] >= nearlyFull*ceiling.size {
-			ceiling.hit(held[c.unit()], e.rate.meanCall(c.unit()), c.expects(t) || ceiling.extra > 0)
-		} else if c == e.governing { // It had room, so only a long drought can restore it.
-			d.lastLong, e.governing = 0, requestRate+candidate(c.unit())
-		}
-	}
-}
-
-// followDrought lets a minute govern once the present drought is known to be long.
-func (e *Estimator) followDrought(hint time.Duration, now policy.Instant) {
-	d := &e.drought
-	lasts := now.Add(hint).Sub(d.began)
-	if d.lastLong == d.began || lasts < longestRest || lasts.Minutes()*d.size[requests] < longDroughtCalls {
-		return
-	}
-	for u, size := range d.size {
-		if last := d.lastSize[u]; last > 0 {
-			d.drift[u] = d.drift[u]/2 + math.Abs(size-last)/max(size, last)
-		}
-	}
-	d.lastLong, d.lastSize = d.began, d.size
-	for c := requestsPerMinute; c <= tokensPerMinute; c++ {
-		if size := max(d.size[c.unit()], 1); size < nearlyFull*e.ceilings[c].size || e.hits == 0 {
-			e.ceilings[c] = ceiling{size: size, confirmed: 2}
-		}
-	}
-	if e.governing = requestsPerMinute; e.rate.meanCall(tokens) > 1 && d.drift[tokens] <= d.drift[requests] {
-		e.governing = tokensPerMinute
-	}
-	e.choose()
 }

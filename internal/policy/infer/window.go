@@ -57,7 +57,7 @@ func (w *window) fields(c *stored.Codec) {
 	c.Len(&w.n, maxSlots)
 	for i := range w.n {
 		stored.Int(c, &w.slots[i].from)
-		w.slots[i].amount.fields(c)
+		w.slots[i].fields(c)
 	}
 }
 

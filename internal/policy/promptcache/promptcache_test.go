@@ -79,7 +79,7 @@ func TestOnlyTheFirstToGoOnFromAPromptKeepsItsConversation(t *testing.T) {
 	first := policy.Prompt{{Hash: 1, Size: 100}}
 	h.Arrive(0, first, 10)
 	for i, want := range []policy.Instant{10, 21} {
-		next := append(first[:1:1], policy.Prefix{Hash: uint64(2 + i), Size: 200})
+		next := policy.Prompt{first[0], {Hash: uint64(2 + i), Size: 200}}
 		if began, _ := h.Arrive(0, next, policy.Instant(20+i)); began != want {
 			t.Errorf("continuation %d began at %d, want %d", i, began, want)
 		}

@@ -14,6 +14,10 @@ import (
 // allowance is spent.
 const longestHint = time.Hour
 
+// ownFault is how many times a call must be throttled while others are accepted, for the
+// fault to be taken as its own.
+const ownFault = 2
+
 // Change is what a result did to the circuit.
 type Change uint8
 
@@ -197,7 +201,7 @@ func (r *Record) fail(p *policy.Policy, c *policy.Call, t *policy.Ticket, res *p
 	}
 	random := res.Outcome == policy.Throttled && r.slowDown(c, t, res, inFlight, now)
 	// A hint is for everyone, unless it keeps coming to one call alone.
-	if res.Hint > 0 && !random && c.PassedOver < 2 && (res.Outcome == policy.Throttled || res.Outcome == policy.Unavailable) {
+	if res.Hint > 0 && !random && c.PassedOver < ownFault && (res.Outcome == policy.Throttled || res.Outcome == policy.Unavailable) {
 		if hint := min(res.Hint, longestHint); r.Circuit.Hint(p, t, hint, now) {
 			r.SlowStart.Begin(now.Add(hint), min(hint/20, circuit.SlowestStart))
 		}
@@ -255,8 +259,13 @@ func (r *Record) uniqueSeq(t *policy.Ticket) uint64 {
 func (r *Record) slowDown(c *policy.Call, t *policy.Ticket, res *policy.Result, inFlight int, now policy.Instant) (random bool) {
 	c.NoteThrottle(r.Accepted())
 	r.Buckets.Smooth(now)
-	// Throttles that keep coming to one call, and to no other, are about that call.
-	alone := c.PassedOver > 0 && r.Traffic.LastThrottled == c.ID
+	// Throttles that keep coming to one call, and to no other, are about that call: if
+	// others have been accepted meanwhile, or if its hint has kept them from trying.
+	_, waiting := r.Queue.Totals()
+	alone := r.Traffic.LastThrottled == c.ID && (c.PassedOver > 0 || res.Hint > 0 && waiting > 0)
+	if alone && c.PassedOver >= ownFault {
+		r.Inferred.ForgetUnproved()
+	}
 	if r.Traffic.LastThrottled = c.ID; alone && !r.Inferred.Limits() || r.Buckets.Explain(t, res, now) {
 		return false
 	}

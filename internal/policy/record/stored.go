@@ -25,7 +25,10 @@ const MaxSize = 32 << 10
 
 // ChangedSize is the size of the time that a stored record begins with, and
 // ProcessSize that of the ID that each entry begins with.
-const ChangedSize, ProcessSize = 8, 8
+const (
+	ChangedSize = 8
+	ProcessSize = 8
+)
 
 // The tags of the sections. A tag is never used again for something else.
 //
@@ -125,7 +128,7 @@ func (r *Record) Append(dst []byte) []byte {
 	*c = stored.Encoder(dst)
 	stored.Int(c, &r.Changed)
 	facts := c.Item()
-	r.Facts.fields(c)
+	r.fields(c)
 	c.End(facts)
 	for i := range r.Queue {
 		entry := c.Item()
@@ -142,7 +145,7 @@ func (r *Record) Decode(data []byte) {
 	c := stored.Decoder(data)
 	stored.Int(&c, &r.Changed)
 	facts := c.Item()
-	r.Facts.fields(&c)
+	r.fields(&c)
 	c.End(facts)
 	for item := range Entries(c.Bytes()) {
 		var e queue.Entry

@@ -20,7 +20,7 @@ func TestNoDamagedWordOfARecordIsFatal(t *testing.T) {
 		sound.Reply(0, policy.Result{Outcome: policy.Throttled})
 	}
 	words := [][]byte{make([]byte, 8), {0, 0, 0, 0, 0, 0, 0, 0x80}, {0, 0, 0, 0, 0, 0, 0xe0, 0x7f}, bytes.Repeat([]byte{0xff}, 8), bytes.Repeat([]byte{9}, 8)}
-	for at := 0; at < len(sound.Append(nil)); at++ {
+	for at := range sound.Append(nil) {
 		for _, word := range words {
 			stored := bytes.Clone(sound.Append(nil))
 			copy(stored[at:], word)

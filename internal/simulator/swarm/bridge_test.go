@@ -49,7 +49,7 @@ local function expire(key, amount, unit)
 	return call('ZADD', 'expiries', string.format('%.0f', now + amount * unit), key)
 end
 local units = {EXPIRE = 1e6, PEXPIRE = 1e3, EX = 1e6, PX = 1e3}
-local redis = {call = function(name, ...)
+local redis = {pcall = redis.pcall, error_reply = redis.error_reply, call = function(name, ...)
 	local args = {...}
 	name = name:upper()
 	if name == 'TIME' then

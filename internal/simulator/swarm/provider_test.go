@@ -44,10 +44,10 @@ func TestCacheIsReadableFromTheFirstTokenAndRenewedByReads(t *testing.T) {
 	p := prompt{prefixes: []prefix{{prefixID{1, 500}, true}, {prefixID{2, 2000}, true}, {prefixID{3, 2100}, false}}}
 	miss, hit := usage{written: 2000, plain: 100}, usage{read: 2000, plain: 100}
 	for _, step := range []struct {
-		second time.Duration
+		second int
 		want   usage
 	}{{0, miss}, {1, miss}, {2, hit}, {301, hit}, {601, miss}} {
-		now := step.second * time.Second
+		now := time.Duration(step.second) * time.Second
 		if got := c.lookUp(p, now); got != step.want {
 			t.Errorf("at %v the usage is %+v, want %+v", now, got, step.want)
 		}

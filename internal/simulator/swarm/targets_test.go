@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testkit/redistest"
 )
 
 var (
@@ -59,7 +61,13 @@ func uses(share float64) goal {
 }
 
 // noSlower allows for the jitter of the retries, by which backoff differs from itself.
-var noSlower = taskWithin(1.02)
+// That is far more in a small swarm.
+func noSlower(got, backoff Result) string {
+	if *full {
+		return taskWithin(1.02)(got, backoff)
+	}
+	return taskWithin(1.1)(got, backoff)
+}
 
 func allTargets() []target {
 	// A call takes about four seconds, and a task five minutes if nothing goes wrong.
@@ -158,7 +166,10 @@ func (z size) apply(s Scenario) Scenario {
 
 // TestTargets checks a small version of each target, or with -full the whole of it.
 func TestTargets(t *testing.T) {
-	g := newRig(t)
+	g, counts := newRig(t), processCounts(t, 1)
+	if *full {
+		counts = processCounts(t, 1, 8)
+	}
 	for _, target := range allTargets() {
 		t.Run(target.name, func(t *testing.T) {
 			s := target.scenario
@@ -170,19 +181,22 @@ func TestTargets(t *testing.T) {
 			s = size{*agents, *prompts, *turns}.apply(s)
 			for i := range *seeds {
 				s.Seed = *firstSeed + i
-				target.check(t, g, s)
+				target.check(t, g, s, counts)
 			}
 		})
 	}
 }
 
-func (tg target) check(t *testing.T, g rig, s Scenario) {
+func TestOneTargetHoldsOnRedis(t *testing.T) {
+	g := rig{redistest.Start(t, redistest.Options{})}
+	target := allTargets()[slices.IndexFunc(allTargets(), func(tg target) bool { return tg.name == "shared-prefix" })]
+	target.scenario.Seed = *firstSeed
+	target.check(t, g, target.scenario, []int{8})
+}
+
+func (tg target) check(t *testing.T, g rig, s Scenario, counts []int) {
 	backoff := g.run(t, s, Options{})
 	fmt.Fprintf(t.Output(), "%d %s  %s\n", s.Seed, side(0), describe(backoff))
-	counts := processCounts(t, 1)
-	if *full {
-		counts = processCounts(t, 1, 8)
-	}
 	for _, n := range counts {
 		got := g.run(t, s, Options{Processes: n, Deadline: time.Duration(*deadline * float64(backoff.Time))})
 		fmt.Fprintf(t.Output(), "%d %s  %s\n", s.Seed, side(n), describe(got))
