@@ -43,6 +43,9 @@ const (
 	probation = 8
 	// A limit that is hit after cleanRun accepted attempts gets measuringHits on trust.
 	cleanRun, measuringHits = 16, 6
+	// mostFalls is how many times in a row an unproved rate may fall. A real one falls
+	// once from the first guess, and perhaps once more from a short measurement.
+	mostFalls = 3
 	// helpedEvidence is the evidence at which a run with no throttle shows that pacing helps.
 	helpedEvidence = 4.5
 	// chanceMemory is about how many attempts the share of random refusals is measured on.
@@ -89,6 +92,8 @@ const (
 	// longestCycle is the most calls from one test to the next. Each test ends in a
 	// throttle, so this sets their share under a steady limit.
 	longestCycle = 300
+	// longestCycleTime bounds that in time, so that a slow rate is not left untested.
+	longestCycleTime = 2 * time.Minute
 	// pauseShare is the share of the time that tests may lose to hints.
 	pauseShare = 1.0 / 30
 	// rateSlack is how many calls past the measured rate it takes to be throttled:

@@ -71,6 +71,8 @@ type Estimator struct {
 	// abrupt says that the first came out of the blue, as a limit's does. The next few
 	// throttles are then hits too, whatever was predicted.
 	abrupt bool
+	// falls is how many hits in a row have measured a lower rate than the last.
+	falls int
 	// governing is the candidate that calls wait for.
 	governing candidate
 
@@ -92,6 +94,7 @@ func (e *Estimator) Fields(c *stored.Codec) {
 	}
 	e.last.fields(c)
 	c.Bool(&e.abrupt)
+	stored.Int(c, &e.falls)
 	stored.Byte(c, &e.governing)
 	c.Require(e.governing < candidates)
 	e.rate.fields(c)

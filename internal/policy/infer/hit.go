@@ -54,7 +54,7 @@ func (e *Estimator) hit(th *Throttle, now policy.Instant) (pauseAll bool) {
 		e.measureMinutes(t, now)
 	}
 	switch {
-	case first && th.Announced > 0 && e.chance.trials < trustedTrials:
+	case first && e.mayBeBySecond(th, now):
 		e.rate.assume(th.Announced, e.window.held(now), now)
 		last.seq = th.Sent
 	case first, e.governing == inFlightCap && !expected && e.evidence(inFlightCap) < someEvidence:
@@ -66,13 +66,37 @@ func (e *Estimator) hit(th *Throttle, now policy.Instant) (pauseAll bool) {
 		last.seq = th.Sent
 	default:
 		e.choose()
-		e.rate.hit(e.governing.unit(), pause, e.hits%boldEvery == boldEvery-1, now)
+		was := e.rate.perSecond(requests)
+		if e.rate.hit(e.governing.unit(), pause, e.hits%boldEvery == boldEvery-1, now); !dry {
+			e.watchForSpiral(was)
+		}
 		e.rate.since = later
 	}
 	e.rate.refused(amountOf(&t.Cost), true)
 	e.followDrought(th.Hint, now)
 	e.hits, e.last = e.hits+1, last
 	return pause > 0
+}
+
+// mayBeBySecond reports whether th could come from an announced limit that is stated by
+// the minute and enforced by the second.
+func (e *Estimator) mayBeBySecond(th *Throttle, now policy.Instant) bool {
+	// Over a short span, too many of the attempts have yet to be refused.
+	span := now.Sub(e.window.oldest(now))
+	exceeded := span > longestRest && e.window.held(now)[requests] > 1.2*th.Announced*(span+time.Second).Seconds()
+	return th.Announced > 0 && th.Hint <= longestCapHint && !exceeded && e.chance.trials < trustedTrials
+}
+
+// watchForSpiral is told what the rate was before it was measured again. A real limit
+// measures the same each time. Random throttles measure a share of whatever the pace
+// was, so a rate that keeps falling loses all trust.
+func (e *Estimator) watchForSpiral(was float64) {
+	if e.falls++; e.rate.perSecond(requests) > 0.95*was || e.proven() {
+		e.falls = 0
+	}
+	if e.falls >= mostFalls {
+		e.abrupt, e.chance.unproven, e.chance.trials = false, max(e.chance.unproven, probation), max(e.chance.trials+1, trustedTrials+1)
+	}
 }
 
 // measureCap sets the cap from the attempts that were in flight beside th's.

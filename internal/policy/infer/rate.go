@@ -104,6 +104,7 @@ func (r *rate) pace(u unit) float64 {
 	}
 	// A window takes a second to push back, however many calls that is.
 	x := max(r.since[requests], 0) / max(cycle, min(r.callsIn(time.Second), r.accepted[requests]), 1)
+	x = max(x, min(r.since[requests], r.levelAt.Sub(r.hitAt).Seconds()/longestCycleTime.Seconds()))
 	// The rise is linear within the cycle, and then soon far steeper.
 	// No limit is lower than what has been accepted since it was last used up.
 	return max(r.perSecond(u)*(1+rise*(x+math.Pow(x/1.5, 4))), r.since[u]/max(r.levelAt.Sub(r.hitAt), longestRest).Seconds())

@@ -66,6 +66,9 @@ func (e *Estimator) Throttled(th *Throttle, now policy.Instant) (pauseAll bool) 
 
 // echo is [Estimator.Throttled] for an attempt that left before the last hit was known.
 func (e *Estimator) echo(th *Throttle, accepted float64) (pauseAll bool) {
+	if e.hits == 1 && th.Ticket.Seq+cleanRun < e.last.seq { // The run before the hit was not clean.
+		e.abrupt = false
+	}
 	if e.ceilings[inFlightCap].echo(th.InFlight); accepted < 1 && e.hits == 1 {
 		e.Forget() // The whole burst has been refused.
 		return true
