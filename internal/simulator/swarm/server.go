@@ -251,17 +251,18 @@ func (s *server) accept(a *attempt, call *callHistory) {
 // stream has been sent, or its caller has gone.
 func (s *server) answer(ctx context.Context, a *attempt) *stream {
 	ctx, cancel := context.WithCancel(ctx)
-	go func() {
-		defer s.open.Done()
-		_ = sleep(ctx, a.end-a.arrived) // settle tells by the time whether it was cut short.
-		s.settle(a)
-	}()
 	pieces := []piece{{s.start.Add(a.firstToken), s.API.opening(a.model, a.usage) + s.API.content()}}
 	for at := a.firstToken + contentEvery; at < a.end; at += contentEvery {
 		pieces = append(pieces, piece{s.start.Add(at), s.API.content()})
 	}
 	// The end reaches the caller after the server is done with the attempt.
-	return &stream{ctx, cancel, append(pieces, piece{s.start.Add(a.end + networkDelay), s.API.closing(a.usage)})}
+	pieces = append(pieces, piece{s.start.Add(a.end + networkDelay), s.API.closing(a.usage)})
+	go func() {
+		defer s.open.Done()
+		_ = sleep(ctx, a.end-a.arrived) // settle tells by the time whether it was cut short.
+		s.settle(a)
+	}()
+	return &stream{ctx, cancel, pieces}
 }
 
 // settle bills an accepted attempt. One that was abandoned pays for all of its
