@@ -71,6 +71,8 @@ type Estimator struct {
 	// abrupt says that the first came out of the blue, as a limit's does. The next few
 	// throttles are then hits too, whatever was predicted.
 	abrupt bool
+	// onlyCall is the call that drew all of the latest throttles, or zero if several did.
+	onlyCall uint64
 	// falls is how many hits in a row have measured a lower rate than the last.
 	falls int
 	// governing is the candidate that calls wait for.
@@ -94,6 +96,7 @@ func (e *Estimator) Fields(c *stored.Codec) {
 	}
 	e.last.fields(c)
 	c.Bool(&e.abrupt)
+	stored.Int(c, &e.onlyCall)
 	stored.Int(c, &e.falls)
 	stored.Byte(c, &e.governing)
 	c.Require(e.governing < candidates)
@@ -155,14 +158,16 @@ func (e *Estimator) doubted() bool {
 // HintRefuted notes that a call was served although a hint said to wait. A minute that
 // has not been proved rests on that hint alone.
 func (e *Estimator) HintRefuted() {
-	if e.governing.isMinute() {
-		e.ForgetUnproved()
+	if e.governing.isMinute() && !e.proven() {
+		e.forgetLimit()
 	}
 }
 
-// ForgetUnproved drops a limit that has yet to prove itself.
-func (e *Estimator) ForgetUnproved() {
-	if !e.proven() {
+// Blame notes that a call keeps being throttled while others are accepted, and drops an
+// unproved limit that rests on that call alone. Any other stays, since a limit on tokens
+// also refuses a large call while it accepts small ones.
+func (e *Estimator) Blame(call uint64) {
+	if call == e.onlyCall && !e.proven() {
 		e.forgetLimit()
 	}
 }

@@ -9,6 +9,8 @@ import (
 // Throttle is a refusal that no announced limit accounts for, and how the
 // dependency's attempts stood when it came.
 type Throttle struct {
+	// Call is the id of the call, and Ticket its refused attempt.
+	Call   uint64
 	Ticket *policy.Ticket
 	Hint   time.Duration
 
@@ -31,6 +33,11 @@ func (e *Estimator) Throttled(th *Throttle, now policy.Instant) (pauseAll bool) 
 		e.chance = chance{attempts: min(accepted, chanceMemory)}
 	}
 	e.lastNeeded = now
+	if e.hits == 0 && (e.chance.ignored == 0 || e.chance.sinceLast >= cleanRun) {
+		e.onlyCall = th.Call
+	} else if th.Call != e.onlyCall {
+		e.onlyCall = 0
+	}
 	if e.hits > 0 && t.Seq <= e.last.sent {
 		return e.echo(th, accepted)
 	}

@@ -263,15 +263,13 @@ func (r *Record) slowDown(c *policy.Call, t *policy.Ticket, res *policy.Result, 
 	// others have been accepted meanwhile, or if its hint has kept them from trying.
 	_, waiting := r.Queue.Totals()
 	alone := r.Traffic.LastThrottled == c.ID && (c.PassedOver > 0 || res.Hint > 0 && waiting > 0)
-	// A limit on tokens also refuses a large call while it accepts small ones. So a limit
-	// is dropped only if this call's throttles could be all the evidence for it.
-	if alone && c.PassedOver >= ownFault && r.Inferred.Hits() <= uint64(c.Throttles) {
-		r.Inferred.ForgetUnproved()
+	if alone && c.PassedOver >= ownFault {
+		r.Inferred.Blame(c.ID)
 	}
 	if r.Traffic.LastThrottled = c.ID; alone && !r.Inferred.Limits() || r.Buckets.Explain(t, res, now) {
 		return false
 	}
-	traffic := infer.Throttle{Ticket: t, Hint: res.Hint, Sent: r.Sent, InFlight: inFlight}
+	traffic := infer.Throttle{Call: c.ID, Ticket: t, Hint: res.Hint, Sent: r.Sent, InFlight: inFlight}
 	if r.Circuit.Hints.Private(now) {
 		traffic.Hint = 0
 	}

@@ -189,9 +189,23 @@ func TestTargets(t *testing.T) {
 
 func TestOneTargetHoldsOnRedis(t *testing.T) {
 	g := rig{redistest.Start(t, redistest.Options{})}
-	target := allTargets()[slices.IndexFunc(allTargets(), func(tg target) bool { return tg.name == "shared-prefix" })]
+	target := targetNamed("shared-prefix")
 	target.scenario.Seed = *firstSeed
 	target.check(t, g, target.scenario, []int{8})
+}
+
+// With this seed the largest call is refused several times in a row, while small ones
+// are accepted. If weir blamed that call and dropped the limit, 25 in 100 would be refused.
+func TestALimitOnTokensOutlastsTheRefusalsOfOneLargeCall(t *testing.T) {
+	target := targetNamed("silent-tokens-bucket")
+	s := target.small.apply(target.scenario)
+	s.Seed, target.goals = 1_000_007, []goal{refusalsWithin(10)}
+	target.check(t, newRig(t), s, []int{1})
+}
+
+func targetNamed(name string) target {
+	all := allTargets()
+	return all[slices.IndexFunc(all, func(tg target) bool { return tg.name == name })]
 }
 
 func (tg target) check(t *testing.T, g rig, s Scenario, counts []int) {
