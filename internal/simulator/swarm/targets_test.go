@@ -131,7 +131,7 @@ func allTargets() []target {
 		{"shared-by-models", with(func(w *Workload, p *Provider) { w.Models, p.ModelsShareLimits, p.Limits = 4, true, announced }),
 			quarter, []goal{refusalsWithin(3), uses(0.97)}},
 
-		{"silent-tokens-bucket", silent(Bucket), size{1, 0.5, 0.5}, silentGoals},
+		{"silent-tokens-bucket", silent(Bucket), size{1, 0.5, 1}, silentGoals},
 		{"silent-tokens-fixed", silent(FixedWindow), size{}, silentGoals},
 		{"silent-tokens-sliding", silent(SlidingWindow), size{}, silentGoals},
 
@@ -198,7 +198,7 @@ func TestOneTargetHoldsOnRedis(t *testing.T) {
 // are accepted. If weir blamed that call and dropped the limit, 25 in 100 would be refused.
 func TestALimitOnTokensOutlastsTheRefusalsOfOneLargeCall(t *testing.T) {
 	target := targetNamed("silent-tokens-bucket")
-	s := target.small.apply(target.scenario)
+	s := size{1, 0.5, 0.5}.apply(target.scenario)
 	s.Seed, target.goals = 1_000_007, []goal{refusalsWithin(10)}
 	target.check(t, newRig(t), s, []int{1})
 }
