@@ -36,7 +36,7 @@ var streamKinds = []struct {
 }{
 	{"/chat/completions", weirtest.Chat, regexp.MustCompile(`"finish_reason": ?"`)},
 	{"/responses", weirtest.Responses, regexp.MustCompile(`"type": ?"response.completed"`)},
-	{"/messages", weirtest.Messages, regexp.MustCompile(`"type": ?"message_stop"`)},
+	{"/messages", weirtest.Messages, regexp.MustCompile(`"stop_reason": ?"`)},
 	{":streamGenerateContent", weirtest.Gemini, regexp.MustCompile(`"finishReason"`)},
 }
 
@@ -63,7 +63,8 @@ func recordedCuts(t *testing.T) (cuts []cut) {
 	return cuts
 }
 
-// cutsOf returns the whole stream, and then each start of it that lacks the end.
+// cutsOf returns the whole stream, and then each start of it. One that has the final
+// event counts as whole too.
 func cutsOf(t *testing.T, name, url, body string) []cut {
 	t.Helper()
 	events := regexp.MustCompile(`(?s).*?\r?\n\r?\n`).FindAllString(body, -1)
@@ -73,8 +74,8 @@ func cutsOf(t *testing.T, name, url, body string) []cut {
 			continue
 		}
 		cuts := []cut{{name, kind.dialect, body, true}}
-		for n := range final + 1 {
-			cuts = append(cuts, cut{fmt.Sprintf("%s cut after %d events", name, n), kind.dialect, strings.Join(events[:n], ""), false})
+		for n := range events {
+			cuts = append(cuts, cut{fmt.Sprintf("%s cut after %d events", name, n), kind.dialect, strings.Join(events[:n], ""), n > final})
 		}
 		return cuts
 	}
