@@ -59,10 +59,10 @@ func TestDiskTooSmallForTheStateCostsAWarningAndNoCall(t *testing.T) {
 }
 
 func TestDiskThatFillsCostsNoCallAndIsUsedAgainOnceItHasRoom(t *testing.T) {
-	g, disk := newMachine(t, weirtest.New(weirtest.Config{}), cachingConfig).serveOnDisk("64m")
+	g, disk := newMachine(t, weirtest.New(weirtest.Config{}), cachingConfig).serveOnDisk("128m")
 	filler := filepath.Join(disk, "filler")
 	fill := func() {
-		if os.WriteFile(filler, make([]byte, 64*mebibyte), 0o600) == nil {
+		if os.WriteFile(filler, make([]byte, 128*mebibyte), 0o600) == nil {
 			t.Fatal("the disk did not fill")
 		}
 	}
