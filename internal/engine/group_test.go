@@ -40,8 +40,11 @@ func TestKeysOfOneOrganisationShareItsLimitAndNothingElse(t *testing.T) {
 		}
 		b, report := s.callAs("b", 1, left(0))
 		s.within("the second key waited", report.Waited, time.Second, 10*time.Second)
+		b.mu.Lock()
 		r, now := b.replica.Read()
-		if limits := SharedLimits(b.engine.store, b.cell.Label(), r.Group(now)); len(limits) != 1 || watch.DescribeLimit(limits[0]) != "60 requests/min" {
+		group := r.Group(now)
+		b.mu.Unlock()
+		if limits := SharedLimits(b.engine.store, b.cell.Label(), group); len(limits) != 1 || watch.DescribeLimit(limits[0]) != "60 requests/min" {
 			s.Errorf("its limits are %+v", limits)
 		}
 
