@@ -10,8 +10,12 @@ import (
 	"time"
 )
 
-// restTimeout bounds each of the waits in Release.
-const restTimeout = 2 * time.Second
+const (
+	// restTimeout bounds each of the waits in Release.
+	restTimeout = 2 * time.Second
+	// pauseAlone is how long one direction of a tunnel stays paused without the other.
+	pauseAlone = 20 * time.Millisecond
+)
 
 // Tunnel is a client's connection, and the one to its host.
 type Tunnel struct{ Client, Host net.Conn }
@@ -43,16 +47,41 @@ func (p *Proxy) tunnel(c *clientConn) {
 func (p *Proxy) Resume(t Tunnel) {
 	p.tunnels.add(t)
 	go func() {
-		up := make(chan error, 1)
-		go func() { up <- t.copy(t.Host, t.Client) }()
-		down := t.copy(t.Client, t.Host)
-		if errors.Is(errors.Join(down, <-up), os.ErrDeadlineExceeded) {
+		if paused := t.carry(); paused {
 			p.tunnels.pause(t)
 			return
 		}
 		t.close()
 		p.tunnels.remove(t)
 	}()
+}
+
+// carry copies in both directions, until both have finished or Release has paused them.
+// One that is paused alone starts again, since the other may be writing to a peer that
+// will read no more until its own output has been taken.
+func (t Tunnel) carry() (paused bool) {
+	type direction struct {
+		to, from net.Conn
+		err      error
+	}
+	stopped := make(chan direction)
+	run := func(to, from net.Conn) { stopped <- direction{to, from, t.copy(to, from)} }
+	go run(t.Host, t.Client)
+	go run(t.Client, t.Host)
+	for {
+		first := <-stopped
+		var restart <-chan time.Time
+		if errors.Is(first.err, os.ErrDeadlineExceeded) {
+			restart = time.After(pauseAlone)
+		}
+		select {
+		case second := <-stopped:
+			return errors.Is(errors.Join(first.err, second.err), os.ErrDeadlineExceeded)
+		case <-restart:
+			_ = first.from.SetReadDeadline(time.Time{}) // if this fails, so does the copy
+			go run(first.to, first.from)
+		}
+	}
 }
 
 // copy carries one direction of t. When the sender has finished, the receiver is

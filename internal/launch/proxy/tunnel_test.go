@@ -128,7 +128,7 @@ func TestPlainRequestReachesTheProxyThatItsClientWouldHaveUsed(t *testing.T) {
 func TestTunnelThatIsHandedOverLosesNothing(t *testing.T) {
 	first, second := newRig(t, nothing), newRig(t, nothing)
 	conn := first.connect(serveTCP(t, echo))
-	sent := make([]byte, 16<<20)
+	sent := make([]byte, 48<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(sent) // it cannot fail
 	handedOver := make(chan struct{})
 	go func() {
@@ -138,6 +138,8 @@ func TestTunnelThatIsHandedOverLosesNothing(t *testing.T) {
 		_ = conn.CloseWrite()
 	}()
 	expect(t, conn, string(sent[1<<10:1<<20]))
+	// The kernel's buffers fill, so that each direction waits on the other when it is paused.
+	time.Sleep(50 * time.Millisecond)
 	go func() {
 		defer close(handedOver)
 		tunnels := first.Release()
@@ -148,6 +150,7 @@ func TestTunnelThatIsHandedOverLosesNothing(t *testing.T) {
 			}
 		}
 	}()
+	time.Sleep(10 * time.Millisecond) // Release is under way before anything more is read.
 	if rest, err := io.ReadAll(conn); err != nil || !bytes.Equal(rest, append(sent[1<<20:], sent[:1<<10]...)) {
 		t.Errorf("%d of the last %d bytes came back, and then %v", len(rest), len(sent)-1<<20+1<<10, err)
 	}
