@@ -49,9 +49,8 @@ type fromHits struct {
 	candidates              [len(kinds)]candidate
 }
 
-// Fields encodes or decodes e.
+// Fields encodes or decodes e, all but its log.
 func (e *Estimator) Fields(c *stored.Codec) {
-	e.Recent.Fields(c)
 	if stored.Int(c, &e.lastNeeded); e.lastNeeded == 0 {
 		return
 	}

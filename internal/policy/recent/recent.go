@@ -16,7 +16,10 @@ const (
 	travel = 100 * time.Millisecond
 	// Attempts that left within slotTime of each other are logged together.
 	slotTime = 500 * time.Millisecond
-	maxSlots = int((Span+travel)/slotTime) + 3
+	// Expired slots are dropped once they are one in staleShare. Dropping any moves all the
+	// others, and a store that sends only the bytes that changed must then send the whole log.
+	staleShare = 8
+	maxSlots   = (int((Span+travel)/slotTime) + 3) * staleShare / (staleShare - 1)
 )
 
 // Unit indexes an [Amount].
@@ -89,13 +92,8 @@ func (l *Log) Fields(c *stored.Codec) {
 // a holds the difference, which has no more requests.
 func (l *Log) Add(a Amount, at policy.Instant) {
 	if a[Requests] > 0 && (l.n == 0 || at.Sub(l.slots[l.n-1].from) >= slotTime) {
-		old := 0
-		for old < l.n && (l.n-old == maxSlots || l.slots[old].expires(Span) <= at) {
-			old++
-		}
-		kept := copy(l.slots[:], l.slots[old:l.n])
-		clear(l.slots[kept:l.n])
-		l.slots[kept], l.n = slot{from: at}, kept+1
+		l.makeRoom(at)
+		l.slots[l.n], l.n = slot{from: at}, l.n+1
 	}
 	for i := l.n - 1; i >= 0; i-- {
 		if s := &l.slots[i]; s.from <= at {
@@ -103,6 +101,19 @@ func (l *Log) Add(a Amount, at policy.Instant) {
 			s.millis = max(s.millis, uint16(min(at.Sub(s.from), slotTime).Milliseconds()))
 			return
 		}
+	}
+}
+
+// makeRoom leaves at least one slot free.
+func (l *Log) makeRoom(now policy.Instant) {
+	old := 0
+	for old < l.n && (l.n-old == maxSlots || l.slots[old].expires(Span) <= now) {
+		old++
+	}
+	if old*staleShare >= l.n || l.n == maxSlots {
+		kept := copy(l.slots[:], l.slots[old:l.n])
+		clear(l.slots[kept:l.n])
+		l.n = kept
 	}
 }
 
@@ -136,7 +147,7 @@ func (l *Log) Oldest(now policy.Instant) policy.Instant {
 func (l *Log) Wait(u Unit, room float64, window time.Duration, now policy.Instant) time.Duration {
 	for i := l.n - 1; i >= 0; i-- {
 		if room -= l.slots[i].Amount[u]; room < -1e-9 {
-			return l.slots[i].expires(window).Sub(now)
+			return max(l.slots[i].expires(window).Sub(now), 0)
 		}
 	}
 	return 0

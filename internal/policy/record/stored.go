@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/internal/policy/infer"
 	"github.com/weir/weir/internal/policy/promptcache"
 	"github.com/weir/weir/internal/policy/queue"
+	"github.com/weir/weir/internal/policy/recent"
 	"github.com/weir/weir/internal/policy/stored"
 )
 
@@ -45,7 +46,8 @@ const (
 	slowStartTag = 18
 	costsTag     = 19
 	drawnTag     = 20
-	inferredTag  = 29
+	inferredTag  = 30
+	recentTag    = 31
 	hintsTag     = 23
 	turnsTag     = 24
 	streamsTag   = 25
@@ -73,6 +75,7 @@ func (f *Facts) fields(c *stored.Codec) {
 	optional(c, costsTag, &f.Costs, (*bucket.Costs).Fields)
 	section(c, drawnTag, &f.Drawn, (*bucket.Drawn).Fields)
 	section(c, inferredTag, &f.Inferred, (*infer.Estimator).Fields)
+	section(c, recentTag, &f.Inferred.Recent, (*recent.Log).Fields)
 	optional(c, hintsTag, &f.Circuit.Hints, (*circuit.Hints).Fields)
 	optional(c, turnsTag, &f.Turns, (*Turns).fields)
 	optional(c, streamsTag, &f.Streams, (*Streams).fields)
