@@ -30,8 +30,13 @@ func (t *target) toolTarget(r *Route) (*target, error) {
 		"If-Match", "If-Modified-Since", "If-None-Match", "If-Range", "If-Unmodified-Since", "Range", "User-Agent", "X-Github-Api-Version")
 
 	body := bodyWithoutSecrets(t.body)
-	if r.address.origin != t.route.address.origin && t.hasSecretIn([]byte(rest.String()), body) {
-		return nil, errors.New("the request holds a credential that must not go to another origin")
+	if r.address.origin != t.route.address.origin {
+		if t.hasSecretIn([]byte(rest.String()), body) {
+			return nil, errors.New("the request holds a credential that must not go to another origin")
+		}
+		if err := t.route.checkNoKey(rest, body); err != nil {
+			return nil, err
+		}
 	}
 	r.authorizeTier(req, t)
 	tier := r.newTarget(req, r.dialect, dialect.Other, requestBody{raw: body, text: body})
@@ -107,12 +112,17 @@ func (t *target) pointAtPrimary(resp *http.Response) (err error) {
 }
 
 // linkAtPrimary returns the primary's equivalent of a link in a tier's response, without
-// the tier's key. It returns "" if the link leads outside the tier's URL.
+// the tier's key. It returns "" if the link leads outside the tier's URL, or has that key
+// in an unusual place.
 func (t *target) linkAtPrimary(link string) string {
 	u, err := t.req.URL.Parse(link)
 	if err != nil || !t.route.address.covers(origin.Of(u), u.Path) {
 		return ""
 	}
 	path := strings.TrimPrefix(u.EscapedPath(), t.route.address.root)
-	return strings.TrimSuffix(t.primary.route.address.canonical+path+"?"+t.route.queryWithoutSecrets(u), "?")
+	rest := strings.TrimSuffix(path+"?"+t.route.queryWithoutSecrets(u), "?")
+	if t.hasSecretIn([]byte(rest)) {
+		return ""
+	}
+	return t.primary.route.address.canonical + rest
 }

@@ -56,6 +56,59 @@ func TestToolTierIsNotUsedWhereACredentialCouldFollow(t *testing.T) {
 	})
 }
 
+func TestReadThatMayHoldAKeyStaysAtItsOrigin(t *testing.T) {
+	const graphQL = `{"query":"query Q($in: In) { rate(in: $in) }","variables":{"in":[{%s}]}}`
+	for name, c := range map[string]struct {
+		url, body string
+		notSecret []string
+		blamed    string // empty if the read reaches the tier
+	}{
+		"under an unusual name":  {url: "?base=EUR&wskey=s3cr3tXYZ9", blamed: `the parameter "wskey"`},
+		"made of words":          {url: "?p=s3cr3t-of-mine", blamed: `the parameter "p"`},
+		"as a name":              {url: "?s3cr3tXYZ9", blamed: "a parameter's name"},
+		"in the path":            {url: "/bot12345:s3cr3tXYZ9/me", notSecret: []string{"id"}, blamed: "the path"},
+		"deep in the body":       {url: "/graphql", body: fmt.Sprintf(graphQL, `"licence":"s3cr3tXYZ9"`), blamed: `the parameter "licence"`},
+		"a short one, deep down": {url: "/graphql", body: fmt.Sprintf(graphQL, `"password":"s3cr3t"`), blamed: `the parameter "password"`},
+		"beside an allowed name": {url: "?id=9f86d081884c&wskey=s3cr3tXYZ9", notSecret: []string{"id"}, blamed: `the parameter "wskey"`},
+
+		"ordinary values":  {url: "/Hello-World/CHANGELOG.md?city=Amsterdam&at=52.370216,4.895168&from=2026-01-31T10:00:00Z&maxResults=5&in=東京都庁"},
+		"a question":       {url: "?q=error+0x80070005&cursor=eyJpZCI6MTB9"},
+		"an ordinary body": {url: "/graphql", body: fmt.Sprintf(graphQL, `"base":"EUR","exact":true`)},
+		"an allowed name":  {url: "?id=9f86d081884c", notSecret: []string{"id"}},
+		"all allowed":      {url: "/9f86d081884c?id=9f86d081884c", notSecret: []string{"*"}},
+	} {
+		simulate(t, name, func(t *testing.T) {
+			mirror := play(ok)
+			r := newRig(t, hosts{"rates.test": respond(503, ""), "mirror.test": mirror}, weirhttp.Options{
+				Upstreams: []weirhttp.Upstream{{Name: "rates", URL: "http://rates.test/api", NotSecret: c.notSecret}, {Name: "mirror", URL: "http://mirror.test"}},
+				Fallbacks: weirhttp.Fallbacks{"rates": {"mirror"}},
+			})
+			method := http.MethodGet
+			if c.body != "" {
+				method = http.MethodPost
+			}
+			got := r.send(r.request(t.Context(), method, ratesURL+c.url, "", c.body))
+			if c.blamed == "" {
+				r.expect(got, 200, "weir-source: mirror")
+				return
+			}
+			r.contains("the reason", reasons(got), "mirror: "+c.blamed+" may hold a key")
+			if mirror.count() > 0 || strings.Contains(fmt.Sprint(got.header), "s3cr3t") {
+				t.Errorf("the mirror got %d requests, and the caller %v", mirror.count(), got.header)
+			}
+		})
+	}
+}
+
+func TestToolTiersOwnKeyIsInNoLinkToThePrimary(t *testing.T) {
+	simulate(t, "", func(t *testing.T) {
+		r := newRates(t, "mirror", respond(503, ""), respond(200, "content-location: /v2/a?wskey=mirrors-key"))
+		if got := r.get(ratesURL, ""); got.status != 200 || got.header.Get("Content-Location") != "" {
+			t.Errorf("got %d with %v", got.status, got.header)
+		}
+	})
+}
+
 func TestWriteGoesToNoTier(t *testing.T) {
 	for _, method := range []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		simulate(t, method, func(t *testing.T) {

@@ -88,9 +88,14 @@ const (
 	shortestToken = 8
 )
 
+// foldName returns the same for api_key, Api-Key and apiKey.
+func foldName(name string) string {
+	return strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), "-", ""))
+}
+
 // isSecretName reports whether APIs commonly take their credential by this name.
 func isSecretName(name string) bool {
-	name = strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), "-", ""))
+	name = foldName(name)
 	// Ending in key or token is not enough, as sort_key and page_token show.
 	return strings.HasPrefix(name, "xamz") || slices.Contains([]string{"key", "token", "auth", "appid", "sig"}, name) ||
 		slices.ContainsFunc([]string{
@@ -122,7 +127,7 @@ func (t *target) secrets() (all []string) {
 			}
 		}
 	}
-	// Users are told to put a secret with an unusual name in the upstream's URL.
+	// The upstream's own URL may hold a secret under any name.
 	if base := t.route.address.url; base != nil {
 		for _, values := range base.Query() {
 			if len(values[0]) >= shortestToken {

@@ -125,6 +125,10 @@ type Upstream struct {
 	// FallbackLimit caps what this upstream is sent as a fallback, over all its
 	// models. Zero means no cap.
 	FallbackLimit weir.Limits
+	// NotSecret names the query parameters and JSON members of an HTTP tool that never
+	// hold a key. "*" stands for all of them, and for the path. A read with any other
+	// value that could be a key does not go to a fallback at another origin.
+	NotSecret []string
 	// Capacities says what single models can take as fallbacks. Its names are
 	// read as those of Models are.
 	Capacities map[string]Capacity

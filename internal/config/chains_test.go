@@ -25,7 +25,7 @@ const withChains = `upstreams:
     fallback_limit: {tokens: 5M/day}
     models:
       qwen3: {context: 32k, max_output: 4096, tools: true, images: false, fallback_after: 1s}
-  rates: {url: https://rates.example, stale_for: 1h, fallback_after: 2s}
+  rates: {url: https://rates.example, stale_for: 1h, fallback_after: 2s, not_secret: [id, from]}
   mirror: {url: https://mirror.example}
 fallbacks:
   openai/gpt-4*:
@@ -38,7 +38,7 @@ fallbacks:
 
 func TestChainsAndTheirSettingsAreReadAndPrinted(t *testing.T) {
 	clearKeys(t)
-	t.Setenv("ANTHROPIC_API_KEY", "secret")
+	t.Setenv("ANTHROPIC_API_KEY", "s3cret")
 	c := parse(t, written(t, parse(t, withChains)))
 	got, err := c.Fallbacks(noBase)
 	equal(t, "error", err, nil)
@@ -51,9 +51,10 @@ func TestChainsAndTheirSettingsAreReadAndPrinted(t *testing.T) {
 	equal(t, "cap", ollama.FallbackLimit.Tokens, weir.Rate{N: 5e6, Per: 24 * time.Hour})
 	equal(t, "times", []time.Duration{rates.StaleFor, rates.Policy.FallbackAfter, ollama.Models["qwen3"].FallbackAfter},
 		[]time.Duration{time.Hour, 2 * time.Second, time.Second})
-	equal(t, "the tier's key", find(t, c, "anthropic").FallbackKey, "secret")
+	equal(t, "the tier's key", find(t, c, "anthropic").FallbackKey, "s3cret")
 	equal(t, "a key lent to callers", find(t, c, "anthropic").Key, "")
-	equal(t, "the key is printed", strings.Contains(written(t, c), "secret"), false)
+	equal(t, "the key is printed", strings.Contains(written(t, c), "s3cret"), false)
+	equal(t, "what is no key", rates.NotSecret, []string{"id", "from"})
 	equal(t, "one chain", c.Chain("rates", ""), []Tier{{Upstream: "mirror"}, {Upstream: "cache"}})
 }
 

@@ -58,6 +58,7 @@ func (u *upstream) schema(keyless bool) setting {
 	}, u.mcpKeys(), policyKeys(&u.Policy), section{
 		{"stale_for", bind(&u.StaleFor, window())},
 		{"fallback_limit", limitKeys(&u.FallbackLimit)},
+		{"not_secret", conditional{names{&u.NotSecret}, u.forHTTPTools}},
 		{"timeouts", timeoutKeys(&u.Timeouts.FirstByte, &u.Timeouts.Idle)},
 		{"stream", conditional{bind(&u.Stream, streams()), u.forModels}},
 		{"models", conditional{table{
@@ -188,6 +189,14 @@ func (u *upstream) forHTTP() error {
 		return errors.New("has no effect on an MCP server; remove this key")
 	}
 	return nil
+}
+
+// forHTTPTools is the condition of the keys that apply only to an HTTP tool.
+func (u *upstream) forHTTPTools() error {
+	if u.isModel() {
+		return errors.New("has no effect on a model API; remove this key")
+	}
+	return u.forHTTP()
 }
 
 // check validates an upstream once all its keys have been read.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -158,6 +159,27 @@ type located struct {
 func (l located) read(p location) {
 	*l.where = problem{line: p.line, path: p.path}
 	l.setting.read(p)
+}
+
+// names is a list of names, or one alone.
+type names struct{ field *[]string }
+
+func (n names) read(p location) {
+	*n.field = nil
+	for _, item := range items(p.value) {
+		if item.Kind != yaml.ScalarNode || isNull(item) {
+			p.report(errors.New("must be a list of names, like [id, from]"))
+			return
+		}
+		*n.field = append(*n.field, item.Value)
+	}
+}
+
+func (n names) write() *yaml.Node {
+	if len(*n.field) == 0 {
+		return nil
+	}
+	return textList(*n.field)
 }
 
 func text(s string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: s} }
