@@ -20,12 +20,6 @@ const (
 	tick = 4 * queue.Heartbeat
 )
 
-// ticks divides time into ticks, from a start that differs between processes.
-type ticks struct{ start time.Time }
-
-// untilNext returns the time until the next tick.
-func (t ticks) untilNext() time.Duration { return tick - time.Since(t.start)%tick }
-
 // nextPoll returns how long the queue sleeps when v holds it back. d.mu must be held.
 func (d *Dependency) nextPoll(v *policy.Verdict) time.Duration {
 	usual := min(v.Wait, longestSleep)
@@ -40,5 +34,5 @@ func (d *Dependency) nextPoll(v *policy.Verdict) time.Duration {
 	if v.AtLeast > 0 { // The end of the wait is known, and is not to be missed.
 		sleep = min(sleep, v.Wait)
 	}
-	return min(sleep, d.engine.waits.ticks.untilNext())
+	return min(sleep, d.engine.waits.ticks.UntilNext(tick))
 }

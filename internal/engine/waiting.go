@@ -47,10 +47,14 @@ func (p *waitingCall) describe() Wait {
 // every process can show them.
 type waits struct {
 	store state.Store
-	ticks ticks
+	ticks timer.Ticks
 	timer timer.Earliest // runs report
-	// sending keeps reports in order, since a store may be slow to take one.
-	sending sync.Mutex
+
+	// sending keeps reports in order, since a store may be slow to take one. It guards the
+	// last report and what that said, which usually stays the same from tick to tick.
+	sending  sync.Mutex
+	reported []Waiting
+	encoded  []byte
 
 	mu    sync.Mutex
 	all   map[*waitingCall]struct{}
@@ -60,7 +64,7 @@ type waits struct {
 }
 
 func (ws *waits) open(store state.Store) {
-	ws.store, ws.ticks, ws.timer.Run = store, ticks{time.Now()}, ws.report
+	ws.store, ws.ticks, ws.timer.Run = store, timer.StartTicks(), ws.report
 	ws.all = map[*waitingCall]struct{}{}
 }
 
@@ -91,18 +95,22 @@ func (ws *waits) changed() {
 }
 
 // Waits returns this process's calls that are waiting, longest first.
-func (e *Engine) Waits() []Wait { return e.waits.list() }
+func (e *Engine) Waits() []Wait { return slices.Collect(e.waits.longestFirst) }
 
-func (ws *waits) list() []Wait {
+// Ticks returns the schedule of the Engine's regular work, for other such work to follow.
+func (e *Engine) Ticks() timer.Ticks { return e.waits.ticks }
+
+// longestFirst yields each wait as it stands.
+func (ws *waits) longestFirst(yield func(Wait) bool) {
 	ws.mu.Lock()
-	all := slices.Collect(maps.Keys(ws.all))
+	all := slices.AppendSeq(make([]*waitingCall, 0, len(ws.all)), maps.Keys(ws.all))
 	ws.mu.Unlock()
-	list := make([]Wait, len(all))
-	for i, p := range all {
-		list[i] = p.describe()
+	slices.SortFunc(all, func(a, b *waitingCall) int { return a.Since.Compare(b.Since) })
+	for _, p := range all {
+		if !yield(p.describe()) {
+			return
+		}
 	}
-	slices.SortFunc(list, func(a, b Wait) int { return a.Since.Compare(b.Since) })
-	return list
 }
 
 // report tells the store who is waiting. It runs again and again until it has
@@ -111,14 +119,17 @@ func (ws *waits) report() {
 	ws.sending.Lock()
 	defer ws.sending.Unlock()
 	ws.awake()
-	groups := group(ws.list())
-	ws.store.SetReport(encodeReport(groups))
+	groups := group(ws.longestFirst)
+	if !slices.Equal(groups, ws.reported) {
+		ws.reported, ws.encoded = groups, encodeReport(groups)
+	}
+	ws.store.SetReport(ws.encoded)
 
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	ws.clock.at(time.Now())
 	if ws.reporting = !ws.closed && len(groups)+len(ws.all) > 0; ws.reporting {
-		ws.timer.Within(ws.ticks.untilNext())
+		ws.timer.Within(ws.ticks.UntilNext(tick))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"compress/flate"
 	"encoding/json"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -25,14 +26,21 @@ type Waiting struct {
 	Until      time.Time `json:"until,omitzero"`
 }
 
-// group merges the waits that have the same agent, dependency and reason.
-func group(list []Wait) (groups []Waiting) {
+// maxNamedWaits bounds the groups that a report names, however well they compress.
+const maxNamedWaits = 256
+
+// group merges the waits that have the same agent, dependency and reason. Once there are
+// maxNamedWaits groups, further agents lose their names.
+func group(waits iter.Seq[Wait]) (groups []Waiting) {
 	index := map[Wait]int{}
-	for _, w := range list {
+	for w := range waits {
 		key := Wait{Agent: w.Agent, Dependency: w.Dependency, Reason: w.Reason}
+		if _, ok := index[key]; !ok && len(groups) >= maxNamedWaits {
+			key.Agent = ""
+		}
 		if _, ok := index[key]; !ok {
 			index[key] = len(groups)
-			agent := strings.ToValidUTF8(w.Agent[:min(len(w.Agent), state.MaxName)], "")
+			agent := strings.ToValidUTF8(key.Agent[:min(len(key.Agent), state.MaxName)], "")
 			groups = append(groups, Waiting{agent, w.Dependency, w.Reason.String(), 0, w.Since.Round(100 * time.Millisecond), w.Until.Round(time.Second)})
 		}
 		groups[index[key]].Calls++
@@ -47,9 +55,6 @@ const (
 	plainReport byte = iota
 	compressedReport
 )
-
-// maxNamedWaits bounds the groups that a report names, however well they compress.
-const maxNamedWaits = 256
 
 // encodeReport returns groups as a report. Those that do not fit are counted without their
 // agents' names.

@@ -106,6 +106,7 @@ func join(file *os.File) (*mapping, error) {
 		return nil, err
 	}
 	m := newMapping(memory, file)
+	m.opened = info
 	if err := m.guard(m.checkMagic); err != nil {
 		return nil, err
 	}
@@ -131,10 +132,10 @@ var errReplaced = errors.New("the file was removed or replaced")
 
 // check reports whether m is still the state file, since people delete caches.
 func (m *mapping) check() error {
-	if !isNamed(m.file) {
+	switch info, err := statShared(m.file.Name()); {
+	case err != nil || !os.SameFile(m.opened, info):
 		return errReplaced
-	}
-	if info, err := m.file.Stat(); err == nil && info.Size() != int64(fileSize) {
+	case info.Size() != int64(fileSize):
 		return errTruncated
 	}
 	return m.guard(m.checkMagic)

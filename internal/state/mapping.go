@@ -21,8 +21,9 @@ import (
 // mapping is a state file mapped into memory, or private memory with the same layout.
 type mapping struct {
 	*layout
-	file *os.File // nil for a private mapping
-	slot int
+	file   *os.File    // nil for a private mapping
+	opened os.FileInfo // of file, to tell it from another that takes its name
+	slot   int
 
 	copies sync.Pool // of *buffer
 

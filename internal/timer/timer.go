@@ -1,4 +1,4 @@
-// Package timer runs a function by the earliest of the times asked for.
+// Package timer schedules background work so that it takes few timers and few wake-ups.
 package timer
 
 import (

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/timer"
 )
 
 // Some background jobs, such as evaluating alarms, need doing by only one process at
@@ -50,12 +51,13 @@ type periodic struct {
 
 func runEvery(every time.Duration, job func()) *periodic {
 	p := &periodic{running: make(chan struct{}, 1), stopped: make(chan struct{})}
+	ticks := timer.StartTicks()
 	p.timer = time.AfterFunc(time.Hour, func() {
 		select {
 		case <-p.stopped:
 			return
 		default:
-			p.timer.Reset(every)
+			p.timer.Reset(ticks.UntilNext(every))
 		}
 		select {
 		case p.running <- struct{}{}:
