@@ -90,6 +90,39 @@ func TestModelCallsKeepTheUsersProxyAuthorityAndNodeOptions(t *testing.T) {
 	}
 }
 
+// No variable names the company's authority, so only the program's own settings can.
+func TestRequestsSessionKeepsItsOwnSettings(t *testing.T) {
+	const program = `import requests, sys, sitecustomize
+s, authority, proxy = requests.Session(), sys.argv[1], sys.argv[2]
+%s
+print(sitecustomize.whose, s.get("https://www.corp.example/").text, s.get("https://api.tavily.com/usage").status_code)`
+	for name, c := range map[string]struct {
+		settings string
+		proxied  []string
+	}{
+		"its authority": {settings: "s.verify = authority"},
+		"no checks":     {settings: "s.verify = False"},
+		"its proxy":     {"s.verify, s.proxies = authority, {'https': proxy}", []string{"api.tavily.com", "www.corp.example"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m := newMachine(t).withCompanyServers()
+			proxy := m.StartProxy()
+			m.routes.HandleFunc("api.tavily.com/usage", func(http.ResponseWriter, *http.Request) {})
+			m.write("mine/sitecustomize.py", "whose = 'mine'")
+			m.env = append(m.env, "PYTHONPATH=mine", "SSL_CERT_FILE=", "REQUESTS_CA_BUNDLE=", "NODE_EXTRA_CA_CERTS=")
+			got, stderr := m.weirRun(python("sdks", "")[0], "-c", fmt.Sprintf(program, c.settings),
+				m.Authority.File, strings.TrimPrefix(proxy.Variable, "HTTPS_PROXY="))
+			if got != "mine the page 200" || !slices.Equal(proxy.Hosts(), c.proxied) {
+				t.Errorf("got %q, and the program's proxy saw %q", got, proxy.Hosts())
+			}
+			if c.proxied == nil && !strings.Contains(stderr, "tunnelled without protection: api.tavily.com") {
+				t.Errorf("the user was not told of the tunnel:\n%s", stderr)
+			}
+		})
+	}
+}
+
 // The server has left its session and lost its parent. It starts one download before
 // weir run ends, and everything else afterwards.
 func TestServerThatIsLeftRunningKeepsItsNetwork(t *testing.T) {

@@ -126,8 +126,8 @@ func (p *Plan) overrideClaudeSettings(own string) error {
 		return fmt.Errorf("adding a hook to --settings: %w", err)
 	}
 	for name, c := range p.env.changes {
-		// weir adds to NODE_OPTIONS, so overriding it would lose the settings' own.
-		if _, undone := p.env.overlay[name]; undone && name != nodeOptions {
+		// weir adds to these two, so overriding them would lose the settings' own.
+		if _, undone := p.env.overlay[name]; undone && name != nodeOptions && name != pythonPath {
 			if settings, err = sjson.Set(settings, "env."+name, c.Now); err != nil {
 				return fmt.Errorf("adding to --settings: %w", err)
 			}

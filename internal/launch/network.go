@@ -3,9 +3,12 @@ package launch
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,7 +17,11 @@ import (
 	"github.com/weir/weir/internal/launch/proxy"
 )
 
-const nodeOptions = "NODE_OPTIONS"
+// The variables through which Node and Python load weir's scripts.
+const (
+	nodeOptions = "NODE_OPTIONS"
+	pythonPath  = "PYTHONPATH"
+)
 
 // reach is which of a run's programs are pointed at the proxy.
 type reach int
@@ -152,10 +159,29 @@ func (p *Plan) pointAtProxy(s Servers) error {
 		// Plain HTTP goes as before, so HTTP_PROXY is left alone.
 		variables["HTTPS_PROXY"], variables["https_proxy"] = s.Proxy, s.Proxy
 	}
+	if p.reach == everybody {
+		if variables[pythonPath], err = p.writeSiteCustomize(); err != nil {
+			return err
+		}
+	}
 	for name, value := range variables {
 		p.env.set(name, value)
 	}
 	return nil
+}
+
+// writeSiteCustomize writes the script for Python, and returns the PYTHONPATH that loads it.
+func (p *Plan) writeSiteCustomize() (string, error) {
+	// Python must be able to list the folder, which other users cannot do with p.Folder.
+	folder := filepath.Join(p.Folder, "python")
+	if err := errors.Join(os.Mkdir(folder, 0o755), os.Chmod(folder, 0o755)); err != nil {
+		return "", err
+	}
+	_, err := p.writeFile(filepath.Join("python", "sitecustomize.py"), []byte(proxy.SiteCustomize), 0o644)
+	if own := p.env.own(pythonPath); own != "" {
+		return folder + string(filepath.ListSeparator) + own, err
+	}
+	return folder, err
 }
 
 // writeTrustFiles writes, for each variable that needs one, a file of the authorities

@@ -22,6 +22,8 @@ func Bypass(b proxy.Bypass) string {
 		why, remedy = "a client did not send the password in HTTPS_PROXY", baseURL
 	case proxy.NotHTTPS:
 		why = "a client did not speak HTTPS to it"
+	case proxy.OwnTLSSettings:
+		why, remedy = "a Python program sets verify or cert for them", "name its authority in REQUESTS_CA_BUNDLE instead, "+baseURL
 	case proxy.OtherClient:
 		why, remedy = "on this system, a program that the agent starts may not trust weir's certificate", "add --protect "+b.Host
 	}

@@ -31,6 +31,9 @@ const (
 	NotHTTPS
 	// OtherClient means that Options.FirstClientOnly ruled the client out.
 	OtherClient
+	// OwnTLSSettings means that a client said beforehand that its code chooses whom to
+	// trust, or has a client certificate.
+	OwnTLSSettings
 )
 
 // Report is what a proxy has seen.

@@ -2,7 +2,7 @@ package proxy
 
 import (
 	"bytes"
-	_ "embed" // for the preload
+	_ "embed" // for the scripts
 	"encoding/json"
 )
 
@@ -12,6 +12,12 @@ const URLVariable = "WEIR_PROXY"
 
 //go:embed preload.cjs
 var preload []byte
+
+// SiteCustomize is a module for Python to import at start-up, as sitecustomize. It keeps the
+// run's variables from overriding the proxy and the authorities that a program sets in its code.
+//
+//go:embed sitecustomize.py
+var SiteCustomize string
 
 // Preload returns a script for Node's --require that sends a program's connections
 // to these hosts to the proxy. It works only while NODE_EXTRA_CA_CERTS names a file

@@ -27,6 +27,9 @@ import (
 const (
 	// username is the user in the proxy's URL. weirhttp knows this proxy by it.
 	username = "weir"
+	// tunnelUsername takes its place for a client that has TLS settings of its own, and so
+	// must reach the host itself. [SiteCustomize] sends it.
+	tunnelUsername = "weir-tunnel"
 	// pacedHeader is on the CONNECT of a program that uses weir as a library. Its
 	// calls have been paced already, and must not wait for a second turn.
 	pacedHeader = "Weir-Paced"
@@ -143,9 +146,15 @@ func withConn(ctx context.Context, c net.Conn) context.Context {
 }
 
 func (p *Proxy) hasPassword(r *http.Request) bool {
-	// The header has the form of Authorization, which net/http can parse.
-	_, given, _ := (&http.Request{Header: http.Header{"Authorization": r.Header["Proxy-Authorization"]}}).BasicAuth()
+	_, given := login(r)
 	return subtle.ConstantTimeCompare([]byte(given), []byte(p.options.Password)) == 1
+}
+
+// login returns what a client took from the proxy's URL.
+func login(r *http.Request) (user, password string) {
+	// The header has the form of Authorization, which net/http can parse.
+	user, password, _ = (&http.Request{Header: http.Header{"Authorization": r.Header["Proxy-Authorization"]}}).BasicAuth()
+	return user, password
 }
 
 // connect serves a CONNECT request (RFC 9110, section 9.3.6).
@@ -161,13 +170,15 @@ func (p *Proxy) connect(w http.ResponseWriter, r *http.Request, hasPassword bool
 	}
 	c.answered = c.preloaded
 
-	switch {
+	switch user, _ := login(r); {
 	case r.Header.Get(pacedHeader) != "":
 		p.clients.countRequest()
 	case !p.options.Hosts.Has(c.host):
 		p.clients.noteOtherHost(c.host)
 	case !hasPassword:
 		p.clients.noteBypass(Bypass{c.host, NoPassword})
+	case user == tunnelUsername:
+		p.clients.noteBypass(Bypass{c.host, OwnTLSSettings})
 	case p.read(c):
 		return
 	}
