@@ -25,7 +25,7 @@ const (
 	// balanceTTL is how long a balance is used without asking again, so that a crowd of
 	// waiting calls costs no more than one.
 	balanceTTL = 50 * time.Millisecond
-	// userFor is how long a process counts as using a budget after it has reserved.
+	// userFor is how long Redis counts a process as using a budget after it has heard from it.
 	userFor = time.Minute
 )
 
@@ -139,6 +139,7 @@ func (b *budget) Reserve(need, amount int64) state.Reservation {
 		b.settleLater(r, 0, err) // Redis may have made it all the same.
 		return b.reserveAlone(need, amount)
 	}
+	b.takeShare()
 	if b.register(); !admitted {
 		return nil
 	}
@@ -186,7 +187,11 @@ func (r *reservation) send(used int64) error {
 
 func (b *budget) Renew() {
 	b.mu.Lock()
-	period, args := b.present().period, []any{milliseconds(b.process.now().Add(state.LeaseFor))}
+	user := ""
+	if b.outage.hasShare {
+		user = strconv.FormatUint(b.process.id, 10)
+	}
+	period, args := b.present().period, []any{milliseconds(b.process.now().Add(state.LeaseFor)), user}
 	for r := range b.live {
 		args = append(args, r.id)
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/weir/weir/internal/policy/spend"
 	"github.com/weir/weir/internal/state"
@@ -13,13 +14,25 @@ import (
 
 // While Redis is unreachable, a process may spend its share of what a budget last had left,
 // and tells Redis when that is back. Past its share, its calls wait.
+//
+// The shares add up to no more than what is left only if every process that takes one has been
+// counted, and knows the balance. So a process has a share only once Redis has counted it, and
+// it keeps its reading fresh for as long as it has one.
 
-// assumedUsers is how many processes one shares with that has never seen the balance.
-const assumedUsers = 10
+const (
+	// shareFor is how long a process keeps its share after its last call.
+	shareFor = time.Hour
+	// rereadEvery is how often it reads the balance meanwhile.
+	rereadEvery = 5 * time.Second
+)
 
 // budgetOutage is what a process has done to a budget that Redis has yet to hear of.
 type budgetOutage struct {
 	cutOff bool // its last request failed
+	// hasShare says that Redis counts it among the budget's users, and lastCall is when it
+	// last asked for a reservation there.
+	hasShare bool
+	lastCall time.Time
 	// spent is what it has spent alone in the present period, and reserved what it has set aside.
 	spent, reserved int64
 	// unsettled has what was used of each reservation that Redis made, or may have.
@@ -34,15 +47,37 @@ type budgetOutage struct {
 // chargeBatch is some of what was spent alone.
 type chargeBatch struct{ number, period, amount int64 }
 
+// takeShare notes that Redis has just counted this process among the budget's users.
+func (b *budget) takeShare() {
+	b.mu.Lock()
+	isNew := !b.outage.hasShare
+	b.outage.hasShare, b.outage.lastCall = true, time.Now()
+	b.mu.Unlock()
+	if isNew {
+		b.process.fallBehind(b)
+	}
+}
+
+// keepShare reads the balance if that is due, and reports whether the process still has a share.
+func (b *budget) keepShare() bool {
+	b.mu.Lock()
+	b.outage.hasShare = b.outage.hasShare && time.Since(b.outage.lastCall) < shareFor
+	hasShare, due := b.outage.hasShare, time.Since(b.present().at) >= rereadEvery
+	b.mu.Unlock()
+	if hasShare && due {
+		b.Renew()
+	}
+	return hasShare
+}
+
 // balanceAlone returns a balance in which the others' shares count as reserved. b.mu must be held.
 func (b *budget) balanceAlone() spend.Balance {
 	seen := b.present()
-	users := seen.users
-	if users == 0 && b.spec.Run == "" {
-		users = assumedUsers
-	}
 	left := max(b.spec.Limit-seen.spent-seen.reserved, 0)
-	othersShares := left - left/max(users, 1)
+	othersShares := left
+	if b.outage.hasShare || b.spec.Run != "" { // A run's budget begins with its own process.
+		othersShares -= left / max(seen.users, 1)
+	}
 	return spend.Balance{Budget: b.spec, Spent: seen.spent + b.outage.spent, Reserved: seen.reserved + othersShares + b.outage.reserved}
 }
 
@@ -141,14 +176,14 @@ func (p *process) fallBehind(b *budget) {
 	}
 }
 
-// catchUp sends what the budgets have to tell of an outage.
+// catchUp sends what the budgets have to tell of an outage, and keeps them ready for the next.
 func (p *process) catchUp() {
 	p.mu.Lock()
 	behind := p.behind
 	p.behind = nil
 	p.mu.Unlock()
 	for _, b := range behind {
-		if !b.catchUp() {
+		if !b.catchUp() || b.keepShare() {
 			p.fallBehind(b)
 		}
 	}

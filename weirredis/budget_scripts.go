@@ -76,10 +76,11 @@ if amount then
 end
 if amount or reservedIn ~= epoch then add('spent', used) end`)
 
-	// renewScript takes the end of the new lease, and then the reservations. With none, it
-	// only reads the balance.
+	// renewScript takes the end of the new lease, the process if it has a share, and then the
+	// reservations. With neither, it only reads the balance.
 	renewScript = budgetScript(`
-for i = 7, #ARGV do redis.call('ZADD', leases, 'XX', ARGV[6], ARGV[i]) end`)
+if ARGV[7] ~= '' then redis.call('ZADD', users, now, ARGV[7]) end
+for i = 8, #ARGV do redis.call('ZADD', leases, 'XX', ARGV[6], ARGV[i]) end`)
 
 	// chargeScript adds a batch of what a process spent while it could not reach Redis.
 	chargeScript = budgetScript(`

@@ -87,11 +87,32 @@ func TestProcessesKeepToTheirSharesWhileRedisIsDown(t *testing.T) {
 	if a.Balance().Exhausted(10) {
 		t.Error("past its share, a call would be refused and not wait")
 	}
-	if got := spendAll(connect().Budget(monthly)); got != 100 {
-		t.Errorf("a process that never saw the balance spent %d, want a tenth", got)
+	if got := spendAll(connect().Budget(monthly)); got != 0 {
+		t.Errorf("a process that the others have left no share for spent %d", got)
 	}
 
 	server.Restart()
 	reader := connect().Budget(monthly)
-	storetest.Eventually(t, "Redis knew of all that was spent", func() bool { return reader.Balance().Spent == 800 })
+	storetest.Eventually(t, "Redis knew of all that was spent", func() bool { return reader.Balance().Spent == 700 })
+}
+
+func TestIdleProcessKeepsUpWithTheBalanceThatItsShareIsOf(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, redistest.Options{})
+	s, _ := join(t, server.URL())
+	other, _ := join(t, server.URL())
+	idle, busy, client := s.Budget(monthly), other.Budget(monthly), server.Client()
+	idle.Reserve(1, 1).Settle(0)
+	busy.Reserve(1, 1).Settle(800)
+
+	// Each process lists itself again as it reads the balance.
+	users := client.Keys(t.Context(), "*:users").Val()[0]
+	for _, user := range client.ZRange(t.Context(), users, 0, -1).Val() {
+		client.ZAdd(t.Context(), users, redis.Z{Score: 0, Member: user})
+	}
+	storetest.Eventually(t, "both read the balance again", func() bool { return client.ZCount(t.Context(), users, "1", "+inf").Val() == 2 })
+	server.Kill()
+	if a, b := spendAll(idle), spendAll(busy); a != 100 || b != 100 {
+		t.Errorf("they spent %d and %d of the 200 that were left", a, b)
+	}
 }
