@@ -35,6 +35,10 @@ type eventStream struct {
 	source  io.Closer // the decompressor that Stream reads from; nil once closed
 	pooled  []byte    // the buffer that Stream starts with
 
+	// wait is how long the first content took to come, and began is when it came.
+	wait  time.Duration
+	began time.Time
+
 	// verdict is how the stream ended. It is valid once judged is set.
 	verdict verdict
 	judged  bool
@@ -82,9 +86,13 @@ func (s *eventStream) read() {
 		s.attempt.idleTimeout = min(s.attempt.idleTimeout, closeTimeout)
 	}
 	if s.Read(); s.Advanced && s.Content {
+		if s.began.IsZero() {
+			s.wait, s.began = s.wait+s.attempt.quiet, time.Now()
+		}
 		s.attempt.advanced()
 	} else if s.Advanced {
-		s.attempt.quiet = 0 // A model that reasons in secret shows only that it is at work.
+		// A model that reasons in secret shows only that it is at work.
+		s.wait, s.attempt.quiet = s.wait+s.attempt.quiet, 0
 	}
 }
 
@@ -103,6 +111,9 @@ func (s *eventStream) judge() {
 		v.Result, v.err = a.classify(s.Broken())
 	}
 	v.Usage, v.AnswerBytes = s.Usage, s.Text.Bytes()
+	if s.Begun && s.Usage.Output == 0 {
+		v.AnswerBytes += hiddenReasoning(s.attempt.target.Size, s.wait, time.Since(s.began), v.AnswerBytes)
+	}
 	s.verdict, s.judged = v, true
 	s.attempt.finish(v.Result)
 }

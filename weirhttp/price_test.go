@@ -1,10 +1,13 @@
 package weirhttp_test
 
 import (
+	"fmt"
 	"math"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy/spend"
@@ -166,6 +169,34 @@ func TestUsageThatIsLeftOutIsEstimatedFromTheText(t *testing.T) {
 			r.post(c.url, "", c.ask)
 			if a := r.activity(); math.Abs(a.Cost.Dollars()-1) > 0.02 || math.Abs(a.EstimatedCost.Dollars()-1) > 0.02 {
 				t.Errorf("a dollar's worth cost %v, of which %v is estimated", a.Cost, a.EstimatedCost)
+			}
+		})
+	}
+}
+
+func TestHiddenReasoningIsEstimatedFromTheSilenceBeforeAStream(t *testing.T) {
+	const stop = `data: {"choices":[{"delta":{},"finish_reason":"stop"}]%s}` + "\n\ndata: [DONE]\n\n"
+	half := `data: {"choices":[{"delta":{"content":"` + strings.Repeat("word", 250) + `"}}]}` + "\n\n"
+	for name, c := range map[string]struct {
+		silence       time.Duration
+		cap, usage    string
+		chargedTokens float64
+	}{
+		"an answer at once":     {silence: time.Second, chargedTokens: 500},
+		"one after reasoning":   {silence: 12 * time.Second, chargedTokens: 1500},
+		"up to its cap":         {silence: 12 * time.Second, cap: `"max_completion_tokens":800,`, chargedTokens: 800},
+		"one that is accounted": {silence: 12 * time.Second, usage: `,"usage":{"prompt_tokens":1,"completion_tokens":600}`, chargedTokens: 600},
+	} {
+		simulate(t, name, func(t *testing.T) {
+			r := newRig(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+				time.Sleep(c.silence)
+				events(half)(w, req)
+				time.Sleep(5 * time.Second)
+				fmt.Fprintf(w, half+stop, c.usage)
+			}), with(weirhttp.Upstream{Prices: map[string]weirhttp.Price{"m": {Output: 1000}}})).setBudgets(dollarsADay("*", 100))
+			r.post(chatURL, "", `{"model":"m","stream":true,`+c.cap+`"messages":[{"role":"user","content":"hi"}]}`)
+			if got := spend.USD(r.balance().Spent).Dollars() * 1000; math.Abs(got-c.chargedTokens) > 20 {
+				t.Errorf("the budget was charged for %.0f tokens, want %.0f", got, c.chargedTokens)
 			}
 		})
 	}
