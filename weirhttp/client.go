@@ -168,12 +168,12 @@ func (p *progress) finish() {
 	}
 }
 
-// snapshot returns the call's cost so far, the target of the attempt in flight and a
-// copy of its reply's headers. The last two may be nil.
-func (p *progress) snapshot() (engine.Report, *target, http.Header) {
+// snapshot returns the call's cost so far, and a copy of the headers of the reply that is
+// arriving, if there is one.
+func (p *progress) snapshot() (engine.Report, http.Header) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return engine.Report{Attempts: p.attempts, Waited: p.waitedLocked()}, p.current, p.header.Clone()
+	return engine.Report{Attempts: p.attempts, Waited: p.waitedLocked()}, p.header.Clone()
 }
 
 func (p *progress) waitedLocked() time.Duration {

@@ -1,6 +1,7 @@
 package weirhttp_test
 
 import (
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -171,6 +172,38 @@ func TestCallerThatHangsUpOnAFallbackFreesIt(t *testing.T) {
 			t.Error("the call is still under way")
 		}
 	})
+}
+
+func TestStreamThatIsOpenedEarlySaysWhoAnsweredOnlyOnceThatIsKnown(t *testing.T) {
+	for _, entry := range []string{"library", "gateway"} {
+		for source, degraded := range map[string]string{"backup/spare": "fallback", "api/m": ""} {
+			simulate(t, entry+" "+source, func(t *testing.T) {
+				r := newTiered(t, "backup/spare", func(_, _ *weirhttp.Upstream, h hosts) {
+					healthy := h["api.test"]
+					h["api.test"] = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+						if time.Sleep(time.Minute); degraded != "" {
+							w.WriteHeader(http.StatusNotFound)
+							return
+						}
+						healthy.ServeHTTP(w, req)
+					})
+				})
+				if entry == "gateway" {
+					r.throughGateway("api")
+				}
+				resp, err := r.entry.RoundTrip(r.request(t.Context(), http.MethodPost, chatURL, "x-stainless-timeout: 20", askStreamed))
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer resp.Body.Close()
+				_, err = io.Copy(io.Discard, resp.Body)
+				r.expect(reply{status: resp.StatusCode, header: resp.Header, err: err}, 200, "weir-source: pending\nweir-degraded: pending")
+				if got := resp.Trailer; got.Get("Weir-Source") != source || got.Get("Weir-Degraded") != degraded {
+					t.Errorf("the trailers are %v", got)
+				}
+			})
+		}
+	}
 }
 
 func TestFallbacksThatCannotWorkAreRefused(t *testing.T) {

@@ -42,6 +42,7 @@ func (c *call) stream(to sink) (res result, streamed bool) {
 	default:
 		last = c.errorEvents(res.err, res.reply.attempt, res.reply.verdict)
 	}
+	out.setTrailer(&res)
 	res.reply.close()
 	_ = out.end(last) // A failure ends c.ctx.
 	return res, true
@@ -56,19 +57,29 @@ func (c *call) errorEvents(err error, a *attempt, v verdict) []byte {
 	return c.target.Events.Error(c.problem(err, a, v))
 }
 
-// earlyResponse returns the headers for a stream that must be opened before it has
-// any content. They describe the call as it stands.
+// pending is the value of a header that is not known when a stream is opened early.
+const pending = "pending"
+
+// earlyResponse returns the headers for a stream that must be opened before it has any
+// content. They describe the call as it stands, and do not guess who will answer. The
+// trailers will say how it ended.
 func (c *call) earlyResponse() *http.Response {
-	resp := newResponse(http.StatusOK, c.target.Events.Framing().ContentType(), nil)
+	t := &c.target
+	resp := newResponse(http.StatusOK, t.Events.Framing().ContentType(), nil)
 	resp.Header.Set("Cache-Control", "no-cache")
-	report, current, header := c.progress.snapshot()
+	report, header := c.progress.snapshot()
 	if header != nil && mayBeEvents(header) {
 		resp.Header = header
 	}
-	setReport(resp.Header, c.target.name(), report)
-	if current != nil {
-		current.disclose(resp.Header)
+	source := t.name()
+	if len(t.tiers()) > 0 {
+		source = pending
+		resp.Header.Set(headerDegraded, pending)
+	} else if c.pool() != nil {
+		source = pending
 	}
+	setReport(resp.Header, source, report)
+	resp.Trailer = http.Header{"Weir-Source": nil, "Weir-Attempts": nil, "Weir-Waited": nil, headerDegraded: nil, "Weir-Reason": nil, "Weir-Omitted": nil}
 	return resp
 }
 
@@ -85,6 +96,7 @@ type streamWriter struct {
 	sink          sink
 	timer         *time.Timer // runs keepAlive; nil if this stream cannot be pinged
 	opened, ended bool
+	trailer       http.Header // nil unless the stream was opened early
 	lastWrite     time.Time
 }
 
@@ -127,6 +139,15 @@ func (w *streamWriter) abandon() bool {
 	return !w.opened
 }
 
+// setTrailer says how the call ended, if the stream was opened too early for its headers to.
+func (w *streamWriter) setTrailer(res *result) {
+	w.lock()
+	defer w.unlock()
+	if w.trailer != nil {
+		w.call.annotate(&http.Response{Header: w.trailer}, res)
+	}
+}
+
 // Write passes whole events on at once.
 func (w *streamWriter) Write(events []byte) (int, error) {
 	w.lock()
@@ -156,7 +177,9 @@ func (w *streamWriter) keepAlive() {
 		w.timer.Reset(min(left, interval))
 		return
 	case !w.opened:
-		w.openLocked(w.call.earlyResponse())
+		resp := w.call.earlyResponse()
+		w.trailer = resp.Trailer
+		w.openLocked(resp)
 	}
 	if time.Since(w.lastWrite) >= interval {
 		_ = w.sendLocked([]byte(w.call.target.Events.Ping())) // A failure ends the call.
