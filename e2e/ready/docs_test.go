@@ -138,6 +138,7 @@ import (
 	"errors"
 	"log"
 	"net/http"
+	"testing"
 	"time"
 
 	"github.com/openai/openai-go/v3"
@@ -145,6 +146,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/weirhttp"
+	"github.com/weir/weir/weirtest"
 )
 
 type (
@@ -155,6 +157,9 @@ type (
 var (
 	ctx context.Context
 	w   *weir.Weir
+	t   *testing.T
+
+	runAgent func(*testing.T)
 
 	rates, mirror, airline, weather                        *weir.Dependency
 	fetchQuote, fetchRate, fetchYesterdaysRate, lookUpRate func(context.Context) (float64, error)
@@ -165,7 +170,7 @@ var (
 
 func TestLibraryExamplesCompile(t *testing.T) {
 	source := surroundings
-	for i, example := range examples(pages(t)[filepath.Join(harness.Path(".."), "docs", "library.md")], "go") {
+	for i, example := range examples(pages(t)[filepath.Join(harness.Path(".."), "docs", "reference", "library.md")], "go") {
 		source += fmt.Sprintf("\nfunc example%d() error {\n%sreturn nil\n}\n", i, example)
 	}
 	file := filepath.Join(t.TempDir(), "examples.go")

@@ -20,7 +20,7 @@ import (
 
 func manual(t *testing.T) string {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/configuration.md")
+	page, err := os.ReadFile("../../docs/reference/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -62,7 +62,7 @@ func TestOverridesReachOtherHosts(t *testing.T) {
 }
 
 func TestEveryProviderIsInTheDocs(t *testing.T) {
-	page, err := os.ReadFile("../../docs/providers.md")
+	page, err := os.ReadFile("../../docs/reference/providers.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -17,7 +17,7 @@ func Files(t testing.TB, pattern string) []string {
 	t.Helper()
 	dir := os.Getenv(Variable)
 	if dir == "" {
-		t.Skipf("this test needs outside data, and %s is not set; see docs/tested.md", Variable)
+		t.Skipf("this test needs outside data, and %s is not set; see docs/internals/tested.md", Variable)
 	}
 	files, err := filepath.Glob(filepath.Join(dir, filepath.FromSlash(pattern)))
 	if err != nil || len(files) == 0 {
