@@ -78,6 +78,7 @@ func (r *Route) newCall(req *http.Request, conn *connection) (*call, error) {
 		return nil, err
 	}
 	if r.isModel() {
+		c.inlineStoredAnswers()
 		c.client = newClient(req.Header, r.transport.clientTimeout)
 		c.target.timeouts = c.target.timeouts.atLeast(c.client.announced)
 	}

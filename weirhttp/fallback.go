@@ -141,7 +141,8 @@ func (t *target) mayFallBack() bool {
 
 // runChain has the engine try the primary, or its pool unless that is nil, and then each
 // of fallbacks. It returns the reply that is the call's answer, and closes all others.
-func (c *call) runChain(primary engine.Target, pool *pooledCall, fallbacks []tier) result {
+func (c *call) runChain(primary engine.Target, pool *pooledCall, fallbacks []tier) (res result) {
+	defer c.target.storeAnswer(&res)
 	equals, described := []tier{{sender: &c.primary}}, (*engine.Pool)(nil)
 	if pool != nil {
 		equals, described = pool.members, pool.describe(&c.target)
@@ -163,7 +164,7 @@ func (c *call) runChain(primary engine.Target, pool *pooledCall, fallbacks []tie
 	chain[0].Name = c.target.name()
 	outcome, err := engine.PoolChain(c.ctx, described, chain)
 
-	res := result{err: err, report: outcome.Report}
+	res = result{err: err, report: outcome.Report}
 	for i, t := range tiers {
 		res.report.Attempts += t.repairs
 		if t.sender != nil && i != outcome.Tier {

@@ -91,6 +91,7 @@ func (s *script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	step := s.steps[min(len(s.seen), len(s.steps)-1)]
 	s.seen, s.sent = append(s.seen, r), append(s.sent, string(body))
 	s.mu.Unlock()
+	r.Body = io.NopCloser(strings.NewReader(string(body)))
 	step(w, r)
 }
 

@@ -123,6 +123,7 @@ type Transport struct {
 	spent    recent[spentKey, spentReply]
 	tariffs  recent[tariffKey, *spend.Tariff]
 	slowest  recent[engine.ID, time.Duration] // the slowest read of a tool that has tiers
+	stored   storedAnswers
 }
 
 // New returns a Transport whose calls share w's dependencies. It fails only if
