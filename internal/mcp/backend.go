@@ -90,6 +90,22 @@ func (b *backend) start(ctx context.Context) (*connection, error) {
 
 // connect runs or dials the server, and returns a connection that has yet to be set up.
 func (b *backend) connect(ctx context.Context) (*connection, error) {
+	conn, err := b.open(ctx, func(conn *connection, msg *jsonrpc.Request) {
+		if msg.Method == notificationToolsChanged {
+			b.catalog.invalidate()
+		}
+		b.role.onMessage(conn, msg)
+	})
+	if err != nil {
+		return nil, err
+	}
+	conn.renewSession = func() bool { return b.renewSession(ctx, conn) }
+	conn.answersOnCopy = b.answersOnCopy
+	return conn, nil
+}
+
+// open is connect for a connection whose server's requests and notifications go to onMessage.
+func (b *backend) open(ctx context.Context, onMessage func(*connection, *jsonrpc.Request)) (*connection, error) {
 	var transport sdk.Connection
 	var err error
 	if b.URL != "" {
@@ -100,14 +116,7 @@ func (b *backend) connect(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := newConnection(ctx, transport, min(b.Timeouts.FirstByte, pingTimeout), func(conn *connection, msg *jsonrpc.Request) {
-		if msg.Method == notificationToolsChanged {
-			b.catalog.invalidate()
-		}
-		b.role.onMessage(conn, msg)
-	})
-	conn.renewSession = func() bool { return b.renewSession(ctx, conn) }
-	return conn, nil
+	return newConnection(ctx, transport, min(b.Timeouts.FirstByte, pingTimeout), onMessage), nil
 }
 
 // use makes conn, which has been set up, the current connection.

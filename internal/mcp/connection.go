@@ -43,6 +43,7 @@ type connection struct {
 
 	answered       atomic.Bool // the server has responded to something
 	initialized    atomic.Bool // it has accepted initialize
+	wasWrittenTo   atomic.Bool // it has been sent a call that may have changed its state
 	diedDuringCall atomic.Bool // it ended while a tool call was waiting
 
 	// watchdog is nil over HTTP, where the transport notices a server that has vanished.
@@ -50,6 +51,8 @@ type connection struct {
 	// renewSession replaces the connection if its server has lost its session, and
 	// reports whether it has. It is set before the connection is shared.
 	renewSession func() bool
+	// answersOnCopy, if set, is [backend.answersOnCopy]. It too is set before that.
+	answersOnCopy func(context.Context, *exchange) bool
 
 	mu        sync.Mutex
 	pending   map[jsonrpc.ID]*exchange
@@ -161,6 +164,9 @@ func (c *connection) pendingExchanges() []*exchange {
 func (c *connection) addPending(x *exchange) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if x.tool != "" && x.effect != ReadOnly {
+		c.wasWrittenTo.Store(true)
+	}
 	c.exchanges++
 	x.number, x.started, c.pending[x.ID] = c.exchanges, time.Now(), x
 }

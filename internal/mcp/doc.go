@@ -34,6 +34,7 @@
 //   - backend.go: keeping a server running.
 //   - session.go: the state that must be replayed or cancelled when it restarts.
 //   - watchdog.go: telling a server that has hung from one that is busy.
+//   - copy.go: trying a read on a second copy of the server, to find out which.
 //   - renew.go: telling a lost HTTP session from an outage.
 //   - catalog.go: what is known of its tools.
 //   - identity.go: its name, and which agents share its limits and cached answers.

@@ -147,3 +147,31 @@ func TestHungServerIsReplaced(t *testing.T) {
 	client.expect("unavailable", "silent for 50ms", "weir's timeouts.first_byte")
 	s.nextInitializedProcess()
 }
+
+func TestReadOnAHungServerIsAnsweredLongBeforeItsTimeout(t *testing.T) {
+	t.Parallel()
+	s := newTestServer(t, "s")
+	s.Timeouts.FirstByte = time.Second / 2 // which is also how long a ping may take
+	s.Tools = map[string]Tool{"read": {Timeouts: Timeouts{FirstByte: time.Hour}}}
+	client, hung := s.connect(t.TempDir())
+	client.call(1, "read", `{"what":"this"}`)
+	hung.expect(methodCallTool)
+	// A call that times out has the server pinged at once.
+	client.call(2, "look", "{}")
+	hung.expect(methodCallTool)
+	for hung.expect().Get("method").Str != methodPing {
+	}
+	client.send(`"method":"notifications/cancelled","params":{"requestId":2}`)
+
+	for _, text := range []string{"from the copy", "from its replacement"} {
+		server := s.nextInitializedProcess()
+		request := server.expect()
+		if request.Get("method").Str == methodListTools {
+			server.reply(request, toolList)
+			request = server.expect()
+		}
+		equal(t, "argument", request.Get("params.arguments.what").Str, "this")
+		server.reply(request, textResult(text))
+	}
+	client.expect(`"id":1`, "from its replacement")
+}

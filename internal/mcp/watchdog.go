@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -33,6 +35,10 @@ var errHung = errors.New("its server has hung, and does not answer a ping")
 //   - Someone waits for a request that was sent before the ping, and so may be holding it
 //     up. A tool that has been seen to work and answer pings at once is no such excuse.
 //   - A write may be under way, which ending the process could leave half done.
+//
+// If a read is the excuse, it is tested on a second copy of the server. Should the copy, for all
+// its late start, answer while the first is still silent, the first has hung. A server that has
+// been written to is not tested so, since it may hold state that a copy would lack.
 type watchdog struct {
 	conn *connection
 	// patience is how long the server has to answer a ping.
@@ -47,6 +53,9 @@ type watchdog struct {
 	writes map[jsonrpc.ID]time.Time
 	// answersPings holds the tools during whose calls the server has answered a ping.
 	answersPings map[string]bool
+	// tested holds the tools that have been tried on a copy. Each is tried only once, so that
+	// a tool which is merely slow does not do all its work twice.
+	tested map[string]bool
 }
 
 type ping struct {
@@ -54,10 +63,14 @@ type ping struct {
 	sent time.Time
 	// behind holds the exchanges that were pending when it was sent.
 	behind []*exchange
+	// stopTest, if set, ends the test on a copy that is under way.
+	stopTest context.CancelFunc
 }
 
 func newWatchdog(conn *connection, patience time.Duration) *watchdog {
-	return &watchdog{conn: conn, patience: patience, writes: map[jsonrpc.ID]time.Time{}, answersPings: map[string]bool{}}
+	return &watchdog{
+		conn: conn, patience: patience, writes: map[jsonrpc.ID]time.Time{}, answersPings: map[string]bool{}, tested: map[string]bool{},
+	}
 }
 
 // run watches the server until its connection ends.
@@ -85,7 +98,34 @@ func (w *watchdog) check(silence time.Duration) {
 		w.conn.end(errHung)
 	} else {
 		w.pingIfSilentFor(silence)
+		w.testExcuse()
 	}
+}
+
+// testExcuse tries on a copy the read that may be holding up an overdue ping.
+func (w *watchdog) testExcuse() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.isPingOverdue() || w.ping.stopTest != nil || w.conn.wasWrittenTo.Load() {
+		return
+	}
+	reads := slices.DeleteFunc(w.conn.pendingExchanges(), func(x *exchange) bool { return x.tool == "" })
+	if len(reads) == 0 || w.conn.answersOnCopy == nil {
+		return
+	}
+	// A server that takes one call at a time is working on the oldest.
+	x := slices.MinFunc(reads, func(a, b *exchange) int { return cmp.Compare(a.number, b.number) })
+	if w.tested[x.tool] || x.pauses.Load() > 0 {
+		return
+	}
+	ctx, stop := context.WithCancel(w.conn.ctx)
+	w.tested[x.tool], w.ping.stopTest = true, stop
+	go func() {
+		defer stop()
+		if w.conn.answersOnCopy(ctx, x) && ctx.Err() == nil && !w.conn.wasWrittenTo.Load() {
+			w.conn.end(errHung)
+		}
+	}()
 }
 
 // heard notes a message from the server. Any message shows that it is alive.
@@ -102,7 +142,8 @@ func (w *watchdog) heard(msg jsonrpc.Message) {
 			}
 		}
 	}
-	w.lastHeard, w.ping, w.lastAbandoned = time.Now(), nil, nil
+	w.lastHeard, w.lastAbandoned = time.Now(), nil
+	w.forgetPingLocked()
 }
 
 // abandoned notes that nobody waits for the tool call x any more, as it has timed out or
@@ -137,7 +178,7 @@ func (w *watchdog) pingIfSilentFor(d time.Duration) {
 		if x == nil || x.tool == "" || time.Since(x.started) < d {
 			continue
 		}
-		w.ping = &ping{newID(), time.Now(), pending}
+		w.ping = &ping{id: newID(), sent: time.Now(), behind: pending}
 		request := &jsonrpc.Request{ID: w.ping.id, Method: methodPing}
 		if statelessVersion(x.Params) != "" { // Those revisions have no ping.
 			request.Method, request.Params = methodDiscover, baseParamsOf(x.Params)
@@ -150,14 +191,26 @@ func (w *watchdog) pingIfSilentFor(d time.Duration) {
 func (w *watchdog) forgetPing() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.forgetPingLocked()
+}
+
+func (w *watchdog) forgetPingLocked() {
+	if w.ping != nil && w.ping.stopTest != nil {
+		w.ping.stopTest()
+	}
 	w.ping = nil
+}
+
+// isPingOverdue reports whether a ping has gone unanswered for too long. w.mu must be held.
+func (w *watchdog) isPingOverdue() bool {
+	return w.ping != nil && time.Since(w.ping.sent) >= w.patience
 }
 
 // hasHung reports whether a ping has gone unanswered for too long, with no excuse.
 func (w *watchdog) hasHung() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.ping == nil || time.Since(w.ping.sent) < w.patience {
+	if !w.isPingOverdue() {
 		return false
 	}
 	for _, at := range w.writes {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -89,6 +90,47 @@ func TestServerThatStopsAnsweringPingsDuringAReadIsEnded(t *testing.T) {
 		}()
 		equal(t, "error", w.call(ReadOnly, time.Hour), errHung)
 		w.wantEnd(4*pingEvery+pingTimeout, 4*pingEvery+time.Minute)
+	})
+}
+
+// copyTakes gives the server a copy on which any read takes so long. It counts the copies.
+func (w *watched) copyTakes(work time.Duration) *atomic.Int32 {
+	var copies atomic.Int32
+	w.conn.answersOnCopy = func(ctx context.Context, _ *exchange) bool {
+		copies.Add(1)
+		return sleep(ctx, work)
+	}
+	return &copies
+}
+
+func TestServerThatNeverAnsweredAPingIsEndedOnceItsCopyAnswers(t *testing.T) {
+	watch(t, func(w *watched) {
+		w.copyTakes(time.Second)
+		equal(t, "error", w.call(ReadOnly, time.Hour), errHung)
+		w.wantEnd(pingEvery+pingTimeout, time.Minute)
+	})
+}
+
+func TestSlowReadIsTriedOnOneCopyAndIsNoSlowerForIt(t *testing.T) {
+	watch(t, func(w *watched) {
+		const work = 2 * time.Minute
+		copies := w.copyTakes(work)
+		go w.serveInTurn(work)
+		for range 3 {
+			equal(t, "error", w.call(ReadOnly, time.Hour), nil)
+		}
+		equal(t, "time", time.Since(w.began), 3*work)
+		equal(t, "copies", copies.Load(), 1)
+	})
+}
+
+func TestServerThatMayHoldStateIsNotJudgedByACopy(t *testing.T) {
+	watch(t, func(w *watched) {
+		copies := w.copyTakes(time.Second)
+		go w.serveInTurn(2 * time.Minute)
+		equal(t, "the write's error", w.call(Write, time.Hour), nil)
+		equal(t, "the read's error", w.call(ReadOnly, time.Hour), nil)
+		equal(t, "copies", copies.Load(), 0)
 	})
 }
 
