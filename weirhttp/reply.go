@@ -128,7 +128,7 @@ func (a *attempt) readError(r reply) reply {
 func (a *attempt) judgeError(text []byte) verdict {
 	t := a.target
 	f := fault.Read(fault.Reply{
-		Status: a.resp.StatusCode, Header: a.resp.Header, Body: text, Model: t.route.isModel(), Size: t.Size,
+		Status: a.resp.StatusCode, Header: a.resp.Header, Body: text, Model: t.route.isModel(), Request: t.body, Size: t.Size,
 		Provider: cmp.Or(catalog.NameAt(t.req.URL), t.route.name), Patterns: fault.Patterns(t.route.upstream.Errors),
 	}, time.Now())
 	return verdict{

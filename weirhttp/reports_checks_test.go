@@ -42,6 +42,18 @@ func isReturned(status int, body string) func(*testing.T) {
 	}
 }
 
+// blames checks a 400 that objects to a parameter. It is returned if the request has that member.
+// Otherwise the fault is the server's, and the tier answers, even if a tool's schema has the name.
+func blames(body, member string) func(*testing.T) {
+	return func(t *testing.T) {
+		r := newTiered(t, "backup/spare", primaryIs(play(respond(400, "", body))))
+		name, _, _ := strings.Cut(member, ":")
+		tool := `"tools":[{"type":"function","function":{"name":"ask","parameters":{"type":"object","properties":{` + name + `:{"type":"string"}}}}}]`
+		r.expect(r.post(chatURL, "", "{"+member+","+ask[1:]), 400, "weir-attempts: 1")
+		r.expect(r.post(chatURL, "", "{"+tool+","+ask[1:]), 200, "weir-source: backup/spare")
+	}
+}
+
 // isRetried checks that the caller sees only the answer that follows the reply.
 func isRetried(reply http.HandlerFunc) func(*testing.T) {
 	return func(t *testing.T) {

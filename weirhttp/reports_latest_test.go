@@ -33,16 +33,14 @@ func TestReportsOfTheLatestTrial(t *testing.T) {
 		"Cloudflare, Jazee6/cloudflare-ai-web/issues/49":              isRetried(respond(500, "content-type: text/html", `<html><body><h1><span>Error</span> <span>1101</span></h1><h2>Worker threw exception</h2><p>Please enable cookies.</p><p>An unknown error occurred while rendering the page.</p></body></html>`)),
 		"SAP AI Core, SAP-docs/sap-artificial-intelligence/issues/81": isRetried(respond(504, "", `{"error":{"code":"100401","message":"Network error - Unable to connect to server"}}`)),
 
-		// The trial wanted a tier for this one, since the report shows that the server was at fault. That
-		// miss stands, because nothing in the reply tells it from a malformed request.
-		"SAP AI Core, SAP/ai-sdk-js/issues/1453": isReturned(400, `{"error":{"message":"Unused parameters: ['question']"}}`),
+		"SAP AI Core, SAP/ai-sdk-js/issues/1453":               blames(`{"error":{"message":"Unused parameters: ['question']"}}`, `"question":"Why?"`),
+		"Databricks, databricks/databricks-sdk-py/issues/1263": blames(`{"error_code":"BAD_REQUEST","message":"Bad request: json: unknown field \"inputs\""}`, `"inputs":[]`),
 
-		"Flow, ffroliva/gflow-cli/pull/359":                    isReturned(400, `{"error":{"code":400,"details":[{"reason":"PUBLIC_ERROR_UNSAFE_GENERATION"}]}}`),
-		"vLLM, QwenLM/Qwen3-VL/issues/238":                     isReturned(400, `{"object":"error","message":"","type":"BadRequestError","param":null,"code":400}`),
-		"NIM, dmMaze/BallonsTranslator/issues/1233":            isReturned(403, `{"status":403,"title":"Forbidden","detail":"Authorization failed"}`),
-		"Databricks, databricks/databricks-sdk-py/issues/1263": isReturned(400, `{"error_code":"BAD_REQUEST","message":"Bad request: json: unknown field \"inputs\""}`),
-		"Databricks, databricks-demos/dbdemos/issues/97":       isReturned(400, `{"error":"Received error from databricks-model-serving","external_model_message":{"error_code":"INVALID_PARAMETER_VALUE","message":"INVALID_PARAMETER_VALUE: Missing required embeddings parameter: 'input'"}}`),
-		"Databricks, databricks/databricks-sdk-py/issues/657":  isReturned(400, `{"error_code":"BAD_REQUEST","message":"io.jsonwebtoken.IncorrectClaimException: Expected aud claim to be: , but was: 2ff814a6-3304-4ab8-85cb-cd0e6f879c1d."}`),
+		"Flow, ffroliva/gflow-cli/pull/359":                   isReturned(400, `{"error":{"code":400,"details":[{"reason":"PUBLIC_ERROR_UNSAFE_GENERATION"}]}}`),
+		"vLLM, QwenLM/Qwen3-VL/issues/238":                    isReturned(400, `{"object":"error","message":"","type":"BadRequestError","param":null,"code":400}`),
+		"NIM, dmMaze/BallonsTranslator/issues/1233":           isReturned(403, `{"status":403,"title":"Forbidden","detail":"Authorization failed"}`),
+		"Databricks, databricks-demos/dbdemos/issues/97":      isReturned(400, `{"error":"Received error from databricks-model-serving","external_model_message":{"error_code":"INVALID_PARAMETER_VALUE","message":"INVALID_PARAMETER_VALUE: Missing required embeddings parameter: 'input'"}}`),
+		"Databricks, databricks/databricks-sdk-py/issues/657": isReturned(400, `{"error_code":"BAD_REQUEST","message":"io.jsonwebtoken.IncorrectClaimException: Expected aud claim to be: , but was: 2ff814a6-3304-4ab8-85cb-cd0e6f879c1d."}`),
 
 		"a proxy, Alishahryar1/free-claude-code/issues/1041": func(t *testing.T) {
 			r := newTiered(t, "backup/spare", refusing(weirhttp.Anthropic, regexp.MustCompile(`"role":"system"`).MatchString,

@@ -43,8 +43,9 @@ type Reply struct {
 	// Model says that the reply is from a model API. Other services use the
 	// same words and statuses for other things.
 	Model bool
-	// Size is that of the request.
-	Size policy.Size
+	// Request is the body that was sent, if that is known, and Size its size.
+	Request []byte
+	Size    policy.Size
 	// Provider is the name in package catalog of whoever sent it, if that is known.
 	Provider string
 	// Patterns are the user's own, for this upstream.

@@ -97,7 +97,7 @@ func (c *classifier) isDeclined() bool {
 	case http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusLengthRequired, http.StatusRequestURITooLong,
 		http.StatusUnsupportedMediaType, http.StatusRequestHeaderFieldsTooLarge, http.StatusConflict:
 		// Only these statuses are about what the request says, and so their words must excuse it.
-		return c.cause == closed || c.cause == switchedOff || c.cause == incapable || c.cause == brokeDown ||
+		return c.cause == closed || c.cause == switchedOff || c.cause == incapable || c.cause == brokeDown || c.blamesForeignParameter() ||
 			c.cause == unexplained && (c.clauses.blameService() || c.quotesServerError())
 	}
 	return c.cause != badKey && c.cause != contentFilter
