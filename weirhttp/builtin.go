@@ -71,6 +71,29 @@ func (t *Transport) RouteFor(req *http.Request) *Route {
 	return r
 }
 
+// codeForeignKey is the Weir-Error of a call for which [Route.forKey] finds no route.
+const codeForeignKey = "foreign_key"
+
+// forKey returns the route that a call to r with this key was meant for, or nil if that is
+// not r and cannot be told.
+//
+// Many programs call another provider with OpenAI's or Anthropic's SDK, at a URL that they
+// use only while the SDK's variable is unset. Setting that variable, as weir env does, brings
+// their calls to r, and only the key still shows where they were going.
+func (r *Route) forKey(key string) *Route {
+	if !r.address.builtin || r.name != catalog.OpenAI && r.name != catalog.Anthropic {
+		return r
+	}
+	switch issuer := catalog.KeyIssuer(key); {
+	case issuer == nil && !catalog.IsUnmarkedKey(key), issuer != nil && issuer.Name == r.name:
+		return r
+	case issuer == nil, API(issuer.API) == Gemini: // Gemini serves other formats under another path.
+		return nil
+	default:
+		return r.transport.Route(issuer.Name)
+	}
+}
+
 // atHost returns a route with r's name and settings that leads to u's host. It has
 // none of r's credentials, since those are meant for r's own URL.
 func (r *Route) atHost(u *url.URL) *Route {

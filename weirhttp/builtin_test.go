@@ -134,3 +134,44 @@ func TestOnlyATierAtACloudUsesItsCredentials(t *testing.T) {
 		}
 	}
 }
+
+func TestKeyOfAnotherProviderNeverReachesTheUsualOne(t *testing.T) {
+	const hex = "0123456789abcdef0123456789abcdef"
+	for _, c := range []struct{ upstream, path, key, want string }{
+		{"openai", "/v1/chat/completions", "sk-proj-made-up", "api.openai.com/v1/chat/completions"},
+		{"openai", "/v1/chat/completions", "of-a-new-kind", "api.openai.com/v1/chat/completions"},
+		{"openai", "/v1/chat/completions", "sk-or-v1-made-up", "openrouter.ai/api/v1/chat/completions"},
+		{"openai", "/v1/chat/completions", "gsk_made-up", "api.groq.com/openai/v1/chat/completions"},
+		{"anthropic", "/v1/messages", "sk-or-v1-made-up", "openrouter.ai/api/v1/messages"},
+		{"openai", "/v1/chat/completions", "sk-" + hex, ""},
+		{"anthropic", "/v1/messages", "AIza-made-up", ""},
+		{"deepseek", "/v1/chat/completions", "sk-" + hex, "api.deepseek.com/v1/chat/completions"},
+		// OpenRouter and other proxies may be given the keys of the providers behind them.
+		{"openrouter", "/v1/chat/completions", "sk-ant-made-up", "openrouter.ai/api/v1/chat/completions"},
+	} {
+		simulate(t, c.upstream+" "+c.key, func(t *testing.T) {
+			s := play(ok)
+			r := newRig(t, nil, weirhttp.Options{Base: withoutTLS{serve(t, s)}}).throughGateway(c.upstream)
+			got := r.post("http://gateway.test"+c.path, "authorization: Bearer "+c.key, ask)
+			if c.want == "" {
+				r.expect(got, 401, "weir-error: foreign_key")
+			}
+			var reached string
+			for _, seen := range s.seen {
+				reached += seen.Host + seen.URL.Path
+			}
+			if reached != c.want {
+				t.Errorf("the key went to %q, want %q", reached, c.want)
+			}
+		})
+	}
+}
+
+// withoutTLS sends calls for https URLs to a server in memory, which speaks plain HTTP.
+type withoutTLS struct{ server http.RoundTripper }
+
+func (w withoutTLS) RoundTrip(req *http.Request) (*http.Response, error) {
+	plain := req.Clone(req.Context())
+	plain.URL.Scheme = "http"
+	return w.server.RoundTrip(plain)
+}

@@ -20,6 +20,9 @@ import (
 // ServeHTTP proxies req, whose path is taken to be relative to the upstream's
 // URL, as http.StripPrefix leaves it. The server should have no WriteTimeout,
 // since a call may wait for hours.
+//
+// A call to OpenAI's or Anthropic's usual URL whose key is evidently another
+// provider's goes to that provider, or is refused if it is not clear which.
 func (r *Route) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if hasDotDot(req.URL.Path) {
 		r.Refuse(w, req, http.StatusNotFound, codeBadPath, `weir does not forward a path with ".." in it.`)
@@ -29,7 +32,13 @@ func (r *Route) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		r.Refuse(w, req, http.StatusNotFound, codeBadPath, "weir cannot call "+r.name+": "+errNoURL.Error()+".")
 		return
 	}
-	r.serve(w, req, r.address.join(req.URL))
+	to := r.forKey(credential(req))
+	if to == nil {
+		r.Refuse(w, req, http.StatusUnauthorized, codeForeignKey, "weir did not send this key to "+r.name+
+			", since it looks like another provider's. Point the program at that provider's path on this gateway, or start it with weir run.")
+		return
+	}
+	to.serve(w, req, to.address.join(req.URL))
 }
 
 // ServeHTTP is the handler of a forward proxy. It sends req to its own URL, which must

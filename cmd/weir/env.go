@@ -20,8 +20,9 @@ func newEnv(g *globals) *cobra.Command {
 with its token if it demands one. A base URL that you have pointed somewhere else,
 in this shell or in the nearest .env file, is left alone.
 
-These variables override the base URLs that programs take from their own code or
-other files, and some coding agents ignore them. weir run has neither drawback.`,
+These variables override a program's own default URL. If its key is evidently
+another provider's, the gateway sends the call there, or refuses it. Some coding
+agents ignore the variables. weir run has neither drawback.`,
 		Example: `  eval "$(weir env)"                                 # sh, bash, zsh
   weir env --shell fish | source
   weir env --shell powershell | Invoke-Expression`,
