@@ -42,15 +42,16 @@ type counterSet struct {
 	added, others [state.NumCounters]atomic.Uint64
 	used          atomic.Int64
 	touched       atomic.Bool // it has been used or changed since the last flush
+	wanted        atomic.Bool // the next flush is to read it, even if it has nothing to send
 	queued        atomic.Bool // it is in process.pending
 
 	// These are guarded by process.flushing.
 	sender         uint64 // random; with batches, it identifies a batch
 	batches        uint64
-	sent           [state.NumCounters]uint64  // how much of added Redis has acknowledged
-	unacknowledged *[state.NumCounters]uint64 // the batch in flight, or one that timed out
-	registered     time.Time                  // when register was last sent for it
-	renewed        time.Time                  // when its time in the index was last renewed
+	sent           [state.NumCounters]uint64 // how much of added Redis has acknowledged
+	unacknowledged [state.NumCounters]uint64 // the batch in flight, or one that timed out
+	registered     time.Time                 // when register was last sent for it
+	renewed        time.Time                 // when its time in the index was last renewed
 
 	mu          sync.Mutex
 	words       [state.NumWords]uint64
@@ -179,7 +180,20 @@ func (s *counterSet) touch() {
 	s.enqueue()
 }
 
-// enqueue has the counter set sent and read at the next flush.
+// readAgain has the counter set read at the next flush.
+func (s *counterSet) readAgain() {
+	s.wanted.Store(true)
+	s.enqueue()
+}
+
+// age returns the time since Redis last gave the counter set's fields.
+func (s *counterSet) age() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.read)
+}
+
+// enqueue has the next flush send whatever the counter set has to send.
 func (s *counterSet) enqueue() {
 	if !s.queued.Load() && !s.queued.Swap(true) {
 		p := s.process
@@ -262,10 +276,7 @@ func (s *counterSet) readWords(first func(context.Context, redis.Pipeliner)) err
 }
 
 func (s *counterSet) Word(w state.Word) uint64 {
-	s.mu.Lock()
-	stale := time.Since(s.read) > wordsTTL && !s.listed
-	s.mu.Unlock()
-	if stale {
+	if s.age() > wordsTTL && !s.listed {
 		_ = s.readWords(func(context.Context, redis.Pipeliner) {}) // Failing that, the last known will do.
 	}
 	s.mu.Lock()

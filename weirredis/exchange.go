@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -47,7 +48,10 @@ type request struct {
 }
 
 // exchangeScript is the one way in which a record is read or changed in Redis: see
-// protocol.go. It returns "taken" or "lost", and a delta of what the process has not seen.
+// protocol.go. Its reply is described at decodeReply.
+//
+// Lua hashes every byte of each string that it makes, which is much of the script's cost. So
+// the reply is a list of the parts as Redis gave them, and only a message is packed.
 var exchangeScript = redis.NewScript(fmt.Sprintf(`
 local HEAD, ENTRY, FOLLOWERS, PEERS = %q, %q, %q, %q
 local KEY_TTL, ENTRY_TTL, PEER_TTL, MAX_CHANGES = %d, %d, %d, %d`,
@@ -134,17 +138,18 @@ if next(changed) then
 end
 
 local size = math.max(redis.call('HLEN', parts) - 1, 0)
-local function delta(from, byName)
-	local items = {struct.pack('>I8I8I4', from, number, size)}
-	for name, part in pairs(byName) do
-		items[#items + 1] = struct.pack('<I2c0I2c0', #name, name, #part, part)
-	end
-	return table.concat(items)
+local function deltaHeader(from)
+	return struct.pack('>I8I8I4', from, number, size)
 end
 
 -- Tell the others. The user may have no channels, so errors are ignored.
 if number ~= last and (broadcasts == '1' and taken or followers ~= '') then
-	local message = delta(last == 0 and number - 1 or last, changed)
+	local items = {deltaHeader(last == 0 and number - 1 or last)}
+	for name, part in pairs(changed) do
+		items[#items + 1] = struct.pack('<I2c0I2', #name, name, #part)
+		items[#items + 1] = part
+	end
+	local message = table.concat(items)
 	if broadcasts == '1' and taken then
 		redis.pcall('PUBLISH', channel, message)
 	else
@@ -157,30 +162,48 @@ if number ~= last and (broadcasts == '1' and taken or followers ~= '') then
 end
 
 -- Reply with all that the process lacks. The head is always there, to check its copy by.
-local unseen = {}
-if whole then
-	local all, evicted = redis.call('HGETALL', parts), redis.call('EXISTS', heartbeats) == 0
-	for i = 1, #all, 2 do
-		unseen[all[i]] = all[i + 1]
-		if evicted and all[i]:sub(1, 1) == ENTRY then -- It would otherwise never lapse.
-			redis.call('ZADD', heartbeats, now, all[i])
+local reply = whole and redis.call('HGETALL', parts) or {HEAD, offered[HEAD] or head or ''}
+if whole and redis.call('EXISTS', heartbeats) == 0 then -- It was evicted, so no entry would lapse.
+	for i = 1, #reply, 2 do
+		if reply[i]:sub(1, 1) == ENTRY then
+			redis.call('ZADD', heartbeats, now, reply[i])
 			redis.call('EXPIRE', heartbeats, KEY_TTL)
 		end
 	end
-	unseen.number = nil
-else
-	local names = since < number and redis.call('ZRANGEBYSCORE', changes, since + 1, number) or {}
+elseif not whole and since < number then
+	local names, n = redis.call('ZRANGEBYSCORE', changes, since + 1, '+inf'), #reply
 	for i, part in ipairs(#names > 0 and redis.call('HMGET', parts, unpack(names)) or {}) do
-		unseen[names[i]] = not offered[names[i]] and (part or '') or nil
+		if not offered[names[i]] and names[i] ~= HEAD then
+			reply[n + 1], reply[n + 2], n = names[i], part or '', n + 2
+		end
 	end
-	unseen[HEAD] = offered[HEAD] or head or ''
 end
-return {taken and 'taken' or 'lost', delta(whole and 0 or since, unseen)}`)
+reply[#reply + 1] = deltaHeader(whole and 0 or since)
+reply[#reply + 1] = taken and 'taken' or 'lost'
+return reply`)
 
 // reply is the result of exchangeScript.
 type reply struct {
 	taken bool
 	delta
+}
+
+// decodeReply reads what exchangeScript returns: the name and the content of each part that
+// the process has not seen, then the header of their delta, and last "taken" or "lost".
+func decodeReply(items []string) (r reply, ok bool) {
+	if len(items) < 2 || len(items)%2 != 0 {
+		return r, false
+	}
+	unseen, header, verdict := items[:len(items)-2], items[len(items)-2], items[len(items)-1]
+	if r.delta, ok = decodeDelta(header); !ok {
+		return r, false
+	}
+	for pair := range slices.Chunk(unseen, 2) {
+		r.changes[pair[0]] = pair[1]
+	}
+	delete(r.changes, "number") // It is in the same hash, but is no part.
+	r.taken = verdict == "taken"
+	return r, true
 }
 
 // send adds r, for the cell at key, to a pipeline. eval is [redis.Script.Eval] or
@@ -221,13 +244,16 @@ func (p *process) exchangeBy(ctx context.Context, eval evaluator, requests map[s
 				cmds[key] = p.send(ctx, pipe, eval, key, r)
 			}
 		}
+		// In a Cluster the report is likely to be on another node, which a call must not wait for.
+		if _, isCluster := p.client.(*redis.ClusterClient); !isCluster {
+			p.sendReport(ctx, pipe)
+		}
 		return nil
 	})
 	for key, cmd := range cmds {
-		if result, _ := cmd.StringSlice(); len(result) == 2 { // Otherwise err says why not.
-			if d, ok := decodeDelta(result[1]); ok {
-				replies[key] = reply{result[0] == "taken", d}
-			}
+		items, _ := cmd.StringSlice() // If there are none, err says why not.
+		if r, ok := decodeReply(items); ok {
+			replies[key] = r
 		}
 	}
 	if err == nil && len(replies) < len(requests) {

@@ -50,37 +50,99 @@ func (p *process) flush() {
 	p.pending = nil
 	p.mu.Unlock()
 	if len(batch) > 0 {
-		p.sendStepEntries(p.sendCounters(batch))
+		p.sendCounters(batch)
 	}
 	p.logs.send(p)
 }
 
-// sendCounters sends what has been added to each set in batch. It returns batch, or
-// nil if that failed and will be tried again.
-func (p *process) sendCounters(batch []*counterSet) []*counterSet {
-	adds, changed, due := make([][]any, len(batch)), make([]bool, len(batch)), make([]upkeep, len(batch))
-	for i, s := range batch {
-		s.queued.Store(false)
-		adds[i] = s.nextBatch()
-		changed[i] = s.touched.Swap(false) || len(adds[i]) > 1
-		due[i] = s.upkeepDue(changed[i])
+// shipment is what one flush sends for a counter set, and the replies to it.
+type shipment struct {
+	set     *counterSet
+	adds    []any // the arguments of addScript, or nil if nothing has been added
+	changed bool
+	upkeep  upkeep
+	steps   []stepEntry
+
+	fields *redis.MapStringStringCmd
+	firsts []*redis.BoolCmd // whether each of steps is the first for its step
+}
+
+// pack takes what s has to send. It reports false if there is no need to trouble Redis.
+func (s *counterSet) pack() (_ *shipment, needed bool) {
+	s.queued.Store(false)
+	out := &shipment{set: s, adds: s.nextBatch()}
+	out.changed = s.touched.Swap(false) || out.adds != nil
+	out.upkeep = s.upkeepDue(out.changed)
+	s.mu.Lock()
+	out.steps, s.stepEntries = s.stepEntries, nil
+	s.mu.Unlock()
+	return out, s.wanted.Swap(false) || out.adds != nil || out.upkeep != none || len(out.steps) > 0
+}
+
+// send adds the shipment's commands to pipe.
+func (out *shipment) send(ctx context.Context, pipe redis.Pipeliner) {
+	s := out.set
+	switch out.upkeep {
+	case register:
+		s.register(ctx, pipe)
+	case renew:
+		s.renew(ctx, pipe)
+	case none:
 	}
-	replies, trims := make([]*redis.MapStringStringCmd, len(batch)), map[index]*redis.Cmd{}
+	if out.adds != nil {
+		pipe.Eval(ctx, addScript, []string{s.name, sibling(s.name, strconv.FormatUint(s.sender, 16))}, out.adds...)
+	}
+	out.fields, out.firsts = pipe.HGetAll(ctx, s.name), nil
+	// Processes race to set a key for each step, and the winner appends its entry.
+	for _, e := range out.steps {
+		key := sibling(s.name, fmt.Sprint("once:", e.log, ":", e.number))
+		out.firsts = append(out.firsts, pipe.SetNX(ctx, key, "", min(e.step+bulkTimeout, keyTTL)))
+	}
+}
+
+// delivered takes in the replies to the shipment.
+func (out *shipment) delivered() {
+	s := out.set
+	s.acknowledge(out.fields.Val(), out.upkeep)
+	for i, e := range out.steps {
+		if out.firsts[i].Val() {
+			s.process.Append(e.log, e.corrected(s))
+		}
+	}
+}
+
+// failed leaves the shipment for the next flush.
+func (out *shipment) failed() {
+	s := out.set
+	s.mu.Lock()
+	s.stepEntries = append(out.steps, s.stepEntries...)
+	s.mu.Unlock()
+	s.touch()
+	s.readAgain()
+}
+
+// sendCounters sends what each set in batch has gathered, in one round trip.
+func (p *process) sendCounters(batch []*counterSet) {
+	var shipments []*shipment
+	for _, s := range batch {
+		out, needed := s.pack()
+		if needed {
+			shipments = append(shipments, out)
+		}
+		if out.changed {
+			defer p.listing(s.index).outdate(s.name)
+		}
+	}
+	if len(shipments) == 0 {
+		return
+	}
+	trims := map[index]*redis.Cmd{}
 	var cells *redis.IntCmd
-	err := p.pipeline(batch[0].name, func(ctx context.Context, pipe redis.Pipeliner) {
-		for i, s := range batch {
-			switch due[i] {
-			case register:
-				s.register(ctx, pipe)
-				trims[s.index] = nil
-			case renew:
-				s.renew(ctx, pipe)
-			case none:
+	err := p.pipeline(shipments[0].set.name, func(ctx context.Context, pipe redis.Pipeliner) {
+		for _, out := range shipments {
+			if out.send(ctx, pipe); out.upkeep == register {
+				trims[out.set.index] = nil
 			}
-			if len(adds[i]) > 1 {
-				pipe.Eval(ctx, addScript, []string{s.name, sibling(s.name, strconv.FormatUint(s.sender, 16))}, adds[i]...)
-			}
-			replies[i] = pipe.HGetAll(ctx, s.name)
 		}
 		for in := range trims {
 			if in == cellIndex { // Which cells go is not a matter of time alone.
@@ -90,18 +152,14 @@ func (p *process) sendCounters(batch []*counterSet) []*counterSet {
 			}
 		}
 	})
-	for i, s := range batch {
-		if err != nil {
-			s.touch()
-			continue
-		}
-		s.acknowledge(replies[i].Val(), due[i])
-		if changed[i] {
-			p.listing(s.index).outdate(s.name)
-		}
-	}
 	if err != nil {
-		return nil
+		for _, out := range shipments {
+			out.failed()
+		}
+		return
+	}
+	for _, out := range shipments {
+		out.delivered()
 	}
 	for in, trim := range trims {
 		if in != cellIndex {
@@ -110,7 +168,6 @@ func (p *process) sendCounters(batch []*counterSet) []*counterSet {
 			p.evictCells()
 		}
 	}
-	return batch
 }
 
 // upkeep is what a flush does to keep a counter set in its index.
@@ -134,11 +191,10 @@ func (s *counterSet) upkeepDue(used bool) upkeep {
 	return none
 }
 
-// nextBatch returns the arguments of addScript: the last batch if it may not
-// have arrived, and otherwise all that has been added since.
+// nextBatch returns the arguments of addScript: the last batch if it may not have
+// arrived, and otherwise all that has been added since. It returns nil if that is nothing.
 func (s *counterSet) nextBatch() []any {
-	if s.unacknowledged == nil {
-		s.unacknowledged = new([state.NumCounters]uint64)
+	if s.unacknowledged == ([state.NumCounters]uint64{}) {
 		s.batches++
 		for c := range s.added {
 			s.unacknowledged[c] = s.added[c].Load() - s.sent[c]
@@ -152,6 +208,9 @@ func (s *counterSet) nextBatch() []any {
 			args = append(args, counterFields[c], n)
 		}
 	}
+	if len(args) == 1 {
+		return nil
+	}
 	return args
 }
 
@@ -161,7 +220,7 @@ func (s *counterSet) acknowledge(fields map[string]string, done upkeep) {
 	for c, n := range s.unacknowledged {
 		s.sent[c] += n
 	}
-	s.unacknowledged = nil
+	clear(s.unacknowledged[:])
 	if done != none {
 		s.renewed = time.Now()
 	}
@@ -182,37 +241,5 @@ func (p *process) evict(trim *redis.Cmd) {
 				pipe.Unlink(ctx, key)
 			}
 		})
-	}
-}
-
-// sendStepEntries appends the entries of batch that are the first for their steps.
-// Processes race to set a key for each step, and the winner appends.
-func (p *process) sendStepEntries(batch []*counterSet) {
-	var (
-		stepEntries []stepEntry
-		keys        []string
-	)
-	for _, s := range batch {
-		s.mu.Lock()
-		for _, e := range s.stepEntries {
-			e.entry = e.corrected(s)
-			stepEntries, keys = append(stepEntries, e), append(keys, sibling(s.name, fmt.Sprint("once:", e.log, ":", e.number)))
-		}
-		s.stepEntries = nil
-		s.mu.Unlock()
-	}
-	if len(stepEntries) == 0 {
-		return
-	}
-	firsts := make([]*redis.BoolCmd, len(stepEntries))
-	err := p.pipeline(keys[0], func(ctx context.Context, pipe redis.Pipeliner) {
-		for i, e := range stepEntries {
-			firsts[i] = pipe.SetNX(ctx, keys[i], "", min(e.step+bulkTimeout, keyTTL))
-		}
-	})
-	for i, e := range stepEntries {
-		if err == nil && firsts[i].Val() {
-			p.Append(e.log, e.entry)
-		}
 	}
 }

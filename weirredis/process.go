@@ -11,8 +11,6 @@ import (
 	"time"
 	"weak"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
 )
@@ -24,9 +22,10 @@ const (
 	tick = 250 * time.Millisecond
 	// checkEvery is how often the records in use are read.
 	checkEvery = time.Second
-	// probeEvery is how often a working Redis is asked for the time, and for what others have
-	// added to the counters of those records.
+	// probeEvery is how often a working Redis is asked for the time.
 	probeEvery = 4 * checkEvery
+	// countersLife is the age at which a check has the counters of those records read again.
+	countersLife = 3 * checkEvery
 
 	// A cell counts as in use for inUseFor after a call. The maxIdleRead cells that were used
 	// last go on being read for idleReadFor, since their agents may only be thinking.
@@ -44,6 +43,7 @@ type process struct {
 	release    func() error
 	subscriber *subscriber
 	logs       logs
+	report     ownReport
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -57,7 +57,6 @@ type process struct {
 	pending  []*counterSet                       // those with something to send
 	behind   []*budget                           // those with something to tell of an outage
 	listings map[index]*listing
-	report   []byte // the last one set, for when Redis is down
 }
 
 // join connects a process, and starts its background work. release is called on Close.
@@ -93,16 +92,17 @@ func (p *process) maintain(ctx context.Context) {
 			p.probe(p.key("reports"), p.bulk())
 		}
 		if slow || n%int(checkEvery/tick) == 0 {
-			p.refresh(p.epoch() != epoch, slow)
+			p.refresh(p.epoch() != epoch)
 		}
 		p.flush()
+		p.renewLateReport()
 	}
 }
 
 // refresh reads cells again, for the changes that were not sent to this process: those that are
 // in use, and the few others that were used last. If Redis has been emptied, it takes them all,
-// so that each can restore its record. If counts, their counters are read too.
-func (p *process) refresh(emptied, counts bool) {
+// so that each can restore its record. Counters that have grown old are read too.
+func (p *process) refresh(emptied bool) {
 	cells, isolated, current := p.cells(), map[*cell]bool{}, map[*cell]bool{}
 	for _, c := range cells {
 		isolated[c], current[c] = c.check()
@@ -113,8 +113,8 @@ func (p *process) refresh(emptied, counts bool) {
 		idle := time.Since(c.active)
 		watched, lost := idle < inUseFor || i < maxIdleRead && idle < idleReadFor, emptied || isolated[c]
 		c.dormant.Store(!watched)
-		if lost || watched && counts {
-			c.enqueue()
+		if lost || watched && c.age() > countersLife {
+			c.readAgain()
 		}
 		if lost || watched && !current[c] {
 			due = append(due, c)
@@ -226,44 +226,4 @@ func (p *process) Close() (err error) {
 		p.workers.Wait()
 	})
 	return err
-}
-
-func (p *process) SetReport(report []byte) {
-	key, field := p.key("reports"), strconv.FormatUint(p.id, 16)
-	stored := p.withTime(report[:min(len(report), state.MaxReport)])
-	p.mu.Lock()
-	p.report = stored
-	p.mu.Unlock()
-	_ = p.pipeline(key, func(ctx context.Context, pipe redis.Pipeliner) { // It is set again soon.
-		if len(report) == 0 {
-			pipe.HDel(ctx, key, field)
-		} else {
-			pipe.HSet(ctx, key, field, stored)
-			pipe.PExpire(ctx, key, state.ReportTTL)
-		}
-	})
-}
-
-func (p *process) Reports() (reports [][]byte) {
-	key := p.key("reports")
-	all, err := ask(p.link, key, p.bulk(), func(ctx context.Context) (map[string]string, error) {
-		return p.client.HGetAll(ctx, key).Result()
-	})
-	if err != nil {
-		p.mu.Lock()
-		all = map[string]string{"": string(p.report)}
-		p.mu.Unlock()
-	}
-	var expired []string
-	for id, stored := range all {
-		if report, age, ok := p.splitTime([]byte(stored)); ok && len(report) > 0 && age <= state.ReportTTL {
-			reports = append(reports, report)
-		} else {
-			expired = append(expired, id)
-		}
-	}
-	if len(expired) > 0 {
-		_ = p.pipeline(key, func(ctx context.Context, pipe redis.Pipeliner) { pipe.HDel(ctx, key, expired...) }) // Failing that, the next reader does.
-	}
-	return reports
 }

@@ -180,7 +180,7 @@ type delta struct {
 	changes  parts
 }
 
-// decodeDelta reads what the function delta in exchangeScript returns.
+// decodeDelta reads a message of exchangeScript: a header, and then any changes.
 func decodeDelta(data string) (d delta, ok bool) {
 	const header = 8 + 8 + 4
 	b := []byte(data)

@@ -3,9 +3,14 @@ package weirredis
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
+
+// pingEvery is how long a subscription is silent before the client tests its connection. One
+// that has died unnoticed only delays news, since the records in use are read every second.
+const pingEvery = 20 * time.Second
 
 // subscriber receives the deltas that other processes publish for the cells that this one
 // uses. Those for every process are on the channel with the name of the cell's key. Those
@@ -39,7 +44,7 @@ func (s *subscriber) listen(ctx context.Context) {
 			return
 		case <-s.changed:
 			if s.subscribe(ctx, subscribed); messages == nil {
-				messages = s.pubsub.ChannelWithSubscriptions()
+				messages = s.pubsub.ChannelWithSubscriptions(redis.WithChannelHealthCheckInterval(pingEvery))
 			}
 		case message, ok := <-messages:
 			if !ok {

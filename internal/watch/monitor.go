@@ -142,7 +142,11 @@ func (m *Monitor) evaluate() {
 	if e, ok := m.stateAlarm.evaluate(m.store.Problem()); ok {
 		m.record(e)
 	}
-	if m.defersToOthers() {
+	if m.configured {
+		m.showPresence()
+	}
+	// Most processes find the lease held, and need ask the store nothing more.
+	if leaseHeld(job.Word(leaseWord), m.store.Now()) && !m.changed.Load() || m.defersToOthers() {
 		return
 	}
 	if _, mine := acquireLease(job, m.store.Now(), m.every*3/4); m.changed.Swap(false) || mine {
@@ -151,17 +155,21 @@ func (m *Monitor) evaluate() {
 	}
 }
 
+// presence is the lease by which processes with alarm settings show that they are running.
+func (m *Monitor) presence() state.CounterSet {
+	return m.store.CounterSet(state.Leases, "choose thresholds")
+}
+
+func (m *Monitor) showPresence() {
+	presence := m.presence()
+	presence.SwapWord(leaseWord, presence.Word(leaseWord), uint64(m.store.Now().Add(2*evaluateEvery)))
+}
+
 // defersToOthers reports whether m has no alarm settings while another running
 // process has some. If so, m must not raise alarms at the default thresholds, which
-// the user may have turned off. Processes with settings show that they are running
-// by renewing a lease.
+// the user may have turned off.
 func (m *Monitor) defersToOthers() bool {
-	presence, now := m.store.CounterSet(state.Leases, "choose thresholds"), m.store.Now()
-	word := presence.Word(leaseWord)
-	if m.configured {
-		presence.SwapWord(leaseWord, word, uint64(now.Add(2*evaluateEvery)))
-	}
-	return !m.configured && leaseHeld(word, now)
+	return !m.configured && leaseHeld(m.presence().Word(leaseWord), m.store.Now())
 }
 
 func (m *Monitor) evaluateAll() {
