@@ -48,6 +48,7 @@ type cell struct {
 	readWhole time.Time // when it last came whole
 	wrote     time.Time // when Redis last took a write, which is also a heartbeat
 	joined    time.Time // when this process was last counted among the peers
+	offered   time.Time // when a batch of changes that could wait was last sent
 	broadcast time.Time // when a change was last sent to every process
 
 	// Only one write is in flight at a time. The deltas received meanwhile are kept until

@@ -48,7 +48,8 @@ import (
 //     so that no turn goes unused. Each writer keeps their list up to date.
 //   - Every process is sent what must stop its calls from leaving without a swap: a failure,
 //     a trip, a new limit, or the end of the allowance to spare. Other changes that someone
-//     may be waiting for go to all as well, but the larger the swarm, the more seldom.
+//     may be waiting for go to all as well, but the larger the swarm, the more seldom,
+//     and in a large one never.
 //   - Every process reads the records that it is using once a second, if no heartbeat has.
 //     Idle records are not read, and listings (listing.go) pass over them.
 //

@@ -15,11 +15,16 @@ const (
 	longestReservation = 50 * time.Millisecond
 
 	// Up to fewProcesses, each hears at once of every change that another may be waiting for.
-	// Each further one adds broadcastGap to the time between such broadcasts, so the number
-	// of messages a second has a bound that does not depend on the size of the swarm.
-	fewProcesses = 8
-	broadcastGap = 20 * time.Millisecond
+	// Each further one adds gapPerProcess to the time between such broadcasts, and between each
+	// process's batches. So their number a second does not grow with the size of the swarm.
+	fewProcesses  = 8
+	gapPerProcess = 20 * time.Millisecond
 )
+
+// swarmGap returns that time.
+func (c *cell) swarmGap() time.Duration {
+	return time.Duration(c.processes()-fewProcesses) * gapPerProcess
+}
 
 // swap offers Redis a record that is local or follows from it, by compare-and-swap. It
 // reports whether Redis took it.
@@ -49,8 +54,10 @@ func (c *cell) concernsAll(data []byte, u replication.Urgency) bool {
 }
 
 // mayBroadcast reports whether it is time to send every process a change that most can do without.
+// In a large swarm it never is, since each would have read the change by then anyway.
 func (c *cell) mayBroadcast() bool {
-	return time.Since(c.broadcast) >= time.Duration(c.processes()-fewProcesses)*broadcastGap
+	gap := c.swarmGap()
+	return gap < checkEvery && time.Since(c.broadcast) >= gap
 }
 
 // ownEntries returns the parts for this process's entries in a stored record. Those that it
@@ -162,6 +169,8 @@ const (
 	// batches stays within these bounds.
 	soonestBatch, latestBatch = 50 * time.Millisecond, time.Second
 	spacing                   = 12
+	// swapsPerBatch is how often a batch is offered before it waits for the next.
+	swapsPerBatch = 3
 	// latestEntries is the longest that a change to an entry waits.
 	latestEntries = 375 * time.Millisecond
 )
@@ -185,7 +194,7 @@ func (c *cell) schedule() {
 	case factsAwaited:
 		c.factsDue.Within(rand.N(round + 1))
 	case facts:
-		c.factsDue.Within(min(max(spacing*round, soonestBatch), latestBatch))
+		c.factsDue.Within(min(max(spacing*round, c.swarmGap(), soonestBatch), latestBatch))
 	default:
 		c.factsDue.Stop()
 	}
@@ -221,18 +230,24 @@ func (c *cell) sendEntries() {
 	case !c.behind && (c.lost || len(c.shared) == 0):
 		c.offer()
 	case c.behind, unsent, exist && time.Since(c.wrote) >= heartbeatEvery:
-		c.writeEntries()
+		// In a large swarm, a swap wins only from a base that has just been read, as this one has.
+		if c.writeEntries() && time.Since(c.offered) > latestBatch {
+			c.offer()
+		}
 	}
 	c.schedule()
 }
 
-// sendFacts sends a batch of changes that could wait. If the swap loses, it pauses
-// before the next try, so that urgent changes of other processes get through.
+// sendFacts sends a batch of changes that could wait. A swap that loses brings the base up to
+// date, so the next is likely to win. If they go on losing, the record is too busy, and further
+// tries would only get in the way of urgent changes. The rest then waits for the next batch.
 func (c *cell) sendFacts() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.offer() {
-		c.factsDue.Within(1 + rand.N(4*c.process.rtt()+time.Millisecond))
+	for range swapsPerBatch {
+		if c.offer() {
+			break
+		}
 	}
 	c.schedule()
 }
@@ -253,6 +268,7 @@ func (c *cell) offer() (done bool) {
 	switch unsent, _ := c.unsentEntries(); {
 	case c.isolated:
 	case c.lost || factsDiffer(c.shared, c.local):
+		c.offered = time.Now()
 		return c.swap(bytes.Clone(c.local), replication.Lazy)
 	case unsent:
 		return c.writeEntries()

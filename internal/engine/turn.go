@@ -222,7 +222,7 @@ func (d *Dependency) serve() {
 			d.wake.Within(d.nextPoll(&v))
 			return
 		}
-		if d.queue.len == 0 {
+		if d.queue.len == 0 && v.Reason != policy.Admitted {
 			d.replica.Update(func(r *record.Record, now policy.Instant) {
 				r.Publish(&queue.Entry{Process: d.process, InFlight: d.inFlight}, now)
 			})
@@ -244,10 +244,12 @@ func (d *Dependency) admitNext() (w *waiter, v policy.Verdict, at policy.Instant
 		me := d.entry()
 		if w.ticket, v = r.Admit(d.policy, &w.run.call, &me, now); v.Reason == policy.Admitted {
 			r.Tenants.Served(w.lane.owner.id)
-			// The rest of the entry is put right by the next step of serve.
 			me.InFlight++
-			me.Waiting--
-			me.Place, me.Oldest, me.Urgency = now, now, queue.Regular
+			if me.Waiting--; me.Waiting == 0 {
+				me = queue.Entry{Process: me.Process, InFlight: me.InFlight}
+			} else { // The rest of the entry is put right by the next step of serve.
+				me.Place, me.Oldest, me.Urgency = now, now, queue.Regular
+			}
 			if w.lane.passesOthers() {
 				r.WentOutOfOrder(w.lane.Priority, now)
 			}
