@@ -13,18 +13,27 @@ import (
 	"github.com/weir/weir/internal/policy/pool"
 )
 
-// A call that waits at a member compares it with the others after an eighth of its wait
-// so far, within these bounds.
-const shortestComparison, longestComparison = 100 * time.Millisecond, 2 * time.Second
+const (
+	// A call that waits at a member compares it with the others after an eighth of its wait
+	// so far, within these bounds.
+	shortestComparison, longestComparison = 100 * time.Millisecond, 2 * time.Second
+	// The calls in a long queue compare less often, so that together they do so once in
+	// comparisonSpacing. That still moves them far faster than a member could take them.
+	comparisonSpacing = 2 * time.Millisecond
+)
 
-// untilComparison returns how long a waiting call goes before it next asks betterElsewhere.
-func (r *run) untilComparison() time.Duration {
+// untilComparison returns how long a waiting call goes before it next asks betterElsewhere,
+// when its queue holds so many calls.
+func (r *run) untilComparison(queued int) time.Duration {
 	if r.betterElsewhere == nil {
 		return policy.Forever
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	interval := policy.Clamp((r.report.Waited+r.presentWait())/8, shortestComparison, longestComparison)
+	if r.caller.Priority < policy.High {
+		interval = max(interval, time.Duration(queued)*comparisonSpacing)
+	}
 	// Calls that look at the same moment would all see the same free member.
 	return policy.Scale(interval, 0.5+rand.Float64())
 }

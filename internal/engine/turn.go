@@ -50,6 +50,7 @@ func (d *Dependency) turn(r *run) (policy.Ticket, error) {
 func (d *Dependency) queueFor(r *run, keepsPlace bool) (policy.Ticket, error) {
 	d.mu.Lock()
 	ticket, w, err := d.arrive(r, keepsPlace)
+	queued := d.queue.len
 	d.mu.Unlock()
 	if w == nil {
 		return ticket, err
@@ -61,7 +62,7 @@ func (d *Dependency) queueFor(r *run, keepsPlace bool) (policy.Ticket, error) {
 	}
 
 	defer r.wait(policy.Admitted, time.Time{})()
-	timeout := time.NewTimer(min(r.waitLeft(), r.untilFallback(), w.rankHolds, r.untilComparison()))
+	timeout := time.NewTimer(min(r.waitLeft(), r.untilFallback(), w.rankHolds, r.untilComparison(queued)))
 	defer timeout.Stop()
 	for {
 		select {
@@ -71,7 +72,7 @@ func (d *Dependency) queueFor(r *run, keepsPlace bool) (policy.Ticket, error) {
 		case <-d.engine.done: // The engine may have forgotten d, and not turn w away.
 		case <-timeout.C:
 			if left := d.reconsider(w); left > 0 && (r.betterElsewhere == nil || !r.betterElsewhere()) {
-				timeout.Reset(min(left, r.untilComparison()))
+				timeout.Reset(left)
 				continue
 			}
 		}
@@ -89,7 +90,7 @@ func (d *Dependency) reconsider(w *waiter) time.Duration {
 		return 0
 	}
 	holds := d.rerank(w)
-	return min(w.run.waitLeft(), w.run.untilFallback(), holds)
+	return min(w.run.waitLeft(), w.run.untilFallback(), holds, w.run.untilComparison(d.queue.len))
 }
 
 // withdraw ends the wait of w, which will wait no longer, unless it is over.
