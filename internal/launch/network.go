@@ -159,7 +159,7 @@ func (p *Plan) pointAtProxy(s Servers) error {
 		// Plain HTTP goes as before, so HTTP_PROXY is left alone.
 		variables["HTTPS_PROXY"], variables["https_proxy"] = s.Proxy, s.Proxy
 	}
-	if p.reach == everybody {
+	if p.reach == everybody && !p.hasDefaultPythonPath() {
 		if variables[pythonPath], err = p.writeSiteCustomize(); err != nil {
 			return err
 		}
@@ -168,6 +168,18 @@ func (p *Plan) pointAtProxy(s Servers) error {
 		p.env.set(name, value)
 	}
 	return nil
+}
+
+// hasDefaultPythonPath reports whether the project may give PYTHONPATH a value that applies only
+// while it is unset, as in a Makefile's "PYTHONPATH ?= src". Setting it would hide that value.
+func (p *Plan) hasDefaultPythonPath() bool {
+	if p.env.own(pythonPath) != "" {
+		return false
+	}
+	_, dotenv := nearestDotenv(p.dir)
+	return dotenv[pythonPath] != "" || slices.ContainsFunc(upward(p.dir), func(dir string) bool {
+		return bytes.Contains(read(filepath.Join(dir, "Makefile")), []byte(pythonPath))
+	})
 }
 
 // writeSiteCustomize writes the script for Python, and returns the PYTHONPATH that loads it.

@@ -49,6 +49,17 @@ func TestUsersNodeOptionsAreKept(t *testing.T) {
 	}
 }
 
+func TestProjectsOwnDefaultForPythonPathIsNotHidden(t *testing.T) {
+	for file, text := range map[string]string{"project/Makefile": "export PYTHONPATH ?= src", "project/.env": "PYTHONPATH=src"} {
+		m := machine{files: map[string]string{file: text}}
+		m.launch(t, "make").wantEnv("PYTHONPATH=")
+
+		m.env = []string{"PYTHONPATH=mine"}
+		l := m.launch(t, "make")
+		l.wantEnv("PYTHONPATH=" + filepath.Join(l.Folder, "python") + string(filepath.ListSeparator) + "mine")
+	}
+}
+
 func TestProgramRunsWithoutTheProxyIfItsFilesCannotBeWritten(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing")
 	t.Setenv("TMPDIR", missing)
