@@ -1,6 +1,6 @@
 // Package llama tests weir with a real local model server as a fallback: the
 // llama-server on PATH, running the tiny model from the outside test data (see
-// docs/tested.md). That model answers gibberish, in the real wire format.
+// docs/internals/tested.md). That model answers gibberish, in the real wire format.
 package llama
 
 import (
