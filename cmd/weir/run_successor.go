@@ -20,6 +20,7 @@ import (
 
 	"github.com/weir/weir/internal/launch/child"
 	"github.com/weir/weir/internal/launch/proxy"
+	"github.com/weir/weir/internal/words"
 )
 
 // A process that the command leaves running still has the run's proxy and gateway in its
@@ -31,9 +32,11 @@ const (
 	successorCommand = "successor"
 	// familyPoll is how often a successor looks for the processes that it serves.
 	familyPoll = time.Second
-	// lastCallsTimeout is how long weir run waits for those processes' calls in progress,
-	// which cannot be handed over.
-	lastCallsTimeout = 30 * time.Second
+	// Those processes' requests in progress cannot be handed over, so weir run waits for them:
+	// for a call as long as the official SDKs do, and less for what may never end, such as a
+	// WebSocket.
+	lastCallsTimeout    = 10 * time.Minute
+	lastSessionsTimeout = 30 * time.Second
 	// passesSockets is false where a new process cannot inherit one. The successor then
 	// listens afresh, and open tunnels are cut.
 	passesSockets = runtime.GOOS != "windows"
@@ -79,10 +82,15 @@ func (s *runServers) handOver(g *globals, family child.Family, folder string, lo
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, lastCallsTimeout)
 	defer cancel()
-	notice := time.AfterFunc(time.Second, func() { log.Info("finishing the calls of processes that the command left running") })
+	notice := time.AfterFunc(time.Second, func() { log.Info("finishing the calls of processes that the command left running; Ctrl-C cuts them") })
 	defer notice.Stop()
-	s.proxy.Drain(ctx)
-	s.gateway.Drain(ctx, lastCallsTimeout)
+	cut := s.proxy.Drain(ctx, lastSessionsTimeout)
+	// The gateway does not tell calls from sessions.
+	ctx, cancel = context.WithTimeout(ctx, lastSessionsTimeout)
+	defer cancel()
+	if cut += s.gateway.Drain(ctx, lastSessionsTimeout); cut > 0 {
+		log.Warn(words.Count(uint64(cut), "connection") + " of processes that the command left running had to be cut; they can connect again")
+	}
 	return err == nil
 }
 

@@ -12,9 +12,7 @@ type phase int
 
 const (
 	opening phase = iota // not yet a tunnel, and without a request so far
-	busy                 // in the midst of a request
-	idle                 // between requests
-
+	open                 // it has made one
 )
 
 // connections holds the clients' open connections, other than tunnels, so that

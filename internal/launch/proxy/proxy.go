@@ -77,6 +77,7 @@ type Proxy struct {
 	clients  clients
 	conns    connections
 	tunnels  tunnels
+	requests requests
 }
 
 // Start serves on ln, in the background, until Close is called.
@@ -129,7 +130,8 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "weir: this is a proxy; the gateway is at $WEIR_GATEWAY", http.StatusBadRequest)
 	default:
 		// Some clients send a whole request in place of CONNECT, even for an https URL.
-		p.conns.set(r.Context().Value(connKey{}).(net.Conn), busy)
+		p.conns.set(r.Context().Value(connKey{}).(net.Conn), open)
+		defer p.requests.begin(r).Add(-1)
 		if hasPassword && r.URL.Scheme == "https" && p.options.Hosts.Has(r.URL.Host) {
 			p.forward(w, r)
 		} else {
@@ -228,13 +230,8 @@ func (p *Proxy) trackClient(conn net.Conn, state http.ConnState) {
 	case http.StateNew, http.StateActive, http.StateHijacked:
 		p.conns.set(conn, opening)
 	case http.StateIdle:
-		p.conns.set(conn, idle)
+		p.conns.set(conn, open)
 	case http.StateClosed:
 		p.conns.close(conn)
 	}
-}
-
-// Drain waits until no request is in progress, or ctx is done.
-func (p *Proxy) Drain(ctx context.Context) {
-	p.conns.awaitNone(ctx, busy)
 }

@@ -288,7 +288,8 @@ func TestWholeRequestInPlaceOfConnectIsServed(t *testing.T) {
 	}
 }
 
-func TestWebSocketPassesOnAHostThatIsRead(t *testing.T) {
+// openWebSocket returns a rig whose host echoes, and a WebSocket to that host which is read.
+func openWebSocket(t *testing.T) (*rig, io.ReadWriteCloser) {
 	r := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, err := http.NewResponseController(w).Hijack()
 		if err != nil {
@@ -304,9 +305,67 @@ func TestWebSocketPassesOnAHostThatIsRead(t *testing.T) {
 	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
 	resp, err := r.client(r.trust()).RoundTrip(req)
 	check(t, err)
+	t.Cleanup(func() { resp.Body.Close() })
+	return r, resp.Body.(io.ReadWriteCloser)
+}
+
+// drain ends the rig's run, and returns a channel for the number of requests that this cuts.
+func (r *rig) drain(patience time.Duration) <-chan int {
+	r.Release()
+	cut := make(chan int, 1)
+	go func() {
+		defer r.Close()
+		cut <- r.Drain(r.t.Context(), patience)
+	}()
+	<-r.opened.closed
+	return cut
+}
+
+func TestWebSocketOnAHostThatIsReadGoesOnAfterItsRun(t *testing.T) {
+	r, socket := openWebSocket(t)
+	cut := r.drain(time.Hour)
+	for range 100 {
+		fmt.Fprint(socket, "frame")
+		expect(t, socket, "frame")
+	}
+	if len(cut) > 0 {
+		t.Error("the run did not wait for it")
+	}
+	socket.Close()
+	if n := <-cut; n != 0 {
+		t.Errorf("%d requests were cut", n)
+	}
+}
+
+func TestWebSocketThatNeverEndsDoesNotKeepItsRunForEver(t *testing.T) {
+	r, _ := openWebSocket(t)
+	if n := <-r.drain(0); n != 1 {
+		t.Errorf("%d requests were reported as cut, want 1", n)
+	}
+}
+
+func TestCallOutlastsThePatienceForSessionsAndEndsItsConnection(t *testing.T) {
+	arrived, finish := make(chan struct{}), make(chan struct{})
+	r := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
+		close(arrived)
+		<-finish
+		fmt.Fprint(w, "answer")
+	})
+	client, cut := r.client(r.trust()), make(chan int)
+	client.DisableKeepAlives = false
+	go func() {
+		<-arrived
+		drained := r.drain(0)
+		close(finish)
+		cut <- <-drained
+	}()
+	resp, err := (&http.Client{Transport: client}).Post(r.server.URL, "text/plain", nil)
+	check(t, err)
 	defer resp.Body.Close()
-	fmt.Fprint(resp.Body.(io.Writer), "frame")
-	expect(t, resp.Body, "frame")
+	expect(t, resp.Body, "answer")
+	if n := <-cut; n != 0 || !resp.Close {
+		t.Errorf("%d requests were cut, and the client was told to close: %t", n, resp.Close)
+	}
 }
 
 func TestGRPCStreamsBothWaysWithItsTrailers(t *testing.T) {

@@ -99,10 +99,8 @@ func asReadConn(secure net.Conn) *readConn { return secure.(*tls.Conn).NetConn()
 func (p *Proxy) trackRead(secure net.Conn, state http.ConnState) {
 	switch c := asReadConn(secure); state {
 	case http.StateNew: // it is still opening, and may never be used
-	case http.StateActive:
-		p.conns.set(c.Conn, busy)
-	case http.StateIdle:
-		p.conns.set(c.Conn, idle)
+	case http.StateActive, http.StateIdle:
+		p.conns.set(c.Conn, open)
 	case http.StateHijacked:
 		p.conns.forget(c.Conn)
 	case http.StateClosed:
@@ -124,6 +122,7 @@ func withReadConn(ctx context.Context, secure net.Conn) context.Context {
 // that the client connected to, whatever its Host header says.
 func (p *Proxy) serveRead(w http.ResponseWriter, r *http.Request) {
 	c := r.Context().Value(readConnKey{}).(*readConn)
+	defer p.requests.begin(r).Add(-1)
 	if !c.used.Swap(true) {
 		p.clients.noteTrust(c.client)
 	}
