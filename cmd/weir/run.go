@@ -146,7 +146,7 @@ func (r *runFlags) run(args []string) (child.Exit, error) {
 	}
 
 	e, family := engine.Of(servers.weir), child.NewFamily()
-	out.AgentStarted(e.Waits)
+	out.AgentStarted(e.Waits, e.Ticks())
 	exit, err := family.Run(args, env)
 	out.AgentEnded()
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/timer"
 	"github.com/weir/weir/internal/ui"
 	"github.com/weir/weir/internal/words"
 )
@@ -61,12 +62,12 @@ func (c *Console) Write(lines []byte) (int, error) {
 
 // AgentStarted tells the console that an agent is using the terminal. Until
 // AgentEnded is called, the console polls waits and reports calls that have
-// waited a long time.
-func (c *Console) AgentStarted(waits func() []engine.Wait) {
+// waited a long time. It polls on ticks, when the process is awake anyway.
+func (c *Console) AgentStarted(waits func() []engine.Wait, ticks timer.Ticks) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stop = make(chan struct{})
-	go c.reportWaits(waits, c.stop)
+	go c.reportWaits(waits, ticks, c.stop)
 }
 
 // AgentEnded prints the lines that were kept while the agent ran.
@@ -86,17 +87,17 @@ func (c *Console) AgentEnded() {
 // reportWaits tells the user why the agent is waiting, until stop is closed. A
 // notice that cannot be printed at once is dropped, since it would be out of
 // date by the time the agent ended.
-func (c *Console) reportWaits(waits func() []engine.Wait, stop <-chan struct{}) {
+func (c *Console) reportWaits(waits func() []engine.Wait, ticks timer.Ticks, stop <-chan struct{}) {
 	log := ui.Logger(c)
 	lastNotice := map[string]time.Time{} // by dependency
-	for next := pollEvery; ; {
+	for next := ticks.UntilNext(pollEvery); ; {
 		select {
 		case <-stop:
 			return
 		case <-time.After(next):
 		}
 		now := time.Now()
-		next = pollEvery
+		next = ticks.UntilNext(pollEvery)
 		for _, w := range waits() {
 			last := lastNotice[w.Dependency]
 			if left := noticeAfter - now.Sub(w.Since); left > 0 {

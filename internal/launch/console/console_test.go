@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/policy"
+	"github.com/weir/weir/internal/timer"
 )
 
 // waitingFor returns the waits of two calls that begin now and last for d.
@@ -27,7 +28,7 @@ func TestLongWaitIsExplainedAndRecalledNowAndThen(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var screen strings.Builder
 			c := New(&screen, func() bool { return true })
-			c.AgentStarted(waitingFor(wait))
+			c.AgentStarted(waitingFor(wait), timer.StartTicks())
 			time.Sleep(time.Hour)
 			c.AgentEnded()
 			text := screen.String()
@@ -46,7 +47,7 @@ func TestFullScreenAgentIsNeverWrittenOver(t *testing.T) {
 		var screen strings.Builder
 		c := New(&screen, func() bool { return false })
 		fmt.Fprintln(c, "before")
-		c.AgentStarted(waitingFor(time.Hour))
+		c.AgentStarted(waitingFor(time.Hour), timer.StartTicks())
 		fmt.Fprintln(c, "during")
 		fmt.Fprintln(c, strings.Repeat("x", maxHeld))
 		time.Sleep(time.Hour)
