@@ -159,7 +159,8 @@ func TestReadOnAHungServerIsAnsweredLongBeforeItsTimeout(t *testing.T) {
 	// A call that times out has the server pinged at once.
 	client.call(2, "look", "{}")
 	hung.expect(methodCallTool)
-	for hung.expect().Get("method").Str != methodPing {
+	for method := ""; method != methodPing; {
+		method = hung.expect().Get("method").Str
 	}
 	client.send(`"method":"notifications/cancelled","params":{"requestId":2}`)
 
