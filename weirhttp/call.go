@@ -65,10 +65,11 @@ func (r *result) isComposed() bool {
 // newCall reads req, whose fields it may change, and closes its body. An error
 // should be passed to [Route.reject].
 func (r *Route) newCall(req *http.Request, conn *connection) (*call, error) {
-	c := &call{start: time.Now(), memory: r.transport.memory.Reserve(), progress: progress{caller: conn}}
+	c := new(call)
+	c.start, c.memory, c.progress.caller = time.Now(), r.transport.memory.Reserve(), conn
 	ctx, err := takeCaller(req.Context(), req.Header)
 	if err == nil {
-		c.target, err = r.readRequest(req, &c.memory)
+		err = r.readRequest(req, &c.memory, &c.target)
 	}
 	if req.Body != nil {
 		_ = req.Body.Close() // All that is wanted has been read.
@@ -120,11 +121,39 @@ func (c *call) wantsStream() bool { return c.target.Events != nil }
 
 // run has the engine pace, send and retry the call, on its primary and then on any
 // tiers. The result must be passed to [call.respond], or else its reply closed.
-func (c *call) run() (res result) {
-	defer c.endSpan(&res)
-	t, transport := &c.target, c.target.route.transport
+//
+// A call may wait here for hours, along with thousands of others, and each holds a stack
+// whose size is a power of two. So the functions on the way to the engine's queue keep
+// large values out of their frames, and pass them by pointer.
+func (c *call) run() (res *result) {
+	defer func() { c.endSpan(res) }()
+	var primary engine.Target
+	c.describePrimary(&primary)
+	res, tiers := c.runWithOthers(&primary)
+	if res == nil {
+		report, err := primary.Dep.Run(c.ctx, primary.Call, primary.Send)
+		res = &result{err: err, report: report}
+		res.reply = c.primary.last
+	}
+	c.conclude(res, tiers, primary.Call.Arrived)
+	return res
+}
+
+// runWithOthers runs a call that has a pool or tiers, and also returns the tiers. For any
+// other call it does nothing, and returns nil.
+func (c *call) runWithOthers(primary *engine.Target) (*result, []tier) {
+	pool, tiers := c.pool(), c.target.tiers()
+	if pool == nil && len(tiers) == 0 {
+		return nil, nil
+	}
+	return new(c.runChain(*primary, pool, tiers)), tiers
+}
+
+// describePrimary sets primary to the call as its caller addressed it.
+func (c *call) describePrimary(primary *engine.Target) {
+	t := &c.target
 	failed, arrived := c.history()
-	primary := engine.Target{Dep: t.dependency(), Send: c.primary.send, Call: t.engineCall(c.onWait)}
+	primary.Dep, primary.Send, primary.Call = t.dependency(), c.primary.send, t.engineCall(c.onWait)
 	primary.Call.ClientTimeout, primary.Call.Arrived = c.client.timeout, arrived
 	primary.Call.Repeatable, primary.Call.Once = t.repeatable && !failed, t.upload != nil
 	if p := t.route.policy; t.kind == dialect.Count && t.route.hasChain {
@@ -132,14 +161,12 @@ func (c *call) run() (res result) {
 		// working on one. So it may wait only for as long as FallbackAfter.
 		primary.Call.Waited = max(p.MaxWait-p.FallbackAfter, 0)
 	}
+}
 
-	pool, tiers := c.pool(), t.tiers()
-	if pool != nil || len(tiers) > 0 {
-		res = c.runChain(primary, pool, tiers)
-	} else {
-		res.report, res.err = primary.Dep.Run(c.ctx, primary.Call, primary.Send)
-		res.reply = c.primary.last
-	}
+// conclude stops the call's timers, and remembers what later calls need to know of res.
+// arrived is as [call.history] gave it.
+func (c *call) conclude(res *result, tiers []tier, arrived time.Time) {
+	t, transport := &c.target, c.target.route.transport
 	c.progress.finish()
 	if errors.Is(res.reply.err, errStaleSignature) {
 		res.err = c.sentAway(errStaleSignature)
@@ -160,7 +187,6 @@ func (c *call) run() (res result) {
 	case res.err == nil && res.reply.attempt.target.translation == nil:
 		t.cacheAnswer(&res.reply, tiers)
 	}
-	return res
 }
 
 // sender makes a call's attempts at one target, each when the engine allows it.

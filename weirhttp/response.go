@@ -31,7 +31,7 @@ const (
 // respond ends the call, and turns its result into the caller's response. It returns
 // an error only if the fault is the caller's own: a context that ended, or a body that
 // could not be read.
-func (c *call) respond(res result) (*http.Response, error) {
+func (c *call) respond(res *result) (*http.Response, error) {
 	c.memory.Release()
 	r := &res.reply
 	if res.err == nil && r.resp != nil {
@@ -43,7 +43,7 @@ func (c *call) respond(res result) (*http.Response, error) {
 		} else {
 			c.cancel(nil)
 		}
-		return c.annotate(r.resp, &res), nil
+		return c.annotate(r.resp, res), nil
 	}
 
 	r.close()
@@ -55,7 +55,7 @@ func (c *call) respond(res result) (*http.Response, error) {
 		return nil, res.err
 	}
 	p := c.problem(res.err, r.attempt, r.verdict)
-	return c.annotate(cmp.Or(c.target.repeatSpent(c.ctx, p), errorResponse(c.target.dialect, c.target.req, p)), &res), nil
+	return c.annotate(cmp.Or(c.target.repeatSpent(c.ctx, p), errorResponse(c.target.dialect, c.target.req, p)), res), nil
 }
 
 // cancelOnClose is a body that needs the call's context for as long as it is read.

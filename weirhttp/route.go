@@ -90,12 +90,12 @@ func (r *Route) recognise(req *http.Request) (dialect.Dialect, dialect.Kind) {
 	return r.dialect, dialect.Other
 }
 
-// readRequest makes a caller's request ready to be sent, and reserves memory for
+// readRequest makes a caller's request ready to be sent, as t, and reserves memory for
 // its body in held. It may change req, and does not close its body.
-func (r *Route) readRequest(req *http.Request, held *memory.Reservation) (target, error) {
+func (r *Route) readRequest(req *http.Request, held *memory.Reservation, t *target) error {
 	if r.isModel() && isCodexWebSocket(req) {
 		// At this status Codex changes to HTTP at once. Any other costs it seconds.
-		return target{}, &rejection{
+		return &rejection{
 			Status: http.StatusUpgradeRequired, Code: codeUpgrade, Message: "weir cannot pace a WebSocket; call this API over HTTP.",
 		}
 	}
@@ -108,14 +108,15 @@ func (r *Route) readRequest(req *http.Request, held *memory.Reservation) (target
 	body, err := r.readBody(req, kind, held)
 	switch {
 	case errors.Is(err, memory.ErrFull):
-		return target{}, &rejection{
+		return &rejection{
 			Status: http.StatusServiceUnavailable, Code: codeQueueFull, RetryAfter: time.Second,
 			Message: "weir is holding as many bytes of requests as it may; try again shortly.",
 		}
 	case err != nil:
-		return target{}, fmt.Errorf("weirhttp: reading the request: %w", err)
+		return fmt.Errorf("weirhttp: reading the request: %w", err)
 	}
-	return r.newTarget(req, d, kind, body), nil
+	r.inspect(req, d, kind, body, t)
+	return nil
 }
 
 // isCodexWebSocket reports whether req is Codex's attempt to make its model calls over
@@ -167,9 +168,15 @@ type target struct {
 	translation *translate.Translation
 }
 
-// newTarget works out what req asks for, and of which dependency. This is the only
-// place where the body of a healthy call is scanned.
-func (r *Route) newTarget(req *http.Request, d dialect.Dialect, kind dialect.Kind, body requestBody) target {
+// newTarget returns the target that [Route.inspect] makes of req.
+func (r *Route) newTarget(req *http.Request, d dialect.Dialect, kind dialect.Kind, body requestBody) (t target) {
+	r.inspect(req, d, kind, body, &t)
+	return t
+}
+
+// inspect works out what req asks for, and of which dependency, and fills in t, which must
+// be zero. This is the only place where the body of a healthy call is scanned.
+func (r *Route) inspect(req *http.Request, d dialect.Dialect, kind dialect.Kind, body requestBody, t *target) {
 	found := d.Inspect(req, body.text)
 	if body.partial {
 		// The rest may ask for a stream, or make the provider act. So the request is not
@@ -188,11 +195,9 @@ func (r *Route) newTarget(req *http.Request, d dialect.Dialect, kind dialect.Kin
 	if found.Lane != "" {
 		id.Model += " (" + printable(found.Lane, maxName) + ")"
 	}
-	return target{
-		route: r, dialect: d, kind: kind, Request: found, id: id,
-		req: req, body: body.raw, upload: body.upload, timeouts: r.upstream.Timeouts,
-		repeatable: kind != dialect.Other && !found.Stateful || found.Read || isIdempotent(req),
-	}
+	t.route, t.dialect, t.kind, t.Request, t.id = r, d, kind, found, id
+	t.req, t.body, t.upload, t.timeouts = req, body.raw, body.upload, r.upstream.Timeouts
+	t.repeatable = kind != dialect.Other && !found.Stateful || found.Read || isIdempotent(req)
 }
 
 // name returns the dependency's name, such as "openai/gpt-4o".

@@ -23,7 +23,7 @@ type sink interface {
 // opened to keep the caller waiting, then streamed is false and the result is for
 // [call.respond]. Otherwise the caller has had its whole answer, unless c.ctx has
 // ended, and it remains only to cancel c.ctx.
-func (c *call) stream(to sink) (res result, streamed bool) {
+func (c *call) stream(to sink) (res *result, streamed bool) {
 	defer c.memory.Release()
 	out := newStreamWriter(c, to)
 	res = c.run()
@@ -31,18 +31,18 @@ func (c *call) stream(to sink) (res result, streamed bool) {
 	var last []byte // the events that end the stream, if weir has to supply them
 	switch events := res.reply.events; {
 	case res.err == nil && events != nil:
-		out.open(func() *http.Response { return c.annotate(res.reply.resp, &res) })
+		out.open(func() *http.Response { return c.annotate(res.reply.resp, res) })
 		if err := events.copyTo(out); err != nil {
-			last = c.errorEvents(err, events.attempt, events.verdict)
+			last = c.errorEvents(err, events.attempt, &events.verdict)
 		}
 	case out.abandon():
 		return res, false
 	case res.isComposed():
 		last, _ = io.ReadAll(res.reply.resp.Body) // It came whole, so it is in memory.
 	default:
-		last = c.errorEvents(res.err, res.reply.attempt, res.reply.verdict)
+		last = c.errorEvents(res.err, res.reply.attempt, &res.reply.verdict)
 	}
-	out.setTrailer(&res)
+	out.setTrailer(res)
 	res.reply.close()
 	_ = out.end(last) // A failure ends c.ctx.
 	return res, true
@@ -50,11 +50,11 @@ func (c *call) stream(to sink) (res result, streamed bool) {
 
 // errorEvents returns the events that end a stream in an error, or nil if the caller
 // is no longer there to read them. Its arguments are those of [call.problem].
-func (c *call) errorEvents(err error, a *attempt, v verdict) []byte {
+func (c *call) errorEvents(err error, a *attempt, v *verdict) []byte {
 	if c.ctx.Err() != nil {
 		return nil
 	}
-	return c.target.Events.Error(c.problem(err, a, v))
+	return c.target.Events.Error(c.problem(err, a, *v))
 }
 
 // pending is the value of a header that is not known when a stream is opened early.

@@ -53,12 +53,13 @@ var providerNames = map[string]string{
 	catalog.Mistral: "mistral_ai", catalog.Vertex: "gcp.vertex_ai", "xai": "x_ai",
 }
 
-// endSpan notes in the call's span how it ended.
+// endSpan notes in the call's span how it ended. res is nil after a panic.
 func (c *call) endSpan(res *result) {
 	span := tracing.CallIn(c.ctx)
 	if span == nil {
 		return
 	}
+	res = cmp.Or(res, new(result))
 	ending := tracing.Ending{Failure: engine.FailureKind(res.err)}
 	if res.err == nil {
 		ending.Status, ending.Failure = res.reply.Status, tracing.Failure(&res.reply.Result)

@@ -60,6 +60,8 @@ type promptHasher struct {
 	first  int
 	// sections holds the pieces of each section, as indexes.
 	sections [sections]struct{ from, to int }
+	// listed is scratch space for finish.
+	listed []policy.Prefix
 }
 
 var promptHashers = sync.Pool{New: func() any { return new(promptHasher) }}
@@ -111,10 +113,8 @@ func (h *promptHasher) finish() policy.Prompt {
 	for _, s := range h.sections {
 		left += s.to - s.from
 	}
-	var (
-		listed       = make([]policy.Prefix, 0, 2*lastPieces)
-		before, last policy.Prefix // the earlier sections, and the last landmark
-	)
+	listed := h.listed[:0]
+	var before, last policy.Prefix // the earlier sections, and the last landmark
 	for _, s := range h.sections {
 		p := before
 		for _, piece := range h.pieces[s.from:s.to] {
@@ -128,6 +128,6 @@ func (h *promptHasher) finish() policy.Prompt {
 		}
 		before = p
 	}
-	*h = promptHasher{pieces: h.pieces[:0]}
+	*h = promptHasher{pieces: h.pieces[:0], listed: listed}
 	return append(policy.Prompt(nil), listed...)
 }

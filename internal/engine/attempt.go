@@ -24,7 +24,7 @@ type Attempt struct {
 	// group and caps are the turns that it also took at its call's group and caps.
 	group *Attempt
 	caps  []*Attempt
-	// overdueAfter is as the record had it when the call last asked for a turn.
+	// overdueAfter is [record.Streams.OverdueAfter], as it was when the call asked for this turn.
 	overdueAfter time.Duration
 	// replacement is the hedge whose reply stands for this attempt's. See [Hedged].
 	replacement *Attempt

@@ -110,7 +110,7 @@ type waiter struct {
 	excused policy.Instant
 	// ready gets nil once ticket is set, or why the call must leave the queue.
 	ready  chan error
-	ticket policy.Ticket
+	ticket *policy.Ticket
 
 	lane            *lane // nil once it has left
 	inLane, inFresh *list.Element

@@ -104,7 +104,6 @@ type run struct {
 	conversation conversation
 	followLeft   time.Duration // how much longer it may wait for a leader
 	givesUp      time.Time     // when its caller is expected to stop waiting
-	overdueAfter time.Duration // see [record.Streams.OverdueAfter]
 
 	last    Reply          // of the last attempt
 	resumes time.Time      // when its backoff is over
@@ -202,17 +201,23 @@ func (r *run) loop(send Sender) error {
 		if err != nil {
 			return r.fail(err)
 		}
-		r.report.Attempts++
-		a.canary = a.ticket.Canary
-		a.left, a.span = time.Now(), r.traceAttempt(tracing.Send{Canary: a.canary})
-		if r.last = a.send(send); a.replacement != nil {
-			r.report.Attempts++
-			a = a.replacement
-		}
-		if done, err := r.conclude(a); done {
+		if done, err := r.conclude(r.send(a, send)); done {
 			return err
 		}
 	}
+}
+
+// send makes the attempt a, and leaves its reply in r.last. It returns the attempt that
+// the reply belongs to, which may be a hedge.
+func (r *run) send(a *Attempt, send Sender) *Attempt {
+	r.report.Attempts++
+	a.canary = a.ticket.Canary
+	a.left, a.span = time.Now(), r.traceAttempt(tracing.Send{Canary: a.canary})
+	if r.last = a.send(send); a.replacement == nil {
+		return a
+	}
+	r.report.Attempts++
+	return a.replacement
 }
 
 // admit returns the next attempt, once it has had its turn everywhere.
@@ -221,17 +226,17 @@ func (r *run) admit() (*Attempt, error) {
 		return a, err
 	}
 	for {
-		ticket, err := r.dep.turn(r)
+		a, err := r.dep.turn(r)
 		if err != nil {
 			return nil, err
 		}
-		a, waited := &Attempt{run: r, ticket: ticket, overdueAfter: r.overdueAfter}, r.report.Waited
+		waited := r.report.Waited
 		r.joinGroup()
 		if a.group, err = r.turnAt(r.group); err == nil {
 			err = a.takeCaps()
 		}
 		// The circuit may have opened while the call waited at its group or its caps.
-		if err == nil && (r.report.Waited == waited || ticket.Canary || !r.dep.circuitOpen(r)) {
+		if err == nil && (r.report.Waited == waited || a.ticket.Canary || !r.dep.circuitOpen(r)) {
 			return a, nil
 		}
 		if a.refund(); err != nil {
@@ -249,12 +254,9 @@ func (r *run) turnAt(other *run) (*Attempt, error) {
 	other.budget, other.moveOn, other.fallbackAfter, other.report = r.budget, r.moveOn, r.fallbackAfter, r.report
 	other.last.Outcome, other.call.HasTier, other.betterElsewhere = r.last.Outcome, r.call.HasTier, r.betterElsewhere
 	other.conversation, other.givesUp = r.conversation, r.givesUp
-	ticket, err := other.dep.turn(other)
+	a, err := other.dep.turn(other)
 	r.budget, r.report = other.budget, other.report
-	if err != nil {
-		return nil, err
-	}
-	return &Attempt{run: other, ticket: ticket}, nil
+	return a, err
 }
 
 // conclude settles an attempt whose reply is r.last, and either ends the call or

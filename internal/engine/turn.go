@@ -33,31 +33,36 @@ func (b *datedVerdict) until() time.Time {
 // errFollow sends a call out of the queue, to wait for its leader.
 var errFollow = errors.New("another call is filling the prompt cache")
 
-// turn returns a ticket for the next attempt of r, as soon as it may leave.
-func (d *Dependency) turn(r *run) (policy.Ticket, error) {
+// turn returns the next attempt of r, as soon as it may leave.
+func (d *Dependency) turn(r *run) (*Attempt, error) {
+	a := &Attempt{run: r}
 	for keepsPlace := r.last.Outcome == policy.Throttled && r.since != 0; ; keepsPlace = r.since != 0 {
-		ticket, err := d.queueFor(r, keepsPlace)
-		if !errors.Is(err, errFollow) {
-			return ticket, err
+		err := d.queueFor(a, keepsPlace)
+		if err == nil {
+			return a, nil
 		}
-		if err := r.follow(); err != nil {
-			return ticket, err
+		if errors.Is(err, errFollow) {
+			err = r.follow()
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 }
 
-// queueFor takes r through the queue once.
-func (d *Dependency) queueFor(r *run, keepsPlace bool) (policy.Ticket, error) {
+// queueFor takes a through the queue once, and gives it a ticket unless there is an error.
+func (d *Dependency) queueFor(a *Attempt, keepsPlace bool) error {
+	r := a.run
 	d.mu.Lock()
-	ticket, w, err := d.arrive(r, keepsPlace)
+	w, err := d.arrive(a, keepsPlace)
 	queued := d.queue.len
 	d.mu.Unlock()
 	if w == nil {
-		return ticket, err
+		return err
 	}
 	select {
 	case err := <-w.ready: // Turned away at once, or its turn had come.
-		return w.ticket, err
+		return err
 	default:
 	}
 
@@ -67,7 +72,7 @@ func (d *Dependency) queueFor(r *run, keepsPlace bool) (policy.Ticket, error) {
 	for {
 		select {
 		case err := <-w.ready:
-			return w.ticket, err
+			return err
 		case <-r.ctx.Done():
 		case <-d.engine.done: // The engine may have forgotten d, and not turn w away.
 		case <-timeout.C:
@@ -77,8 +82,7 @@ func (d *Dependency) queueFor(r *run, keepsPlace bool) (policy.Ticket, error) {
 			}
 		}
 		d.withdraw(w)
-		err := <-w.ready
-		return w.ticket, err
+		return <-w.ready
 	}
 }
 
@@ -114,18 +118,21 @@ func (d *Dependency) withdraw(w *waiter) {
 	d.publish()
 }
 
-// admitAtOnce asks rec to admit r, which no waiter of this process is ahead of.
-func (d *Dependency) admitAtOnce(r *run, rec *record.Record, now policy.Instant) (policy.Ticket, policy.Verdict) {
+// admitAtOnce asks rec for a ticket for a, which no waiter of this process is ahead of. It
+// reports whether it got one.
+func (d *Dependency) admitAtOnce(a *Attempt, rec *record.Record, now policy.Instant) bool {
+	r := a.run
 	me := queue.Entry{
 		Process: d.process, InFlight: d.inFlight, Waiting: 1, Place: now, Oldest: now,
 		Priority: r.caller.Priority, Tenant: r.caller.tenant(), Fresh: r.call.Fresh(),
 	}
-	ticket, v := rec.Admit(d.policy, &r.call, &me, now)
-	if v.Reason == policy.Admitted {
-		rec.Tenants.Served(me.Tenant)
-		rec.Publish(&queue.Entry{Process: d.process, InFlight: d.inFlight + 1}, now)
+	var v policy.Verdict
+	if a.ticket, v = rec.Admit(d.policy, &r.call, &me, now); v.Reason != policy.Admitted {
+		return false
 	}
-	return ticket, v
+	rec.Tenants.Served(me.Tenant)
+	rec.Publish(&queue.Entry{Process: d.process, InFlight: d.inFlight + 1}, now)
+	return true
 }
 
 // spareTurn returns an attempt of r if wanted says so and it can leave at once, and
@@ -141,9 +148,9 @@ func (d *Dependency) spareTurn(r *run, wanted func(*record.Record, policy.Instan
 		if a, at = nil, now; !wanted(rec, now) {
 			return
 		}
-		if ticket, v := d.admitAtOnce(r, rec, now); v.Reason == policy.Admitted {
+		if spare := (&Attempt{run: r, overdueAfter: rec.Streams.OverdueAfter()}); d.admitAtOnce(spare, rec, now) {
 			took(rec)
-			a = &Attempt{run: r, ticket: ticket, overdueAfter: rec.Streams.OverdueAfter()}
+			a = spare
 		}
 	})
 	if a != nil {
@@ -153,37 +160,36 @@ func (d *Dependency) spareTurn(r *run, wanted func(*record.Record, policy.Instan
 	return a
 }
 
-// arrive returns a ticket or an error if either can be had at once, and
-// otherwise queues r and returns its waiter.
-func (d *Dependency) arrive(r *run, keepsPlace bool) (ticket policy.Ticket, _ *waiter, _ error) {
+// arrive gives a its ticket or returns an error, if either can be had at once.
+// Otherwise it queues a, and returns its waiter.
+func (d *Dependency) arrive(a *Attempt, keepsPlace bool) (*waiter, error) {
 	if d.engine.stopping.Load() {
-		return ticket, nil, ErrClosed
+		return nil, ErrClosed
 	}
 	var (
-		fit record.Fit
-		v   policy.Verdict
-		at  policy.Instant
+		fit      record.Fit
+		admitted bool
+		at       policy.Instant
 	)
+	r := a.run
 	headStart := d.queue.headStart(r)
 	d.replica.Update(func(rec *record.Record, now policy.Instant) {
 		r.lookUpPrompt(rec, now)
-		r.overdueAfter, at = rec.Streams.OverdueAfter(), now
+		fit, a.overdueAfter, at = rec.Fit(d.policy, &r.call), rec.Streams.OverdueAfter(), now
 		// It may not pass this process's own waiters.
-		if fit, v = rec.Fit(d.policy, &r.call), (policy.Verdict{Reason: policy.Turn}); fit != record.Never && d.queue.len == 0 {
-			ticket, v = d.admitAtOnce(r, rec, now)
-		}
+		admitted = fit != record.Never && d.queue.len == 0 && d.admitAtOnce(a, rec, now)
 	})
 	switch {
 	case fit == record.Never:
-		return ticket, nil, d.refusal(r, TooLarge, &policy.Verdict{})
-	case v.Reason == policy.Admitted:
+		return nil, d.refusal(r, TooLarge, &policy.Verdict{})
+	case admitted:
 		d.countInFlight(at)
 		d.wake.Within(queue.Heartbeat)
-		return ticket, nil, nil
+		return nil, nil
 	}
 
 	rec, now := d.replica.Read()
-	w, who := &waiter{run: r, tokens: rec.Estimate(&r.call), excused: now, ready: make(chan error, 1)}, r.caller
+	w, who := &waiter{run: r, ticket: &a.ticket, tokens: rec.Estimate(&r.call), excused: now, ready: make(chan error, 1)}, r.caller
 	if r.hasMoved() {
 		r.since, keepsPlace = now.Add(-time.Since(r.arrived)), true
 	} else if !keepsPlace {
@@ -205,7 +211,7 @@ func (d *Dependency) arrive(r *run, keepsPlace bool) (ticket policy.Ticket, _ *w
 	if w.lane != nil && !r.hasMoved() && d.expectedWait(w) > r.untilFallback() {
 		d.dismiss(w, d.movedOn(w))
 	}
-	return ticket, w, nil
+	return w, nil
 }
 
 // serve admits as many waiting calls as may leave, turns away those that cannot
@@ -243,7 +249,7 @@ func (d *Dependency) admitNext() (w *waiter, v policy.Verdict, at policy.Instant
 			w.tokens = r.Estimate(&w.run.call)
 		}
 		me := d.entry()
-		if w.ticket, v = r.Admit(d.policy, &w.run.call, &me, now); v.Reason == policy.Admitted {
+		if *w.ticket, v = r.Admit(d.policy, &w.run.call, &me, now); v.Reason == policy.Admitted {
 			r.Tenants.Served(w.lane.owner.id)
 			me.InFlight++
 			if me.Waiting--; me.Waiting == 0 {

@@ -157,9 +157,9 @@ func (Dialect) Answer(_ string, body []byte) dialect.Answer {
 	a := dialect.ScanAnswer(body, func(key, value []byte) {
 		switch string(key) {
 		case "usage":
-			counts = gjson.ParseBytes(value)
+			counts = gjson.Parse(rawjson.Text(value))
 		case "choices":
-			reason = reasonOf(gjson.GetBytes(value, "0"))
+			reason = reasonOf(gjson.Get(rawjson.Text(value), "0"))
 		case "done_reason":
 			reason = ollamaFinished
 		case "status":
