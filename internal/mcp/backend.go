@@ -100,7 +100,7 @@ func (b *backend) connect(ctx context.Context) (*connection, error) {
 		return nil, err
 	}
 	conn.renewSession = func() bool { return b.renewSession(ctx, conn) }
-	conn.answersOnCopy = b.answersOnCopy
+	conn.copier = b
 	return conn, nil
 }
 

@@ -51,8 +51,8 @@ type connection struct {
 	// renewSession replaces the connection if its server has lost its session, and
 	// reports whether it has. It is set before the connection is shared.
 	renewSession func() bool
-	// answersOnCopy, if set, is [backend.answersOnCopy]. It too is set before that.
-	answersOnCopy func(context.Context, *exchange) bool
+	// copier is nil if this is itself a copy. It too is set before the connection is shared.
+	copier copier
 
 	mu        sync.Mutex
 	pending   map[jsonrpc.ID]*exchange

@@ -154,6 +154,9 @@ func TestReadOnAHungServerIsAnsweredLongBeforeItsTimeout(t *testing.T) {
 	s.Timeouts.FirstByte = time.Second / 2 // which is also how long a ping may take
 	s.Tools = map[string]Tool{"read": {Timeouts: Timeouts{FirstByte: time.Hour}}}
 	client, hung := s.connect(t.TempDir())
+	client.call(3, "read", "{}")
+	hung.answer(textResult("quick"), methodCallTool)
+	client.expect("quick")
 	client.call(1, "read", `{"what":"this"}`)
 	hung.expect(methodCallTool)
 	// A call that times out has the server pinged at once.

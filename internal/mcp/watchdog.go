@@ -36,9 +36,9 @@ var errHung = errors.New("its server has hung, and does not answer a ping")
 //     up. A tool that has been seen to work and answer pings at once is no such excuse.
 //   - A write may be under way, which ending the process could leave half done.
 //
-// If a read is the excuse, it is tested on a second copy of the server. Should the copy, for all
-// its late start, answer while the first is still silent, the first has hung. A server that has
-// been written to is not tested so, since it may hold state that a copy would lack.
+// If the excuse is a read that is far slower than usual, it is tried on a second copy of the
+// server. If the copy answers first despite its late start, the original has hung. A server that
+// has been written to is not tested so, since it may hold state that a copy would lack.
 type watchdog struct {
 	conn *connection
 	// patience is how long the server has to answer a ping.
@@ -110,19 +110,19 @@ func (w *watchdog) testExcuse() {
 		return
 	}
 	reads := slices.DeleteFunc(w.conn.pendingExchanges(), func(x *exchange) bool { return x.tool == "" })
-	if len(reads) == 0 || w.conn.answersOnCopy == nil {
+	if len(reads) == 0 || w.conn.copier == nil {
 		return
 	}
 	// A server that takes one call at a time is working on the oldest.
 	x := slices.MinFunc(reads, func(a, b *exchange) int { return cmp.Compare(a.number, b.number) })
-	if w.tested[x.tool] || x.pauses.Load() > 0 {
+	if w.tested[x.tool] || x.pauses.Load() > 0 || !w.conn.copier.isOverdue(x) {
 		return
 	}
 	ctx, stop := context.WithCancel(w.conn.ctx)
 	w.tested[x.tool], w.ping.stopTest = true, stop
 	go func() {
 		defer stop()
-		if w.conn.answersOnCopy(ctx, x) && ctx.Err() == nil && !w.conn.wasWrittenTo.Load() {
+		if w.conn.copier.answersOnCopy(ctx, x) && ctx.Err() == nil && !w.conn.wasWrittenTo.Load() {
 			w.conn.end(errHung)
 		}
 	}()

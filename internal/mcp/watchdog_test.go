@@ -93,14 +93,23 @@ func TestServerThatStopsAnsweringPingsDuringAReadIsEnded(t *testing.T) {
 	})
 }
 
-// copyTakes gives the server a copy on which any read takes so long. It counts the copies.
-func (w *watched) copyTakes(work time.Duration) *atomic.Int32 {
-	var copies atomic.Int32
-	w.conn.answersOnCopy = func(ctx context.Context, _ *exchange) bool {
-		copies.Add(1)
-		return sleep(ctx, work)
-	}
-	return &copies
+// timedCopier makes copies of a server on which any read takes so long, and counts them.
+type timedCopier struct {
+	work   time.Duration
+	copies atomic.Int32
+}
+
+func (*timedCopier) isOverdue(*exchange) bool { return true }
+
+func (c *timedCopier) answersOnCopy(ctx context.Context, _ *exchange) bool {
+	c.copies.Add(1)
+	return sleep(ctx, c.work)
+}
+
+func (w *watched) copyTakes(work time.Duration) (copies *atomic.Int32) {
+	c := &timedCopier{work: work}
+	w.conn.copier = c
+	return &c.copies
 }
 
 func TestServerThatNeverAnsweredAPingIsEndedOnceItsCopyAnswers(t *testing.T) {
