@@ -106,7 +106,8 @@ func (e *Estimator) Hits() uint64 { return e.hits }
 
 // Forget drops all that has been inferred.
 func (e *Estimator) Forget() {
-	e.lastNeeded, e.chance, e.onlyCall, e.fromHits = 0, chance{}, 0, fromHits{}
+	e.lastNeeded, e.chance, e.onlyCall = 0, chance{}, 0
+	e.fromHits = fromHits{} // In the line above, it would take a copy on every caller's stack.
 }
 
 // Expire forgets a limit that has been neither hit nor waited for in a long time.

@@ -61,12 +61,11 @@ func (r *Record) SinceOutOfOrder(p policy.Priority, clock policy.Instant) time.D
 // Admit lets c leave if it may, and charges it to every limit. me is the asking
 // process as it stands before c leaves, with c as its best waiter. If the verdict
 // is not Admitted, nothing that matters has changed, and the ticket is not to be used.
-func (r *Record) Admit(p *policy.Policy, c *policy.Call, me *queue.Entry, clock policy.Instant) (policy.Ticket, policy.Verdict) {
+func (r *Record) Admit(p *policy.Policy, c *policy.Call, me *queue.Entry, clock policy.Instant) (t policy.Ticket, v policy.Verdict) {
 	now := r.Time(clock)
 	q := r.Queue.SeenBy(me, queue.Order{ByAge: r.ByAge(), Tenants: &r.Tenants}, now)
-	t := policy.Ticket{Seq: r.Sent + 1, At: now, Others: q.InFlight, Cost: r.cost(c), TestsPause: now < r.Circuit.PausedUntil}
+	t = policy.Ticket{Seq: r.Sent + 1, At: now, Others: q.InFlight, Cost: r.cost(c), TestsPause: now < r.Circuit.PausedUntil}
 
-	var v policy.Verdict
 	if t.Canary, v = r.Circuit.Admit(p, c, r.Queue, q.Fresh, now); v.Reason != policy.Admitted {
 		return t, v
 	}
