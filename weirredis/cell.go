@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -248,7 +249,7 @@ func (c *cell) adopt(d delta, from []byte) bool {
 	}
 
 	now := latest.Time(clock)
-	entries, _ := next.parts.entries(now)
+	entries := next.parts.entries(now)
 	latest.Queue.Fill(entries, now)
 	shared := latest.Append(nil)
 	if c.isolated {
@@ -268,7 +269,14 @@ func (c *cell) adopt(d delta, from []byte) bool {
 }
 
 // hasEntries reports whether any process had calls waiting or in flight, as of the base.
-func (c *cell) hasEntries() bool { return len(c.base.parts.named(entryPart)) > 0 }
+func (c *cell) hasEntries() bool {
+	for name := range c.base.parts {
+		if strings.HasPrefix(name, entryPart) {
+			return true
+		}
+	}
+	return false
+}
 
 // factsDiffer compares the facts of two stored records.
 func factsDiffer(a, b []byte) bool {

@@ -200,6 +200,7 @@ func (s *counterSet) enqueue() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.pending = append(p.pending, s)
+		p.flushDue.Within(tick)
 	}
 }
 

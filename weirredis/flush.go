@@ -44,6 +44,7 @@ func (p *process) flush() {
 	if !p.up() {
 		return
 	}
+	p.flushDue.Stop()
 	p.catchUp()
 	p.mu.Lock()
 	batch := p.pending

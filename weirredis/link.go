@@ -61,6 +61,7 @@ type link struct {
 	leftKey   bool                      // the last probe wrote its usual key; only probe uses it
 	emptied   atomic.Pointer[time.Time] // when this process found Redis to have lost its data
 	down      atomic.Pointer[outage]
+	wentDown  chan struct{} // signals that an outage has begun
 	outages   atomic.Uint64 // how many have begun
 	mu        sync.Mutex    // orders the changes of down with their log lines
 }
@@ -75,7 +76,7 @@ type outage struct {
 }
 
 func newLink(client redis.UniversalClient, timeout time.Duration, log *slog.Logger) *link {
-	l := &link{client: client, timeout: timeout, log: log, began: time.Now(), freeMemory: func(context.Context) bool { return false }}
+	l := &link{client: client, timeout: timeout, log: log, began: time.Now(), wentDown: make(chan struct{}, 1), freeMemory: func(context.Context) bool { return false }}
 	l.origin.Store(l.began.UnixNano())
 	l.lastEpoch.Store(new(""))
 	return l
@@ -225,6 +226,10 @@ func (l *link) failUntil(key string, err error, notBefore time.Time) {
 	defer l.mu.Unlock()
 	if l.down.CompareAndSwap(nil, &outage{fmt.Errorf("the shared state in Redis is unusable: %w", err), key, notBefore}) {
 		l.outages.Add(1)
+		select {
+		case l.wentDown <- struct{}{}:
+		default:
+		}
 		l.log.Warn("the shared state in Redis is unusable, so this process goes on with what it last knew and its share of each limit", "cause", err)
 	}
 }

@@ -92,6 +92,7 @@ func (p *process) Append(l state.Log, entry []byte) {
 		g.private = g.private[max(len(g.private)-maxPrivate, 0):]
 		return
 	}
+	p.flushDue.Within(tick)
 	if g.unsent == nil {
 		g.unsent = map[state.Log]*backlog{}
 	}

@@ -13,12 +13,14 @@ import (
 
 	"github.com/weir/weir/internal/policy"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/timer"
 )
 
 const (
 	// keyTTL is how long a key lasts after its last use.
 	keyTTL = 7 * 24 * time.Hour
-	// tick is how often figures and log entries are sent, and a lost Redis is tried.
+	// tick is how long figures and log entries gather before they are sent, and how often a
+	// lost Redis is tried.
 	tick = 250 * time.Millisecond
 	// checkEvery is how often the records in use are read.
 	checkEvery = time.Second
@@ -51,6 +53,7 @@ type process struct {
 
 	// flushing is held while figures are on their way.
 	flushing sync.Mutex
+	flushDue timer.Earliest // runs flush
 
 	mu       sync.Mutex
 	open     map[string]weak.Pointer[counterSet] // the counter sets that callers hold, by key
@@ -65,7 +68,7 @@ func join(conn *link, prefix string, release func() error) *process {
 		link: conn, prefix: prefix, id: rand.Uint64(), release: release,
 		open: map[string]weak.Pointer[counterSet]{}, listings: map[index]*listing{},
 	}
-	p.subscriber = newSubscriber(p)
+	p.subscriber, p.flushDue.Run, p.report.due.Run = newSubscriber(p), p.flush, p.sendReportAlone
 	p.prepare, p.freeMemory = p.importV1, answerCache{p}.dropOldest
 	p.probe(p.key("reports"), p.timeout)
 
@@ -76,26 +79,29 @@ func join(conn *link, prefix string, release func() error) *process {
 	return p
 }
 
-// maintain runs until ctx ends. It sends figures and log entries, keeps the clock set,
-// refreshes the cells in use, and retries a Redis that is down.
+// maintain runs until ctx ends. It keeps the clock set, refreshes the cells in use, and
+// retries a Redis that is down.
 func (p *process) maintain(ctx context.Context) {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	for n := 1; ; n++ {
+	ticks := timer.StartTicks()
+	for probed := time.Now(); ; {
+		period := checkEvery
+		if !p.up() {
+			period = tick
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-p.wentDown:
+			continue
+		case <-time.After(ticks.UntilNext(period)):
 		}
-		epoch, slow := p.epoch(), n%int(probeEvery/tick) == 0 || !p.up()
-		if slow {
+		epoch := p.epoch()
+		if !p.up() || time.Since(probed).Round(checkEvery) >= probeEvery {
+			probed = time.Now()
 			p.probe(p.key("reports"), p.bulk())
 		}
-		if slow || n%int(checkEvery/tick) == 0 {
-			p.refresh(p.epoch() != epoch)
-		}
+		p.refresh(p.epoch() != epoch)
 		p.flush()
-		p.renewLateReport()
 	}
 }
 
@@ -222,6 +228,8 @@ func (p *process) Close() (err error) {
 		p.flush()
 		p.down.Store(&outage{err: errors.New("the store is closed"), key: p.key("reports")})
 		p.stop()
+		p.flushDue.Stop()
+		p.report.due.Stop()
 		err = errors.Join(p.subscriber.close(), p.release())
 		p.workers.Wait()
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/timer"
 )
 
 // A process with waiting calls sets the same report every second, to keep it from expiring.
@@ -24,7 +25,8 @@ type ownReport struct {
 	mu      sync.Mutex
 	data    []byte
 	sent    time.Time
-	pending bool // it has been set again since it was sent
+	pending bool           // it has been set again since it was sent
+	due     timer.Earliest // runs sendReportAlone, while it is pending
 }
 
 func (p *process) SetReport(report []byte) {
@@ -32,9 +34,12 @@ func (p *process) SetReport(report []byte) {
 	r.mu.Lock()
 	isNew := !bytes.Equal(report, r.data)
 	r.data, r.pending = bytes.Clone(report), true
+	if !isNew {
+		r.due.Within(renewAloneAfter - time.Since(r.sent))
+	}
 	r.mu.Unlock()
 	if isNew {
-		_ = p.pipeline(p.key("reports"), p.sendReport) // It is set again soon.
+		p.sendReportAlone()
 	}
 }
 
@@ -47,6 +52,7 @@ func (p *process) sendReport(ctx context.Context, pipe redis.Pipeliner) {
 		return
 	}
 	r.sent, r.pending = time.Now(), false
+	r.due.Stop()
 	if key, field := p.key("reports"), strconv.FormatUint(p.id, 16); len(r.data) == 0 {
 		pipe.HDel(ctx, key, field)
 	} else {
@@ -55,15 +61,9 @@ func (p *process) sendReport(ctx context.Context, pipe redis.Pipeliner) {
 	}
 }
 
-// renewLateReport sends a pending report that no exchange has taken along in time.
-func (p *process) renewLateReport() {
-	r := &p.report
-	r.mu.Lock()
-	late := r.pending && time.Since(r.sent) > renewAloneAfter
-	r.mu.Unlock()
-	if late {
-		_ = p.pipeline(p.key("reports"), p.sendReport) // It is set again soon.
-	}
+// sendReportAlone sends a pending report in a round trip of its own.
+func (p *process) sendReportAlone() {
+	_ = p.pipeline(p.key("reports"), p.sendReport) // It is set again soon.
 }
 
 func (p *process) Reports() (reports [][]byte) {

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/testkit/redistest"
+	"github.com/weir/weir/internal/testkit/storetest"
 )
 
 func TestUnchangedReportIsRenewedWithAnExchangeOrElseAlone(t *testing.T) {
@@ -25,9 +26,7 @@ func TestUnchangedReportIsRenewedWithAnExchangeOrElseAlone(t *testing.T) {
 	if a.read(t); wasSent() {
 		t.Error("a report was renewed that had not been set again")
 	}
+	p.report.due.Run = p.sendReportAlone
 	p.SetReport([]byte("waiting"))
-	p.report.sent = p.report.sent.Add(-renewAloneAfter - 1)
-	if p.renewLateReport(); !wasSent() {
-		t.Error("with no exchange, the report was left to expire")
-	}
+	storetest.Eventually(t, "with no exchange, the report is renewed alone", wasSent)
 }

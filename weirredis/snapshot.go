@@ -37,8 +37,9 @@ const (
 )
 
 const (
-	blockSize    = 128
-	checksumSize = 4
+	blockSize     = 128
+	checksumSize  = 4
+	entryNameSize = len(entryPart) + 8 + 8
 	// maxFollowers is how many of the next waiters are sent every change. One that joins them
 	// needs a round trip to catch up, and has that many turns in which to make it.
 	maxFollowers = 4
@@ -72,6 +73,16 @@ func encodeEntry(e queue.Entry) string {
 	e.Published = 0
 	e.Fields(&c)
 	return string(c.Bytes())
+}
+
+// decodeEntry reads the part of that name, and reports whether it is a sound entry.
+func decodeEntry(name, part string) (e queue.Entry, ok bool) {
+	if !strings.HasPrefix(name, entryPart) || len(name) != entryNameSize {
+		return e, false
+	}
+	c := stored.Decoder([]byte(part))
+	e.Fields(&c)
+	return e, c.End(stored.Group{})
 }
 
 // named returns the names that begin with kind, in order.
@@ -130,32 +141,40 @@ func (p parts) decodeFacts(r *record.Record) bool {
 	return true
 }
 
-// entries returns the entries in p, and which process wrote each. Redis has removed those
+// entries returns the entries in p, in the order of their names. Redis has removed those
 // whose heartbeats have stopped, so they all count as published now.
-func (p parts) entries(now policy.Instant) (q queue.Shared, writers map[uint64]uint64) {
-	writers = map[uint64]uint64{}
-	for _, name := range p.named(entryPart) {
-		var e queue.Entry
-		c := stored.Decoder([]byte(p[name]))
-		if e.Fields(&c); len(name) == len(entryName(0, 0)) && c.End(stored.Group{}) {
+func (p parts) entries(now policy.Instant) queue.Shared {
+	names := p.named(entryPart)
+	q := make(queue.Shared, 0, len(names))
+	for _, name := range names {
+		if e, ok := decodeEntry(name, p[name]); ok {
 			e.Published = now
-			q, writers[e.Process] = append(q, e), binary.BigEndian.Uint64([]byte(name[len(entryPart):]))
+			q = append(q, e)
 		}
 	}
-	return q, writers
+	return q
 }
 
 // followers returns what p's followersPart should be: the processes whose waiters are next.
 func (p parts) followers() string {
+	var waiting queue.Shared
+	writers := map[uint64]uint64{}
+	for name, part := range p {
+		if e, ok := decodeEntry(name, part); ok && e.Waiting > 0 {
+			waiting, writers[e.Process] = append(waiting, e), binary.BigEndian.Uint64([]byte(name[len(entryPart):]))
+		}
+	}
+	if len(waiting) == 0 {
+		return ""
+	}
 	work := newScratch(nil, nil)
 	defer work.release()
 	r := &work.theirs
 	if !p.decodeFacts(r) {
 		return ""
 	}
-	q, writers := p.entries(0)
 	var ids []string
-	for _, e := range q.First(maxFollowers, queue.Order{ByAge: r.ByAge(), Tenants: &r.Tenants}) {
+	for _, e := range waiting.First(maxFollowers, queue.Order{ByAge: r.ByAge(), Tenants: &r.Tenants}) {
 		ids = append(ids, hexID(writers[e.Process]))
 	}
 	slices.Sort(ids)

@@ -26,6 +26,7 @@ type unsubscribed struct {
 
 func newUnsubscribed(client redis.UniversalClient, id uint64) unsubscribed {
 	m := &process{link: newLink(client, time.Minute, slog.Default()), prefix: "test", id: id}
+	m.flushDue.Run, m.report.due.Run = func() {}, func() {}
 	l := newCounterSet(m, cellIndex, 1, state.Label{Upstream: "up"})
 	l.cell.entriesDue.Run, l.cell.factsDue.Run = func() {}, func() {}
 	l.fetch()
