@@ -43,6 +43,7 @@ type cell struct {
 	own      map[uint64]bool // the IDs of the entries that are this process's to write
 	isolated bool            // Redis is down, and local has only this process's share of each limit
 	lost     bool            // Redis has no record, and is to be given this one
+	losses   int             // how many swaps of changes that must be agreed have lost in a row
 	behind   bool            // an exchange is due at once
 
 	fresh     time.Time // when base was last known to be the latest
@@ -127,7 +128,9 @@ func (c *cell) Swap(r *record.Record, from state.Version) (state.Version, bool) 
 	if from != c.Version() {
 		return 0, false
 	}
-	data := r.Append(make([]byte, 0, len(c.local)+128))
+	work := newScratch(nil, nil)
+	defer work.release()
+	data := work.encode(r)
 	if bytes.Equal(data, c.local) {
 		return from, true
 	}
@@ -148,9 +151,14 @@ func (c *cell) Swap(r *record.Record, from state.Version) (state.Version, bool) 
 		c.writeEntries() // The reply brings the base up to date.
 		return 0, false
 	}
+	began := time.Now()
 	if maps.Copy(c.own, written); !c.swap(data, urgency) {
+		if urgency == replication.Agreed {
+			c.backOff(time.Since(began))
+		}
 		return 0, false
 	}
+	c.losses = 0
 	r.Decode(c.local) // The reply may have brought changes of other processes.
 	return c.Version(), true
 }
@@ -251,7 +259,7 @@ func (c *cell) adopt(d delta, from []byte) bool {
 	now := latest.Time(clock)
 	entries := next.parts.entries(now)
 	latest.Queue.Fill(entries, now)
-	shared := latest.Append(nil)
+	shared := bytes.Clone(work.encode(latest))
 	if c.isolated {
 		replication.Rejoin(latest, &work.mine, clock)
 	} else if factsDiffer(c.local, from) {
@@ -262,7 +270,7 @@ func (c *cell) adopt(d delta, from []byte) bool {
 	own := slices.DeleteFunc(work.mine.Queue, func(e queue.Entry) bool { return !isOwn(e) })
 	latest.Queue.Fill(append(own, slices.DeleteFunc(entries, isOwn)...), now)
 	c.shared, c.isolated, c.lost = shared, false, false
-	if merged := latest.Append(nil); !bytes.Equal(c.local, merged) {
+	if merged := work.encode(latest); !bytes.Equal(c.local, merged) {
 		c.set(merged)
 	}
 	return true
@@ -301,7 +309,7 @@ func (c *cell) reseed() {
 		work := newScratch(nil, c.local)
 		defer work.release()
 		replication.Rejoin(&work.base, &work.mine, c.process.now())
-		c.set(work.base.Append(nil))
+		c.set(work.encode(&work.base))
 		c.isolated = false
 	}
 	c.lost, c.joined = len(c.local) > 0, time.Time{}
@@ -315,7 +323,7 @@ func (c *cell) isolate() {
 	work := newScratch(nil, c.local)
 	defer work.release()
 	replication.Isolate(&work.mine, c.processes())
-	c.set(work.mine.Append(nil))
+	c.set(work.encode(&work.mine))
 	c.isolated = true
 }
 
@@ -330,8 +338,11 @@ func (c *cell) check() (isolated, current bool) {
 	return c.isolated, time.Since(c.fresh) < tick || time.Since(c.wrote) < heartbeatEvery && len(c.own) > 0
 }
 
-// scratch is space in which to decode records. They are large, so it is pooled.
-type scratch struct{ base, mine, theirs record.Record }
+// scratch is space in which to decode and encode records. They are large, so it is pooled.
+type scratch struct {
+	base, mine, theirs record.Record
+	encoded            []byte
+}
 
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 
@@ -342,6 +353,12 @@ func newScratch(base, mine []byte) *scratch {
 	work.base.Decode(base)
 	work.mine.Decode(mine)
 	return work
+}
+
+// encode returns the stored form of r, which is valid until the next call or the release.
+func (work *scratch) encode(r *record.Record) []byte {
+	work.encoded = r.Append(work.encoded[:0])
+	return work.encoded
 }
 
 func (work *scratch) release() { scratchPool.Put(work) }

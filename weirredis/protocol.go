@@ -38,8 +38,9 @@ import (
 // can wait, such as a call with allowance to spare, is made to local and sent later in a batch.
 // If that swap loses, the change is merged into the newer base, as b is above. One that must
 // be agreed, such as a turn at a limit or a canary, is sent before the call goes on. If that
-// swap loses, the policy decides again from the newer base. A failure or a trip that loses
-// also reserves the next swap, so that a busy record cannot starve it.
+// swap loses, the policy decides again from the newer base, after a pause if it keeps losing.
+// A failure or a trip that loses instead reserves the next swap, so that a busy record cannot
+// starve it.
 //
 // Who hears of it (subscriber.go). Telling every process of every write would cost the square
 // of their number, and a process with an old base can do no harm at a limit: its swap loses.

@@ -13,6 +13,8 @@ const (
 	// longestReservation bounds how long the next swap is reserved for a writer, which
 	// may have died.
 	longestReservation = 50 * time.Millisecond
+	// longestBackoff bounds the pause of a writer whose swaps keep losing.
+	longestBackoff = 500 * time.Millisecond
 
 	// Up to fewProcesses, each hears at once of every change that another may be waiting for.
 	// Each further one adds gapPerProcess to the time between such broadcasts, and between each
@@ -36,6 +38,24 @@ func (c *cell) swap(data []byte, u replication.Urgency) bool {
 		r.reserve = min(2*c.process.rtt()+5*time.Millisecond, longestReservation)
 	}
 	return c.write(r, data)
+}
+
+// backOff may pause after a swap that lost, and took so long. When many processes can all have
+// a turn, each swap that wins makes all the others lose. Trying again at once would then cost
+// the square of their number, and slow Redis down for all.
+//
+// The pause leaves the base out of date, so the swap after it only catches up. That is why
+// there is a pause after every second loss. c.mu must be held, and is released meanwhile.
+func (c *cell) backOff(took time.Duration) {
+	if c.losses++; c.losses%2 != 0 || c.isolated {
+		return
+	}
+	longest := min(c.swarmGap()/10, longestBackoff)
+	if window := min(took<<min(c.losses/2, 10), longest); window > 0 {
+		c.mu.Unlock()
+		defer c.mu.Lock()
+		time.Sleep(rand.N(window))
+	}
 }
 
 // writeEntries sends this process's entries, and leaves the facts in Redis as they are.
@@ -153,7 +173,7 @@ func (c *cell) takeEntries(offer, before []byte) {
 	work.theirs.Decode(offer)
 	replication.MergeQueue(&work.theirs.Queue, work.base.Queue, work.mine.Queue)
 	work.mine.Queue = append(work.mine.Queue[:0], work.theirs.Queue...)
-	c.set(work.mine.Append(nil))
+	c.set(work.encode(&work.mine))
 }
 
 // awaitWrite returns once no write is in flight. c.mu must be held.
