@@ -9,12 +9,15 @@ import (
 
 // No process wakes another, so one that has calls waiting polls the record. Nearly all that
 // a poll costs is waking the process, and an outage can keep hundreds waiting for hours.
-// So at an open circuit each polls less often the more of them there are, and a process
-// does all its regular work on the same tick.
+// So at an open circuit, or far back in a queue, each polls less often the more of them there
+// are, and a process does all its regular work on the same tick.
 
 const (
 	// pollSpacing is the usual time between two polls by any of the processes in such a crowd.
 	pollSpacing = 5 * time.Millisecond
+	// forecastMargin is how many polls a process in such a crowd makes in the time that it
+	// expects to wait for its turn, at least.
+	forecastMargin = 4
 	// tick is the longest time between one process's polls. It must be less than the time
 	// for which the shared queue and the store keep a silent process's waiters.
 	tick = 4 * queue.Heartbeat
@@ -23,15 +26,18 @@ const (
 // nextPoll returns how long the queue sleeps when v holds it back. d.mu must be held.
 func (d *Dependency) nextPoll(v *policy.Verdict) time.Duration {
 	usual := min(v.Wait, longestSleep)
-	if !v.Reason.Open() && v.Reason != policy.Hinted || d.inFlight > 0 {
+	if d.inFlight > 0 {
 		return usual
 	}
 	r, _ := d.replica.Read()
 	sleep := time.Duration(len(r.Queue)) * pollSpacing
-	if sleep <= longestSleep {
+	switch {
+	case sleep <= longestSleep:
 		return usual
-	}
-	if v.AtLeast > 0 { // The end of the wait is known, and is not to be missed.
+	case !v.Reason.Open() && v.Reason != policy.Hinted:
+		// The wait for a turn is a forecast, and the queue may move several times as fast.
+		sleep = max(min(sleep, v.Wait/forecastMargin), usual)
+	case v.AtLeast > 0: // The end of the wait is known, and is not to be missed.
 		sleep = min(sleep, v.Wait)
 	}
 	return min(sleep, d.engine.waits.ticks.UntilNext(tick))

@@ -11,8 +11,8 @@ import (
 )
 
 // longestSleep is the longest that a queue goes without looking at the record,
-// where another process may have learned that there is room after all. A crowd at an
-// open circuit is the exception: see poll.go.
+// where another process may have learned that there is room after all. A crowd of
+// processes is the exception: see poll.go.
 const longestSleep = 100 * time.Millisecond
 
 // datedVerdict is a verdict, and when it was given.
