@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,7 +63,7 @@ type cell struct {
 }
 
 func newCell(s *counterSet) *cell {
-	c := &cell{counterSet: s, own: map[uint64]bool{}}
+	c := &cell{counterSet: s, base: snapshot{parts: parts{}}, own: map[uint64]bool{}}
 	c.written.L, c.entriesDue.Run, c.factsDue.Run = &c.mu, c.sendEntries, c.sendFacts
 	c.version.Store(rand.Uint64()>>1 | 1)
 	return c
@@ -242,22 +241,25 @@ func (c *cell) adopt(d delta, from []byte) bool {
 	}
 	work := newScratch(from, c.local)
 	defer work.release()
-	next, latest, clock := c.base.after(d), &work.theirs, c.process.now()
-	valid := next.parts.decodeFacts(latest)
-	if !d.whole() && (!valid || len(next.parts) != d.size) { // The base is not what Redis had.
+	latest, clock := &work.theirs, c.process.now()
+	if d.whole() {
+		c.base.parts, c.readWhole = parts{}, time.Now()
+	}
+	undo := c.base.parts.apply(d.changes)
+	valid := work.decodeFacts(c.base.parts)
+	if !d.whole() && (!valid || len(c.base.parts) != d.size) { // The base is not what Redis had.
+		c.base.parts.apply(undo)
 		c.readWhole, c.behind = time.Time{}, true
 		return false
 	}
-	if c.base, c.fresh = next, time.Now(); d.whole() {
-		c.readWhole = c.fresh
-	}
+	c.base.number, c.fresh = d.to, time.Now()
 	if !valid {
 		c.reseed()
 		return false
 	}
 
 	now := latest.Time(clock)
-	entries := next.parts.entries(now)
+	entries := work.decodeEntries(c.base.parts, now)
 	latest.Queue.Fill(entries, now)
 	shared := bytes.Clone(work.encode(latest))
 	if c.isolated {
@@ -268,7 +270,8 @@ func (c *cell) adopt(d delta, from []byte) bool {
 	// Only this process knows its own entries, and only Redis those of the others.
 	isOwn := func(e queue.Entry) bool { return c.own[e.Process] }
 	own := slices.DeleteFunc(work.mine.Queue, func(e queue.Entry) bool { return !isOwn(e) })
-	latest.Queue.Fill(append(own, slices.DeleteFunc(entries, isOwn)...), now)
+	work.mine.Queue = append(own, slices.DeleteFunc(entries, isOwn)...)
+	latest.Queue.Fill(work.mine.Queue, now)
 	c.shared, c.isolated, c.lost = shared, false, false
 	if merged := work.encode(latest); !bytes.Equal(c.local, merged) {
 		c.set(merged)
@@ -279,7 +282,7 @@ func (c *cell) adopt(d delta, from []byte) bool {
 // hasEntries reports whether any process had calls waiting or in flight, as of the base.
 func (c *cell) hasEntries() bool {
 	for name := range c.base.parts {
-		if strings.HasPrefix(name, entryPart) {
+		if isEntryName(name) {
 			return true
 		}
 	}
@@ -341,6 +344,7 @@ func (c *cell) check() (isolated, current bool) {
 // scratch is space in which to decode and encode records. They are large, so it is pooled.
 type scratch struct {
 	base, mine, theirs record.Record
+	entries            queue.Shared
 	encoded            []byte
 }
 

@@ -1,10 +1,10 @@
 package weirredis
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -37,9 +37,8 @@ const (
 )
 
 const (
-	blockSize     = 128
-	checksumSize  = 4
-	entryNameSize = len(entryPart) + 8 + 8
+	blockSize    = 128
+	checksumSize = 4
 	// maxFollowers is how many of the next waiters are sent every change. One that joins them
 	// needs a round trip to catch up, and has that many turns in which to make it.
 	maxFollowers = 4
@@ -57,7 +56,7 @@ func factParts(data []byte) parts {
 		}
 		facts = rest
 	}
-	head := binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(all.blocks()))
+	head := binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(all.appendBlocks(nil)))
 	all[headPart] = string(binary.BigEndian.AppendUint64(append(head, data[:record.ChangedSize]...), rand.Uint64()))
 	return all
 }
@@ -67,22 +66,22 @@ func entryName(process, entry uint64) string {
 	return string(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64([]byte(entryPart), process), entry))
 }
 
+func isEntryName(name string) bool {
+	return strings.HasPrefix(name, entryPart) && len(name) == len(entryPart)+8+8
+}
+
+// splitEntryName is the inverse of entryName.
+func splitEntryName(name string) (process, entry uint64) {
+	ids := []byte(name[len(entryPart):])
+	return binary.BigEndian.Uint64(ids), binary.BigEndian.Uint64(ids[8:])
+}
+
 // encodeEntry returns the part for e. A heartbeat leaves it as it is.
 func encodeEntry(e queue.Entry) string {
 	c := stored.Encoder(nil)
 	e.Published = 0
 	e.Fields(&c)
 	return string(c.Bytes())
-}
-
-// decodeEntry reads the part of that name, and reports whether it is a sound entry.
-func decodeEntry(name, part string) (e queue.Entry, ok bool) {
-	if !strings.HasPrefix(name, entryPart) || len(name) != entryNameSize {
-		return e, false
-	}
-	c := stored.Decoder([]byte(part))
-	e.Fields(&c)
-	return e, c.End(stored.Group{})
 }
 
 // named returns the names that begin with kind, in order.
@@ -96,24 +95,23 @@ func (p parts) named(kind string) (names []string) {
 	return names
 }
 
-// blocks returns the sections of the facts, joined up again.
-func (p parts) blocks() (facts []byte) {
+// appendBlocks appends the sections of the facts, joined up again.
+func (p parts) appendBlocks(dst []byte) []byte {
 	for _, name := range p.named(blockPart) {
-		facts = append(facts, p[name]...)
+		dst = append(dst, p[name]...)
 	}
-	return facts
+	return dst
 }
 
-// with returns a copy of p that has the changes.
-func (p parts) with(changes parts) parts {
-	next := make(parts, len(p))
-	maps.Copy(next, p)
+// apply makes the changes to p, and returns the changes that undo them.
+func (p parts) apply(changes parts) (undo parts) {
+	undo = make(parts, len(changes))
 	for name, part := range changes {
-		if next[name] = part; part == "" {
-			delete(next, name)
+		if undo[name], p[name] = p[name], part; part == "" {
+			delete(p, name)
 		}
 	}
-	return next
+	return undo
 }
 
 // factChanges returns the changes that give p the facts of a stored record.
@@ -129,53 +127,64 @@ func (p parts) factChanges(data []byte) parts {
 	return changes
 }
 
-// decodeFacts sets r to the facts in p, with an empty queue. It reports false if they are
-// missing, or do not match their checksum.
-func (p parts) decodeFacts(r *record.Record) bool {
-	head, facts := []byte(p[headPart]), p.blocks()
-	if len(head) < checksumSize+record.ChangedSize || len(facts) == 0 || binary.BigEndian.Uint32(head) != crc32.ChecksumIEEE(facts) {
+// decodeFacts sets work.theirs to the facts in p, with an empty queue. It reports false if
+// they are missing, or do not match their checksum.
+func (work *scratch) decodeFacts(p parts) bool {
+	const factsAt = record.ChangedSize + stored.LengthSize
+	head := []byte(p[headPart])
+	if len(head) < checksumSize+record.ChangedSize {
 		return false
 	}
-	changed := head[checksumSize:][:record.ChangedSize]
-	r.Decode(slices.Concat(changed, binary.LittleEndian.AppendUint16(nil, uint16(len(facts))), facts))
+	work.encoded = p.appendBlocks(append(work.encoded[:0], make([]byte, factsAt)...))
+	data, facts := work.encoded, work.encoded[factsAt:]
+	if len(facts) == 0 || binary.BigEndian.Uint32(head) != crc32.ChecksumIEEE(facts) {
+		return false
+	}
+	copy(data[:record.ChangedSize], head[checksumSize:])
+	binary.LittleEndian.PutUint16(data[record.ChangedSize:], uint16(len(facts)))
+	work.theirs.Decode(data)
 	return true
 }
 
-// entries returns the entries in p, in the order of their names. Redis has removed those
-// whose heartbeats have stopped, so they all count as published now.
-func (p parts) entries(now policy.Instant) queue.Shared {
-	names := p.named(entryPart)
-	q := make(queue.Shared, 0, len(names))
-	for _, name := range names {
-		if e, ok := decodeEntry(name, p[name]); ok {
+// decodeEntries returns the entries in p, in an order that does not change. Redis has removed
+// those whose heartbeats have stopped, so they all count as published now. The result is valid
+// until the next call or the release.
+func (work *scratch) decodeEntries(p parts, now policy.Instant) queue.Shared {
+	q := work.entries[:0]
+	for name, part := range p {
+		if !isEntryName(name) {
+			continue
+		}
+		var e queue.Entry
+		work.encoded = append(work.encoded[:0], part...)
+		c := stored.Decoder(work.encoded)
+		if e.Fields(&c); c.End(stored.Group{}) {
 			e.Published = now
 			q = append(q, e)
 		}
 	}
+	slices.SortFunc(q, func(a, b queue.Entry) int { return cmp.Compare(a.Process, b.Process) })
+	work.entries = q
 	return q
 }
 
 // followers returns what p's followersPart should be: the processes whose waiters are next.
 func (p parts) followers() string {
-	var waiting queue.Shared
-	writers := map[uint64]uint64{}
-	for name, part := range p {
-		if e, ok := decodeEntry(name, part); ok && e.Waiting > 0 {
-			waiting, writers[e.Process] = append(waiting, e), binary.BigEndian.Uint64([]byte(name[len(entryPart):]))
-		}
-	}
-	if len(waiting) == 0 {
-		return ""
-	}
 	work := newScratch(nil, nil)
 	defer work.release()
-	r := &work.theirs
-	if !p.decodeFacts(r) {
+	if !work.decodeFacts(p) {
 		return ""
 	}
+	r := &work.theirs
+	next := work.decodeEntries(p, 0).First(maxFollowers, queue.Order{ByAge: r.ByAge(), Tenants: &r.Tenants})
 	var ids []string
-	for _, e := range waiting.First(maxFollowers, queue.Order{ByAge: r.ByAge(), Tenants: &r.Tenants}) {
-		ids = append(ids, hexID(writers[e.Process]))
+	for name := range p {
+		if !isEntryName(name) {
+			continue
+		}
+		if process, entry := splitEntryName(name); slices.ContainsFunc(next, func(e queue.Entry) bool { return e.Process == entry }) {
+			ids = append(ids, hexID(process))
+		}
 	}
 	slices.Sort(ids)
 	return strings.Join(slices.Compact(ids), "")
@@ -216,11 +225,3 @@ func decodeDelta(data string) (d delta, ok bool) {
 }
 
 func (d delta) whole() bool { return d.from == 0 }
-
-// after returns the snapshot that d makes of s.
-func (s snapshot) after(d delta) snapshot {
-	if d.whole() {
-		s.parts = nil
-	}
-	return snapshot{d.to, s.parts.with(d.changes)}
-}

@@ -121,8 +121,14 @@ func (c *cell) unsentEntries() (unsent, exist bool) {
 // c.mu must be held, with no write in flight. It is released during the round trip, so
 // local may gain further changes.
 func (c *cell) write(r *request, offer []byte) (taken bool) {
-	p, from, before, wasBehind := c.process, c.shared, bytes.Clone(c.local), c.behind
-	r.since, r.followers = c.since(), c.base.parts.with(r.changes).followers()
+	p, from, wasBehind := c.process, c.shared, c.behind
+	var before []byte
+	if offer != nil {
+		before = bytes.Clone(c.local)
+	}
+	undo := c.base.parts.apply(r.changes)
+	r.since, r.followers = c.since(), c.base.parts.followers()
+	c.base.parts.apply(undo)
 	r.joins = len(r.changes) > 0 && time.Since(c.joined) > wholeEvery
 
 	c.writing, c.behind = true, false
