@@ -18,6 +18,9 @@ const (
 	leastAgents = 2500
 )
 
+// leastShare is how much of the calls that it could make a swarm must make, for its row to count.
+const leastShare = 0.8
+
 // A workload is a swarm on one dependency, whose provider announces its limit.
 type workload struct {
 	name             string
@@ -92,6 +95,10 @@ func (b *bench) load() error {
 			b.row("%s\t%d\t%d\t%.1f\t%.0f\t%.1f\t%.0f\t%.0f\t%.0f\t%.0f", w.name, w.gateways, w.agents,
 				calls/seconds, commands/seconds, commands/calls, 1e6*cpu/commands, 1e6*cpu/calls,
 				(after.bytes-before.bytes)/calls/1000, float64(w.agents)*seconds/2/cpu)
+			// A swarm that has stalled costs Redis little, and must not pass for one that is cheap.
+			if possible := min(float64(w.limit.N)/60, float64(w.agents)/w.latency.Seconds()); calls/seconds < leastShare*possible {
+				b.miss("%s: %d gateways made %.1f calls a second of a possible %.0f, so the row does not count", w.name, w.gateways, calls/seconds, possible)
+			}
 			if size := (after.bytes - before.bytes) / calls; w.gateways == 64 && size > mostBytes {
 				b.miss("%s: a call took %.0f KB with 64 gateways, and the target is %d", w.name, size/1000, mostBytes/1000)
 			}
