@@ -54,7 +54,7 @@ type request struct {
 // the reply is a list of the parts as Redis gave them, and only a message is packed.
 var exchangeScript = redis.NewScript(fmt.Sprintf(`
 local HEAD, ENTRY, FOLLOWERS, PEERS = %q, %q, %q, %q
-local KEY_TTL, ENTRY_TTL, PEER_TTL, MAX_CHANGES = %d, %d, %d, %d`,
+local KEY_TTL, ENTRY_TTL, PEER_TTL, MAX_CHANGES = '%d', %d, %d, %d`,
 	headPart, entryPart, followersPart, peersPart,
 	int(keyTTL.Seconds()), entryTTL.Milliseconds(), peerTTL.Milliseconds(), maxChanges) + `
 local parts, changes, heartbeats, peers, reserved = unpack(KEYS)
@@ -66,8 +66,12 @@ for i = 10, #ARGV, 2 do
 end
 local last, head, followers = unpack(redis.call('HMGET', parts, 'number', HEAD, FOLLOWERS))
 last, followers = tonumber(last) or 0, followers or ''
-local floor = tonumber(redis.call('ZSCORE', changes, 'floor'))
-local whole = not floor or since < floor or since > last
+local whole = since == 0 or since > last
+
+-- Redis would print a number as a float, which is slow.
+local function text(integer)
+	return string.format('%d', integer)
+end
 
 -- A swap needs the head that it expects, and no reservation by another process.
 local taken = true
@@ -90,14 +94,14 @@ for name, part in pairs(offered) do
 	local isEntry = name:sub(1, 1) == ENTRY
 	if isEntry and part == '' then
 		redis.call('ZREM', heartbeats, name)
-	elseif isEntry and redis.call('ZADD', heartbeats, now, name) == 1 then
+	elseif isEntry and redis.call('ZADD', heartbeats, text(now), name) == 1 then
 		redis.call('EXPIRE', heartbeats, KEY_TTL)
 	end
 	if not isEntry or part ~= (redis.call('HGET', parts, name) or '') then
 		changed[name] = part
 	end
 end
-for _, name in ipairs(redis.call('ZRANGEBYSCORE', heartbeats, 0, now - ENTRY_TTL)) do
+for _, name in ipairs(redis.call('ZRANGEBYSCORE', heartbeats, '0', text(now - ENTRY_TTL))) do
 	redis.call('ZREM', heartbeats, name)
 	changed[name] = ''
 end
@@ -118,22 +122,23 @@ end
 local number = last
 if next(changed) then
 	number = last == 0 and now * 1000 or last + 1
-	local fields, scores = {'number', number}, {}
+	local score = text(number)
+	local fields, scores = {'number', score}, {}
 	for name, part in pairs(changed) do
 		if part == '' then
 			redis.call('HDEL', parts, name)
 		else
 			fields[#fields + 1], fields[#fields + 2] = name, part
 		end
-		scores[#scores + 1], scores[#scores + 2] = number, name
+		scores[#scores + 1], scores[#scores + 2] = score, name
 	end
 	redis.call('HSET', parts, unpack(fields))
 	redis.call('EXPIRE', parts, KEY_TTL)
-	if not floor or last == 0 or redis.call('ZADD', changes, unpack(scores)) > 0 and redis.call('ZCARD', changes) > MAX_CHANGES then
+	if last == 0 or not redis.call('ZSCORE', changes, 'floor') or
+		redis.call('ZADD', changes, unpack(scores)) > 0 and redis.call('ZCARD', changes) > MAX_CHANGES then
 		redis.call('DEL', changes)
-		redis.call('ZADD', changes, number, 'floor')
+		redis.call('ZADD', changes, score, 'floor')
 		redis.call('EXPIRE', changes, KEY_TTL)
-		whole = true
 	end
 end
 
@@ -162,19 +167,24 @@ if number ~= last and (broadcasts == '1' and taken or followers ~= '') then
 end
 
 -- Reply with all that the process lacks. The head is always there, to check its copy by.
-local reply = whole and redis.call('HGETALL', parts) or {HEAD, offered[HEAD] or head or ''}
-if whole and redis.call('EXISTS', heartbeats) == 0 then -- It was evicted, so no entry would lapse.
-	for i = 1, #reply, 2 do
-		if reply[i]:sub(1, 1) == ENTRY then
-			redis.call('ZADD', heartbeats, now, reply[i])
-			redis.call('EXPIRE', heartbeats, KEY_TTL)
-		end
-	end
-elseif not whole and since < number then
-	local names, n = redis.call('ZRANGEBYSCORE', changes, since + 1, '+inf'), #reply
-	for i, part in ipairs(#names > 0 and redis.call('HMGET', parts, unpack(names)) or {}) do
+-- The list of changes is of no use if it is gone, or if it begins after the process's base.
+local reply = {HEAD, offered[HEAD] or head or ''}
+if not whole and since < number then
+	local names, n = redis.call('ZRANGEBYSCORE', changes, text(since + 1), '+inf'), #reply
+	whole = #names == 0 or names[1] == 'floor'
+	for i, part in ipairs(whole and {} or redis.call('HMGET', parts, unpack(names))) do
 		if not offered[names[i]] and names[i] ~= HEAD then
 			reply[n + 1], reply[n + 2], n = names[i], part or '', n + 2
+		end
+	end
+end
+if whole then
+	reply = redis.call('HGETALL', parts)
+	local evicted = redis.call('EXISTS', heartbeats) == 0
+	for i = 1, evicted and #reply or 0, 2 do
+		if reply[i]:sub(1, 1) == ENTRY then -- It would otherwise never lapse.
+			redis.call('ZADD', heartbeats, text(now), reply[i])
+			redis.call('EXPIRE', heartbeats, KEY_TTL)
 		end
 	end
 end
