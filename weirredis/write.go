@@ -91,7 +91,7 @@ func (c *cell) ownEntries(data []byte) parts {
 	}
 	now := work.mine.Time(p.now())
 	for _, e := range work.mine.Queue {
-		if c.own[e.Process] && !e.Lapsed(now) {
+		if c.own[e.Process] && !work.mine.Queue.Lapsed(&e, now) {
 			own[entryName(p.id, e.Process)] = encodeEntry(e)
 		}
 	}

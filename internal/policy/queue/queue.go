@@ -20,10 +20,17 @@ const (
 	// publish its entry.
 	Heartbeat = 250 * time.Millisecond
 
-	// The waiters of a process that has died or been stopped are passed over after
-	// waitersLapse. Its attempts in flight and its canary count until entryLapses.
-	waitersLapse = 6 * Heartbeat
-	entryLapses  = 8 * Heartbeat
+	// A process that has only waiters may be silent for longer: see [Shared.Silence].
+	// SilencePerEntry is what each process in a long queue adds to that time, which is
+	// never under ShortestSilence or over LongestSilence.
+	SilencePerEntry = 12500 * time.Microsecond
+	ShortestSilence = 4 * Heartbeat
+	LongestSilence  = MaxEntries * SilencePerEntry
+
+	// The waiters of a process that has died or been stopped are passed over once it is
+	// waitersGrace late. Its attempts in flight and its canary count until entryGrace.
+	waitersGrace = 2 * Heartbeat
+	entryGrace   = 4 * Heartbeat
 
 	// MaxEntries is how many processes a queue keeps track of at once. Further
 	// ones take their turns, but nobody sees their attempts in flight.
@@ -119,9 +126,6 @@ func (e *Entry) tenantDue(r *Rotation) Tenant {
 	return e.Tenant
 }
 
-// Lapsed reports whether e has gone so long without a heartbeat that it no longer counts.
-func (e *Entry) Lapsed(now policy.Instant) bool { return now.Sub(e.Published) > entryLapses }
-
 // Order is what decides the next turn, besides the waiters themselves. A higher priority
 // goes first. Within a priority tenants take turns, and each tenant's waiters go by
 // urgency and then by place.
@@ -153,6 +157,17 @@ func (e *Entry) before(other *Entry, o Order) bool {
 // no particular order.
 type Shared []Entry
 
+// Silence returns the longest that a live process goes without publishing its entry. It
+// grows with the queue, so that 200 processes together publish no more often than 80 do.
+func (q Shared) Silence() time.Duration {
+	return max(time.Duration(len(q))*SilencePerEntry, ShortestSilence)
+}
+
+// Lapsed reports whether e has gone so long without a heartbeat that it no longer counts.
+func (q Shared) Lapsed(e *Entry, now policy.Instant) bool {
+	return now.Sub(e.Published) > q.Silence()+entryGrace
+}
+
 // Publish puts me in place of its process's last entry, and removes the entries
 // that have lapsed. To spare the store a write, it changes nothing and reports
 // false if me was published just as it is within half a heartbeat.
@@ -166,7 +181,7 @@ func (q *Shared) Publish(me Entry, now policy.Instant) (changed bool) {
 		return false
 	}
 	*q = slices.DeleteFunc(*q, func(e Entry) bool {
-		return e.Process == me.Process || e.Lapsed(now)
+		return e.Process == me.Process || q.Lapsed(&e, now)
 	})
 	if !idle && len(*q) == MaxEntries {
 		q.makeRoomFor(&me)
@@ -187,15 +202,17 @@ func (q *Shared) Fill(entries []Entry, now policy.Instant) {
 }
 
 // First returns the entries whose waiters are next, in order, and at most n of them.
-func (q Shared) First(n int, o Order) []Entry {
-	waiting := slices.DeleteFunc(slices.Clone(q), func(e Entry) bool { return e.Waiting == 0 })
-	slices.SortFunc(waiting, func(a, b Entry) int {
-		if a.before(&b, o) {
-			return -1
+func (q Shared) First(n int, o Order) (first []Entry) {
+	for i := range q {
+		e, at := &q[i], len(first)
+		for at > 0 && e.before(&first[at-1], o) {
+			at--
 		}
-		return 1
-	})
-	return waiting[:min(n, len(waiting))]
+		if e.Waiting > 0 && at < n {
+			first = slices.Insert(first[:min(len(first), n-1)], at, *e)
+		}
+	}
+	return first
 }
 
 // makeRoomFor drops the last in the queue of the entries with nothing in flight,
@@ -215,7 +232,7 @@ func (q *Shared) makeRoomFor(me *Entry) {
 // Sending reports whether a process is alive and has an attempt in flight.
 func (q Shared) Sending(process uint64, now policy.Instant) bool {
 	return slices.ContainsFunc(q, func(e Entry) bool {
-		return e.Process == process && e.InFlight > 0 && !e.Lapsed(now)
+		return e.Process == process && e.InFlight > 0 && !q.Lapsed(&e, now)
 	})
 }
 
@@ -234,12 +251,12 @@ func (q Shared) SeenBy(me *Entry, o Order, now policy.Instant) Summary {
 	s := Summary{InFlight: int(me.InFlight), Waiting: int(me.Waiting), Fresh: me.Fresh}
 	for i := range q {
 		e := &q[i]
-		silence := now.Sub(e.Published)
-		if e.Process == me.Process || silence > entryLapses {
+		late := now.Sub(e.Published) - q.Silence()
+		if e.Process == me.Process || late > entryGrace {
 			continue
 		}
 		s.InFlight += int(e.InFlight)
-		if e.Waiting == 0 || silence > waitersLapse {
+		if e.Waiting == 0 || late > waitersGrace {
 			continue
 		}
 		s.Waiting += int(e.Waiting)

@@ -3,6 +3,7 @@ package queue
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/policy"
 )
@@ -37,5 +38,18 @@ func TestFillLeavesOutTheLastWaiters(t *testing.T) {
 	var q Shared
 	if q.Fill(entries, 0); len(q) != MaxEntries || slices.Max(processesOf(q)) != MaxEntries {
 		t.Errorf("it kept %v", processesOf(q))
+	}
+}
+
+func TestEntriesOfALongQueueLapseLater(t *testing.T) {
+	for processes, lasts := range map[int]time.Duration{1: 2 * time.Second, 80: 2 * time.Second, MaxEntries: 3500 * time.Millisecond} {
+		var q Shared
+		for i := range processes {
+			q.Publish(Entry{Process: uint64(i + 1), InFlight: 1}, 0)
+		}
+		inFlight := func(after time.Duration) int { return q.SeenBy(&Entry{}, Order{}, policy.Instant(after)).InFlight }
+		if before, after := inFlight(lasts), inFlight(lasts+1); before != processes || after != 0 {
+			t.Errorf("of %d entries, %d count after %v, and %d just after that", processes, before, lasts, after)
+		}
 	}
 }
