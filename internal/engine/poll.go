@@ -13,14 +13,17 @@ import (
 // are, and a process does all its regular work on the same tick.
 
 const (
-	// pollSpacing is the usual time between two polls by any of the processes in such a crowd.
-	pollSpacing = 5 * time.Millisecond
+	// crowd is the most processes that can wait together and still poll at the usual rate.
+	crowd = 20
+	// pollSpacing is the usual time between two polls by any of the processes in a larger crowd.
+	// Each poll is a heartbeat, so this is as seldom as the shared queue allows.
+	pollSpacing = queue.SilencePerEntry
 	// forecastMargin is how many polls a process in such a crowd makes in the time that it
 	// expects to wait for its turn, at least.
 	forecastMargin = 4
 	// tick is the longest time between one process's polls. It must be less than the time
-	// for which the shared queue and the store keep a silent process's waiters.
-	tick = 4 * queue.Heartbeat
+	// for which the store keeps a process's report.
+	tick = queue.LongestSilence
 )
 
 // nextPoll returns how long the queue sleeps when v holds it back. d.mu must be held.
@@ -32,7 +35,7 @@ func (d *Dependency) nextPoll(v *policy.Verdict) time.Duration {
 	r, _ := d.replica.Read()
 	sleep := time.Duration(len(r.Queue)) * pollSpacing
 	switch {
-	case sleep <= longestSleep:
+	case len(r.Queue) <= crowd:
 		return usual
 	case !v.Reason.Open() && v.Reason != policy.Hinted:
 		// The wait for a turn is a forecast, and the queue may move several times as fast.

@@ -272,6 +272,9 @@ func (d *Dependency) block(w *waiter, v *policy.Verdict) {
 	was := d.blocked
 	d.blocked = datedVerdict{*v, time.Now()}
 	later := d.blocked.at.Add(v.AtLeast).Sub(was.at.Add(was.AtLeast)) > longestSleep && v.AtLeast > 0
+	if v.Reason != was.Reason || later {
+		d.engine.waits.reasonChanged()
+	}
 	if v.Reason != policy.Turn && (v.Reason != was.Reason || later) {
 		d.queue.each(d.review)
 	} else {

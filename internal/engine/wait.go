@@ -142,7 +142,7 @@ const SuspendedAfter = time.Second
 
 // longestLapse is the longest time between two readings of the awakeClock in a
 // process that is running, even if its store has frozen.
-const longestLapse = 3 * time.Second
+const longestLapse = tick + 2*time.Second
 
 // awakeClock measures waits. It leaves out the time for which the process was
 // stopped or its machine asleep, so that waking does not end every wait at once.

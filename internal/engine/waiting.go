@@ -13,7 +13,7 @@ import (
 
 // reportEvery is how often a process tells the others which of its calls are waiting,
 // while calls come and go. Otherwise it does so at each tick.
-const reportEvery = state.ReportTTL / 4
+const reportEvery = 500 * time.Millisecond
 
 // Wait is a call that is waiting.
 type Wait struct {
@@ -79,6 +79,13 @@ func (ws *waits) remove(p *waitingCall) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	delete(ws.all, p)
+	ws.changed()
+}
+
+// reasonChanged notes that the calls in some queue now wait for something else.
+func (ws *waits) reasonChanged() {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
 	ws.changed()
 }
 

@@ -18,7 +18,7 @@ const (
 	// MaxReport is the size of a process's report.
 	MaxReport = 2000
 	// ReportTTL is how long a report lasts.
-	ReportTTL = 2 * time.Second
+	ReportTTL = 5 * time.Second
 	// MaxName is how many bytes of an upstream's or a model's name are kept.
 	MaxName = 200
 )
