@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/weirhttp"
 )
 
-// These are the reports of the blind trial that docs/providers.md describes. They are named and
+// These are the reports of the blind trial that docs/internals/figures.md describes. They are named and
 // labelled as in reports_test.go.
 func TestReportsOfTheLatestTrial(t *testing.T) {
 	const (

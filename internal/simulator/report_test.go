@@ -44,7 +44,7 @@ func quantile(sorted []float64, q float64) float64 { return sorted[int(q*float64
 func short(seed uint64) Load { return Usual(24*time.Second, seed) }
 func long(seed uint64) Load  { return Usual(10*time.Minute, seed) }
 
-// TestReport prints the figures in docs/pacing.md.
+// TestReport prints the figures in docs/internals/figures.md.
 func TestReport(t *testing.T) {
 	if *seeds == 0 {
 		t.Skip("run with -seeds N")

@@ -328,6 +328,9 @@ func (b *Bucket) overdrawn(h *policy.LimitHeaders, hint time.Duration, cost floa
 		b.Sliding = (h.Reset - h.Window).Abs() <= timeSlack(h)
 		b.Stepped, b.Level, b.Full, b.Leak = !b.Sliding, 0, now.Add(h.Reset+h.Grain), 0
 		b.Rate = b.Limit / max(b.Window, h.Reset).Seconds()
+	} else if b.Stepped && !h.Stepped && hint > 0 && hint < h.Reset/2 && (h.Reset-h.Window).Abs() <= timeSlack(h) {
+		// A fixed window has no room until it ends. This one only seemed fixed, as its calls came in bursts.
+		b.Stepped, b.Sliding = false, true
 	} else if !b.Stepped && !b.followsLog() && hint > 0 {
 		// The provider has said when it will have room for this call.
 		b.Level = max(b.Level, min(cost, b.Limit)-b.Refill()*hint.Seconds())

@@ -112,8 +112,10 @@ func (e *Estimator) situation(i int, now policy.Instant) (*candidate, situation)
 		stands = min(policy.Scale(firstStand, math.Exp2(2*c.trust)), stands)
 	}
 	// Where throttles come at random, a test may be refused by chance, and one more costs little.
-	longest := policy.Clamp(longestCycle*leastShare/max(e.RandomShare(), leastShare), longestCycle*leastShare/noisyShare, longestCycle)
-	s.cycle, s.overdue = min(first*(math.Exp2(c.trust)-1), max(longest, 4*first)), now.Sub(c.since) >= stands
+	rarity := leastShare / max(e.RandomShare(), leastShare)
+	longest := longestCycle * max(rarity, leastShare/noisyShare)
+	s.cycle = min(first*(math.Exp2(c.trust)-1), max(longest, 4*first))
+	s.overdue = now.Sub(c.since) >= min(stands, policy.Scale(longestStand, rarity))
 	s.shallow = e.opening <= shallowOpening && s.cycle < longest
 	switch {
 	case k.isMinute(): // Its calls come in bursts, so it goes by time alone.

@@ -12,6 +12,9 @@ const (
 	// expectedEvidence is enough where there is another sign of a limit: weir was going
 	// just past one, or the provider has asked for a wait.
 	expectedEvidence = 4.5
+	// standingEvidence is what the last hit must keep for its limit to stand, if chance turns out
+	// to be more common than it seemed at the time.
+	standingEvidence = 2.5
 	// cleanRunEvidence is what it takes for a run with no throttle to overrule the share so far.
 	cleanRunEvidence = 4.5
 	// presumedClean is how many accepted attempts are added to those seen, so that a share of
@@ -22,6 +25,13 @@ const (
 	leastShare, mostShare = 0.01, 0.65
 	// noisyShare is the share of random refusals from which a gentle test proves nothing.
 	noisyShare = 0.1
+	// commonShare is the one from which many hits are chance, so that a limit must prove itself.
+	commonShare = 0.2
+	// hopelessShare is how common runs of throttles must stay for pacing to have done nothing.
+	hopelessShare = 0.5
+	// An attempt is a retest if a limit would accept it with less than retestOdds. Chance spares
+	// about retestsSpared of them, or more. The latest retestMemory or so are counted.
+	retestOdds, retestsSpared, retestMemory = 0.25, 0.5, 16
 	// chanceMemory is about how many attempts the share of random refusals is measured on.
 	chanceMemory = 200
 	// chanceWatched is for how many attempts after a throttle a second one could matter.
@@ -90,9 +100,9 @@ const (
 	// A drought is long once it has lasted for longDrought, and for the time of longDroughtCalls
 	// at the last minute's pace. A bucket's lasts for one call, or a few if that is a large one.
 	longDrought, longDroughtCalls = 2 * time.Second, 4
-	// leastIdle is how long an unproved limit may hold everything up before any drought has been
-	// seen. It is the first wait of the SDKs' own backoff.
-	leastIdle = 500 * time.Millisecond
+	// A rate that has not been proved may hold everything up for leastIdle, or for longestGuessIdle
+	// once a drought has been seen. Those are the first two waits of the SDKs' own backoff.
+	leastIdle, longestGuessIdle = 500 * time.Millisecond, time.Second
 	// longestRest is the longest stop between the attempts of a drought.
 	longestRest = 10 * time.Second
 	// RoundedHint is what any short wait becomes in a header of whole seconds.

@@ -1,8 +1,8 @@
 // Package infer works out a limit that nobody announced, from the throttles that it causes.
-// docs/pacing.md explains it with figures. There are three steps:
+// docs/internals/pacing.md explains it with figures. There are three steps:
 //
 //  1. Throttles that come closer together than chance would put them are a hit: the moment
-//     at which some limit was used up. Any other throttle changes nothing (chance.go).
+//     at which some limit was used up. Any other changes nothing (chance.go and retest.go).
 //  2. Each hit measures every candidate for that limit. One whose measure is the same as before
 //     gains trust, and the most trusted of those is put in force, so that calls wait for it (hit.go).
 //  3. A limit in force stands for a while, the longer the more it is trusted. Then it is

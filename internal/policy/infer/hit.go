@@ -16,6 +16,8 @@ type lastHit struct {
 	// since they left before anything could be learned from it.
 	seq       uint64
 	roundTrip time.Duration
+	// run is how many attempts in a row were throttled, with those of the hits just before.
+	run float64
 	// Nothing leaves before restUntil.
 	restUntil policy.Instant
 }
@@ -25,6 +27,7 @@ func (h *lastHit) fields(c *stored.Codec) {
 	stored.Int(c, &h.seq)
 	stored.Int(c, &h.roundTrip)
 	stored.Int(c, &h.restUntil)
+	c.Float(&h.run)
 }
 
 // hit measures the candidates at th, and decides which are in force.
@@ -43,7 +46,7 @@ func (e *Estimator) hit(th *Throttle, now policy.Instant) {
 	}
 
 	roundTrip := min(now.Sub(th.Ticket.At), longestRoundTrip)
-	e.last = lastHit{at: now, seq: th.Sent, roundTrip: roundTrip}
+	e.last = lastHit{at: now, seq: th.Sent, roundTrip: roundTrip, run: e.chance.run()}
 	if dry && !capped && !e.AwaitsWindow(now) {
 		least := max(2*roundTrip, min(policy.Seconds(2/e.callsPerSecond()), RoundedHint))
 		e.last.restUntil = now.Add(e.drought.rest(least, now))
@@ -158,10 +161,15 @@ func (e *Estimator) choose(off *misfits, eligible func(kind, *candidate) bool) i
 		if c.inForce {
 			score += incumbency
 		}
-		if i == tokenRate {
+		// A test of any other limit would run into a cap, or into a minute's count of requests, and
+		// seem to be borne out. Those two are exact, so they do not fit a hit by accident.
+		switch {
+		case i == tokenRate:
 			score += tokensFirst
-		} else if i == inFlightCap && (c.inForce || c.trust >= 1) {
-			score += mostTrust // A test of any other limit would run into it, and seem to be borne out.
+		case i == inFlightCap && (c.inForce || c.trust >= 1):
+			score += mostTrust
+		case k.isMinute() && k.unit == recent.Requests && c.inForce:
+			score += mostTrust / 2
 		}
 		if agrees(off[i]) && score > bestScore && e.measurable(k, c) && eligible(k, c) {
 			best, bestScore = i, score

@@ -35,11 +35,15 @@ func (e *Estimator) Wait(cost *policy.Cost, q *queue.Summary, idle time.Duration
 	return wait, gap
 }
 
-// longestIdle returns the longest that the rate c may keep everything from being sent. While it
-// is a guess, that is about as long as the provider has been seen to refuse, so that a wrong
-// guess costs a small swarm no more than a backoff would.
+// longestIdle returns the longest that the rate c may keep everything from being sent. It starts
+// from the time for which the provider has been seen to refuse, and grows with trust. A guess is
+// held to less, so that a wrong one costs no more than a backoff would.
 func (e *Estimator) longestIdle(c *candidate) time.Duration {
-	return policy.Scale(policy.Clamp(2*e.drought.longest, leastIdle, longestRest), math.Exp2(max(2*c.trust-provenTrust, 0)))
+	idle := policy.Scale(policy.Clamp(2*e.drought.longest, leastIdle, longestRest), math.Exp2(max(2*c.trust-provenTrust, 0)))
+	if c.trust < provenTrust {
+		return min(idle, longestGuessIdle)
+	}
+	return idle
 }
 
 // Slots returns how many attempts may be in flight, where the last one left idle ago.
@@ -65,6 +69,10 @@ func (e *Estimator) Take(t *policy.Ticket, weight float64, queued bool, idle tim
 	if e.Recent.Add(cost, now); e.lastNeeded == 0 {
 		return
 	}
+	if retest := e.chance.retests.pending; retest.seq != 0 && now >= retest.due {
+		e.retestAccepted()
+	}
+	e.chance.retests.take(t)
 	if e.chance.sent(1); e.hits == 0 {
 		return
 	}
@@ -94,8 +102,8 @@ func (e *Estimator) Take(t *policy.Ticket, weight float64, queued bool, idle tim
 func (e *Estimator) Correct(t *policy.Ticket, actual *policy.Cost, weight float64, now policy.Instant) {
 	change := recent.AmountOf(actual).Minus(recent.AmountOf(&t.Cost)).Times(weight)
 	refused := change[recent.Requests] < 0
-	if e.Recent.Add(change, t.At); refused && e.lastNeeded != 0 {
-		e.chance.refused()
+	if e.Recent.Add(change, t.At); refused && e.lastNeeded != 0 && t.Seq > e.last.seq {
+		e.chance.refused(t)
 	}
 	if e.hits == 0 {
 		return

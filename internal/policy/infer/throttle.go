@@ -47,8 +47,9 @@ func (e *Estimator) Throttled(th *Throttle, now policy.Instant) (pauseAll bool) 
 		e.echo(th)
 		return e.hits == 1 || th.Hint > RoundedHint
 	}
+	e.awaitRetest(th, now)
 	if evidence := e.chance.evidence(); evidence >= hitEvidence || evidence >= expectedEvidence && e.expected(th, now) {
-		e.chance.hit()
+		e.chance.hit(th)
 		e.hit(th, now)
 	}
 	// Under a cap, the slots that come free can be used whatever the hint.

@@ -114,6 +114,9 @@ func (r *Record) wait(p *policy.Policy, cost *policy.Cost, q *queue.Summary, now
 	idle := now.Sub(r.Traffic.LastSent)
 	v := r.Buckets.Wait(&p.Limits, cost, q, &r.Inferred.Recent, idle >= circuit.QuotaProbe, now)
 	wait, gap := r.Inferred.Wait(new(cost.Times(r.Weight())), q, idle, now)
+	if now < r.Circuit.PausedUntil && !r.Inferred.Proven() {
+		wait = 0 // The attempt tests a hint, which may be all that the inferred limit rests on.
+	}
 	if v.Wait, v.Gap = max(v.Wait, wait), max(v.Gap, gap); now >= r.Circuit.PausedUntil {
 		v.Wait = max(v.Wait, r.SlowStart.Wait(q.Ahead, now))
 	}

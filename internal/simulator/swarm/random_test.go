@@ -98,6 +98,18 @@ func TestRandomProviders(t *testing.T) {
 	}
 }
 
+// With each of these seeds, many 429s come at random, and a few unlucky runs of them look like a
+// limit. Pacing under it must not hide how common they are, or weir takes twice backoff's time.
+func TestRunsOfRandomRefusalsDoNotBecomeALastingLimit(t *testing.T) {
+	g := newRig(t)
+	for _, seed := range []uint64{220, 851, 1393, 2036, 2091, 3860, 6_000_062} {
+		c := comparison{scenario: Random(seed), processes: 1}
+		if c.measure(t, g, 0, 1); timeRatio(c.got, c.backoff) > 1.4 {
+			t.Errorf("seed %d: weir took %v, and backoff %v", seed, c.got.Time, c.backoff.Time)
+		}
+	}
+}
+
 func printDistribution(w io.Writer, name string, sorted []float64) {
 	fmt.Fprintf(w, "%s over backoff's:", name)
 	for _, percentile := range []int{0, 1, 10, 50, 90, 95, 99, 100} {
