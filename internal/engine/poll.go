@@ -38,6 +38,9 @@ func (d *Dependency) nextPoll(v *policy.Verdict) time.Duration {
 	case len(r.Queue) <= crowd:
 		return usual
 	case !v.Reason.Open() && v.Reason != policy.Hinted:
+		if r.ByAge() { // v counts those who have waited longer, but only one of them goes first.
+			return usual
+		}
 		// The wait for a turn is a forecast, and the queue may move several times as fast.
 		sleep = max(min(sleep, v.Wait/forecastMargin), usual)
 	case v.AtLeast > 0: // The end of the wait is known, and is not to be missed.
