@@ -45,6 +45,10 @@ type cell struct {
 	losses   int             // how many swaps of changes that must be agreed have lost in a row
 	behind   bool            // an exchange is due at once
 
+	// slack is added to the time between exchanges, and grows with the shared queue.
+	// lastSlack is what it was at the last heartbeat, and so all that Redis allows the next.
+	slack, lastSlack time.Duration
+
 	fresh     time.Time // when base was last known to be the latest
 	readWhole time.Time // when it last came whole
 	wrote     time.Time // when Redis last took a write, which is also a heartbeat
@@ -119,7 +123,7 @@ func (c *cell) readIfStale() {
 	}
 }
 
-func (c *cell) stale() bool { return !c.isolated && time.Since(c.fresh) > staleAfter }
+func (c *cell) stale() bool { return !c.isolated && time.Since(c.fresh) > staleAfter+c.slack }
 
 func (c *cell) Swap(r *record.Record, from state.Version) (state.Version, bool) {
 	c.mu.Lock()
@@ -261,6 +265,9 @@ func (c *cell) adopt(d delta, from []byte) bool {
 	now := latest.Time(clock)
 	entries := work.decodeEntries(c.base.parts, now)
 	latest.Queue.Fill(entries, now)
+	if c.slack = latest.Queue.Silence() - heartbeatEvery; c.process.noChannels.Load() {
+		c.slack = 0 // Only an exchange would bring news of a trip.
+	}
 	shared := bytes.Clone(work.encode(latest))
 	if c.isolated {
 		replication.Rejoin(latest, &work.mine, clock)
@@ -331,14 +338,15 @@ func (c *cell) isolate() {
 }
 
 // check runs every second. It notes whether the cell is in use, and reports whether it is
-// isolated, and whether it has just been brought up to date or soon will be by a heartbeat.
-func (c *cell) check() (isolated, current bool) {
+// isolated, whether it has lately been brought up to date or soon will be by a heartbeat, and
+// its slack.
+func (c *cell) check() (isolated, current bool, slack time.Duration) {
 	if c.loaded.Swap(false) {
 		c.active = time.Now()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.isolated, time.Since(c.fresh) < tick || time.Since(c.wrote) < heartbeatEvery && len(c.own) > 0
+	return c.isolated, time.Since(c.fresh) < tick+c.slack || c.untilHeartbeat() > 0 && len(c.own) > 0, c.slack
 }
 
 // scratch is space in which to decode and encode records. They are large, so it is pooled.

@@ -8,12 +8,15 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/policy/queue"
 )
 
 const (
 	// heartbeatEvery is the longest that a process with an entry goes without writing it.
-	// Redis removes an entry that has not been written for entryTTL.
-	heartbeatEvery = time.Second
+	// Redis removes an entry that has not been written for entryTTL. In a long queue, both
+	// are longer by the cell's slack.
+	heartbeatEvery = queue.ShortestSilence
 	entryTTL       = 2500 * time.Millisecond
 	// peerTTL is how long a process that has written to a record counts as using it.
 	peerTTL = time.Minute
@@ -35,6 +38,8 @@ type request struct {
 	since uint64
 	// changes are written, and each entry among them counts as a heartbeat.
 	changes parts
+	// slack is how much longer than usual those heartbeats last.
+	slack time.Duration
 	// expected is the head that the record must have, if changes holds a new one.
 	expected string
 	// reserve is for how long the process gets the next swap, if it loses this one.
@@ -59,9 +64,9 @@ local KEY_TTL, ENTRY_TTL, PEER_TTL, MAX_CHANGES = '%d', %d, %d, %d`,
 	int(keyTTL.Seconds()), entryTTL.Milliseconds(), peerTTL.Milliseconds(), maxChanges) + `
 local parts, changes, heartbeats, peers, reserved = unpack(KEYS)
 local channel, process, now, since = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
-local expected, reserve, newFollowers, broadcasts, joins = unpack(ARGV, 5, 9)
+local expected, reserve, newFollowers, broadcasts, joins, slack = unpack(ARGV, 5, 10)
 local offered = {}
-for i = 10, #ARGV, 2 do
+for i = 11, #ARGV, 2 do
 	offered[ARGV[i]] = ARGV[i + 1]
 end
 local last, head, followers = unpack(redis.call('HMGET', parts, 'number', HEAD, FOLLOWERS))
@@ -94,7 +99,7 @@ for name, part in pairs(offered) do
 	local isEntry = name:sub(1, 1) == ENTRY
 	if isEntry and part == '' then
 		redis.call('ZREM', heartbeats, name)
-	elseif isEntry and redis.call('ZADD', heartbeats, text(now), name) == 1 then
+	elseif isEntry and redis.call('ZADD', heartbeats, text(now + slack), name) == 1 then
 		redis.call('EXPIRE', heartbeats, KEY_TTL)
 	end
 	if not isEntry or part ~= (redis.call('HGET', parts, name) or '') then
@@ -183,7 +188,7 @@ if whole then
 	local evicted = redis.call('EXISTS', heartbeats) == 0
 	for i = 1, evicted and #reply or 0, 2 do
 		if reply[i]:sub(1, 1) == ENTRY then -- It would otherwise never lapse.
-			redis.call('ZADD', heartbeats, text(now), reply[i])
+			redis.call('ZADD', heartbeats, text(now + slack), reply[i])
 			redis.call('EXPIRE', heartbeats, KEY_TTL)
 		end
 	end
@@ -219,7 +224,10 @@ func decodeReply(items []string) (r reply, ok bool) {
 // send adds r, for the cell at key, to a pipeline. eval is [redis.Script.Eval] or
 // [redis.Script.EvalSha].
 func (p *process) send(ctx context.Context, pipe redis.Pipeliner, eval evaluator, key string, r *request) *redis.Cmd {
-	args := []any{key, hexID(p.id), time.Duration(p.now()).Milliseconds(), r.since, r.expected, r.reserve.Milliseconds(), r.followers, r.broadcasts, r.joins}
+	args := []any{
+		key, hexID(p.id), time.Duration(p.now()).Milliseconds(), r.since,
+		r.expected, r.reserve.Milliseconds(), r.followers, r.broadcasts, r.joins, r.slack.Milliseconds(),
+	}
 	for name, part := range r.changes {
 		args = append(args, name, part)
 	}
@@ -280,7 +288,7 @@ func (p *process) read(cells ...*cell) error {
 	requests, bases := map[string]*request{}, make([]uint64, len(cells))
 	for i, c := range cells {
 		c.mu.Lock()
-		requests[c.name], bases[i] = &request{since: c.since()}, c.base.number
+		requests[c.name], bases[i] = &request{since: c.since(), slack: c.slack}, c.base.number
 		c.mu.Unlock()
 	}
 	replies, err := p.exchange(p.bulk(), requests)

@@ -24,10 +24,9 @@ const (
 	tick = 250 * time.Millisecond
 	// checkEvery is how often the records in use are read.
 	checkEvery = time.Second
-	// probeEvery is how often a working Redis is asked for the time.
-	probeEvery = 4 * checkEvery
-	// countersLife is the age at which a check has the counters of those records read again.
-	countersLife = 3 * checkEvery
+	// A working Redis is asked for the time once in readsPerProbe such reads, and for the
+	// counters of those records once in readsPerCount. All are rarer by a record's slack.
+	readsPerProbe, readsPerCount = 4, 3
 
 	// A cell counts as in use for inUseFor after a call. The maxIdleRead cells that were used
 	// last go on being read for idleReadFor, since their agents may only be thinking.
@@ -83,6 +82,7 @@ func join(conn *link, prefix string, release func() error) *process {
 // retries a Redis that is down.
 func (p *process) maintain(ctx context.Context) {
 	ticks := timer.StartTicks()
+	var slack time.Duration
 	for probed := time.Now(); ; {
 		period := checkEvery
 		if !p.up() {
@@ -96,30 +96,33 @@ func (p *process) maintain(ctx context.Context) {
 		case <-time.After(ticks.UntilNext(period)):
 		}
 		epoch := p.epoch()
-		if !p.up() || time.Since(probed).Round(checkEvery) >= probeEvery {
+		if !p.up() || time.Since(probed).Round(checkEvery) >= readsPerProbe*(checkEvery+slack) {
 			probed = time.Now()
 			p.probe(p.key("reports"), p.bulk())
 		}
-		p.refresh(p.epoch() != epoch)
+		slack = p.refresh(p.epoch() != epoch)
 		p.flush()
 	}
 }
 
 // refresh reads cells again, for the changes that were not sent to this process: those that are
 // in use, and the few others that were used last. If Redis has been emptied, it takes them all,
-// so that each can restore its record. Counters that have grown old are read too.
-func (p *process) refresh(emptied bool) {
-	cells, isolated, current := p.cells(), map[*cell]bool{}, map[*cell]bool{}
+// so that each can restore its record. Counters that have grown old are read too. It returns
+// the greatest slack of any cell that it watches.
+func (p *process) refresh(emptied bool) (mostSlack time.Duration) {
+	cells, isolated, current, slack := p.cells(), map[*cell]bool{}, map[*cell]bool{}, map[*cell]time.Duration{}
 	for _, c := range cells {
-		isolated[c], current[c] = c.check()
+		isolated[c], current[c], slack[c] = c.check()
 	}
 	slices.SortFunc(cells, func(a, b *cell) int { return b.active.Compare(a.active) })
 	var due []*cell
 	for i, c := range cells {
 		idle := time.Since(c.active)
 		watched, lost := idle < inUseFor || i < maxIdleRead && idle < idleReadFor, emptied || isolated[c]
-		c.dormant.Store(!watched)
-		if lost || watched && c.age() > countersLife {
+		if c.dormant.Store(!watched); watched {
+			mostSlack = max(mostSlack, slack[c])
+		}
+		if lost || watched && c.age() > readsPerCount*(checkEvery+slack[c]) {
 			c.readAgain()
 		}
 		if lost || watched && !current[c] {
@@ -127,6 +130,7 @@ func (p *process) refresh(emptied bool) {
 		}
 	}
 	_ = p.read(due...) // Failing that, the next refresh does.
+	return mostSlack
 }
 
 // counterSet returns this process's copy of a counter set, and whether it is new. The

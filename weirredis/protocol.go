@@ -54,6 +54,9 @@ import (
 //   - Every process reads the records that it is using once a second, if no heartbeat has.
 //     Idle records are not read, and listings (listing.go) pass over them.
 //
+// With over 80 processes in a record's queue, heartbeats and reads grow rarer, down to one in
+// 2.5 seconds. The time that is added is the cell's slack.
+//
 // A process that is sent a delta which does not follow from its base asks for what it lacks.
 //
 // While Redis is down (link.go), a cell is isolated: local keeps to this process's share
@@ -84,7 +87,7 @@ import (
 //	:parts            hash        each part by its name, and the last write's number as "number"
 //	:changes          sorted set  names of parts, by the last write that changed or removed each.
 //	                              It goes back to the write of "floor", and older bases are read whole
-//	:heartbeats       sorted set  the names of entries, by when they were last written, in ms
+//	:heartbeats       sorted set  the names of entries, by when they were last written plus any slack, in ms
 //	:peers            sorted set  processes, by when they last said that they write, in ms
 //	:reserved         string      the process that gets the next swap
 //

@@ -13,12 +13,12 @@ import (
 	"github.com/weir/weir/internal/timer"
 )
 
-// A process with waiting calls sets the same report every second, to keep it from expiring.
-// It also exchanges a record every second, so the renewal goes along with that, and saves
+// A process with waiting calls sets the same report regularly, to keep it from expiring.
+// It exchanges a record at least as often, so the renewal goes along with that, and saves
 // Redis a round trip.
 
 // renewAloneAfter is the age at which a report is renewed without waiting for an exchange.
-const renewAloneAfter = heartbeatEvery + tick
+const renewAloneAfter = state.ReportTTL - time.Second
 
 // ownReport is the last report that this process has set.
 type ownReport struct {

@@ -127,7 +127,7 @@ func (c *cell) write(r *request, offer []byte) (taken bool) {
 		before = bytes.Clone(c.local)
 	}
 	undo := c.base.parts.apply(r.changes)
-	r.since, r.followers = c.since(), c.base.parts.followers()
+	r.since, r.slack, r.followers = c.since(), c.slack, c.base.parts.followers()
 	c.base.parts.apply(undo)
 	r.joins = len(r.changes) > 0 && time.Since(c.joined) > wholeEvery
 
@@ -149,7 +149,7 @@ func (c *cell) write(r *request, offer []byte) (taken bool) {
 		c.joined = time.Now()
 	}
 	if reply.taken {
-		if c.wrote = time.Now(); offer != nil || len(r.changes) > 0 && !c.hasEntries() {
+		if c.wrote, c.lastSlack = time.Now(), r.slack; offer != nil || len(r.changes) > 0 && !c.hasEntries() {
 			c.touch() // Listings have to read it again.
 		}
 		if !reply.whole() { // Redis does not send back what it has just been given.
@@ -224,17 +224,22 @@ func (c *cell) schedule() {
 	default:
 		c.factsDue.Stop()
 	}
-	switch heartbeat := max(heartbeatEvery-time.Since(c.wrote), 0); {
+	switch {
 	case c.behind, entries && entriesAwaited:
 		c.entriesDue.Within(0)
 	case entries:
 		c.entriesDue.Within(latestEntries)
 	case haveEntries:
 		c.entriesDue.Stop()
-		c.entriesDue.Within(heartbeat)
+		c.entriesDue.Within(c.untilHeartbeat())
 	default:
 		c.entriesDue.Stop()
 	}
+}
+
+// untilHeartbeat returns how soon this process's entries must be written again, if it has any.
+func (c *cell) untilHeartbeat() time.Duration {
+	return max(heartbeatEvery+min(c.slack, c.lastSlack)-time.Since(c.wrote), 0)
 }
 
 // awaited reports which parts of local other processes are waiting for.
@@ -255,7 +260,7 @@ func (c *cell) sendEntries() {
 	case c.isolated:
 	case !c.behind && (c.lost || len(c.shared) == 0):
 		c.offer()
-	case c.behind, unsent, exist && time.Since(c.wrote) >= heartbeatEvery:
+	case c.behind, unsent, exist && c.untilHeartbeat() == 0:
 		// In a large swarm, a swap wins only from a base that has just been read, as this one has.
 		if c.writeEntries() && time.Since(c.offered) > latestBatch {
 			c.offer()
