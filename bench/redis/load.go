@@ -21,6 +21,10 @@ const (
 // leastShare is how much of the calls that it could make a swarm must make, for its row to count.
 const leastShare = 0.8
 
+// startGap is the least time between the gateways' first calls, on average. They stand for many
+// machines, and all starting at once on this one would starve Redis until they gave up on it.
+const startGap = 25 * time.Millisecond
+
 // A workload is a swarm on one dependency, whose provider announces its limit.
 type workload struct {
 	name             string
@@ -79,8 +83,9 @@ func (b *bench) load() error {
 				Limits:  []weirtest.Limit{w.limit}, Hint: weirtest.RetryAfter,
 			})
 			client := server.Client()
-			swarm := startAgents(b.ctx, b.gateways(s, w.gateways, server.URL(), provider, ""), w.agents, w.latency)
-			s.Check(pause(b.ctx, 2*time.Second+w.latency))
+			stagger := max(w.latency, time.Duration(w.gateways)*startGap)
+			swarm := startAgents(b.ctx, b.gateways(s, w.gateways, server.URL(), provider, ""), w.agents, stagger)
+			s.Check(pause(b.ctx, 2*time.Second+stagger))
 			// A limit has been filling while the gateways started.
 			for swarm.take().calls > w.limit.N/60*5/4 {
 				s.Check(pause(b.ctx, time.Second))
