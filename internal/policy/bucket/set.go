@@ -14,6 +14,9 @@ const (
 	// estimateError is the factor by which an estimate of tokens may be wrong.
 	estimateError = 1.25
 
+	// windowDoubt is the share of a call's tokens by which what a window has left may be understated.
+	windowDoubt = 0.1
+
 	// longWait is the wait for an announced allowance past which it is treated
 	// like a spent quota, and tested now and then.
 	longWait = 10 * time.Minute
@@ -85,6 +88,17 @@ func (s *Set) Refresh(l *policy.Limits, now policy.Instant) {
 			})
 		}
 	}
+}
+
+// Hopeful returns the least that a window on tokens may seem to have left, and yet have room for
+// cost. A call that waits for a window can lose a minute, and one that is refused loses nothing.
+func (s *Set) Hopeful(cost policy.Cost) policy.Cost {
+	for i := range s.n {
+		if b := &s.buckets[i]; !b.Configured && (b.Stepped || b.Sliding) && (b.Unit == policy.Tokens || b.Unit == policy.InputTokens) {
+			cost[b.Unit] *= 1 - windowDoubt
+		}
+	}
+	return cost
 }
 
 // Wait returns how long a call must wait until every bucket that binds it holds its

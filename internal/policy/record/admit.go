@@ -94,11 +94,18 @@ func (r *Record) Admit(p *policy.Policy, c *policy.Call, me *queue.Entry, clock 
 	return t, policy.Verdict{}
 }
 
-// needs returns the allowance that c must wait for, which is usually its cost. But whether
-// a provider charges for cached tokens shows only by sending some. So while that is unknown
-// and no reply is on its way, a call that would fit if they were free is given a try.
+// needs returns the allowance that c must wait for, which is usually its cost. But when no reply is
+// on its way, only an attempt can settle a doubt. So a call is given a try if it very nearly fits in
+// a window, unless the last attempt failed. So is one that would fit if cached tokens were free,
+// while it is unknown whether they are.
 func (r *Record) needs(c *policy.Call, cost policy.Cost, q *queue.Summary) *policy.Cost {
-	if hoped := r.Cache.HopedShare(&c.Reuse); hoped > 0 && q.InFlight == 0 {
+	if q.InFlight > 0 {
+		return &cost
+	}
+	if !r.Circuit.Evidence.Has(r.Sent) {
+		cost = r.Buckets.Hopeful(cost)
+	}
+	if hoped := r.Cache.HopedShare(&c.Reuse); hoped > 0 {
 		least := r.Costs.Estimate(c.Size, hoped)
 		for _, unit := range [...]policy.Unit{policy.Tokens, policy.InputTokens} {
 			cost[unit] = min(cost[unit], least[unit])

@@ -90,3 +90,18 @@ func TestCachedCallIsTriedOnceWhileItsChargeIsUnknown(t *testing.T) {
 		}
 	}
 }
+
+// The headers round what is left, and waiting for a window when there was room costs a minute.
+func TestCallThatNearlyFitsAWindowIsTriedOnce(t *testing.T) {
+	p, size := recordtest.New(), policy.Size{Text: 8400}
+	h := policy.LimitHeaders{Unit: policy.InputTokens, Limit: 4300, Remaining: 2000, Window: time.Minute, Reset: time.Minute}
+	answer(t, p, size, policy.Usage{Input: 2100}, h)
+	if a, v := p.Send(size); a == nil {
+		t.Fatalf("a call of 2,100 tokens must wait %v where about 2,000 are left", v.Wait)
+	}
+	p.Reply(0, policy.Result{Status: 429, Outcome: policy.Throttled, Limits: []policy.LimitHeaders{h}})
+	p.Pass(5 * time.Second)
+	if a, _ := p.Send(size); a != nil {
+		t.Error("another was sent after the first had been refused")
+	}
+}
