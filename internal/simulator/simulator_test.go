@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"sort"
 	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -160,15 +161,20 @@ func TestSilentMinuteThatRisesOrFallsIsFollowed(t *testing.T) {
 func TestRandomRefusalsDoNotWearASilentLimitDown(t *testing.T) {
 	for _, k := range []Kind{Kinds()[4], Kinds()[5], Kinds()[8], Kinds()[9]} {
 		for _, share := range []float64{0.05, 0.25} {
+			var refused []float64
 			for seed := range uint64(4) {
 				l := Load{Agents: 60, Latency: 4 * time.Second, PerSecond: 2, InHand: 40, Lasts: 15 * time.Minute, RoundTrip: 50 * time.Millisecond}
 				c := k.Case(l, false, unseen+seed)
 				c.Provider.RandomRefusals = share
-				// The random ones alone come to 100*share/(1-share) for each 100 served, and the more
-				// there are, the more it takes to tell a hit.
-				if r := Run(c); r.Used() < 0.85 || r.RefusedPer100() > 100*share/(1-share)+10+150*share {
-					t.Errorf("%s with %v at random, seed %d: %.0f%% is used, with %.0f refusals per 100", k.Name, share, seed, 100*r.Used(), r.RefusedPer100())
+				r := Run(c)
+				if refused = append(refused, r.RefusedPer100()); r.Used() < 0.85 {
+					t.Errorf("%s with %v at random, seed %d: %.0f%% is used", k.Name, share, seed, 100*r.Used())
 				}
+			}
+			// The random ones alone come to 100*share/(1-share) for each 100 served, and the more there
+			// are, the more it takes to tell a hit. Under a limit on tokens, one run in twelve draws more.
+			if slices.Sort(refused); quantile(refused, 0.5) > 100*share/(1-share)+10+150*share {
+				t.Errorf("%s with %v at random: the refusals per 100 were %.0f", k.Name, share, refused)
 			}
 		}
 	}

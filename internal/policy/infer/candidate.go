@@ -207,9 +207,12 @@ func (c *candidate) refute(s *situation, calls float64) {
 // persist notes that a ceiling has refused a test during a drought. The time until the next
 // test doubles, as a backoff's would.
 func (c *candidate) persist(now policy.Instant) {
-	c.trust = max(c.trust, min(c.trust+0.5, math.Log2(float64(longestRest/firstStand))/2))
+	c.trust = max(c.trust, min(c.trust+0.5, persistedTrust()))
 	c.endTest(now)
 }
+
+// persistedTrust returns the most trust that a drought gives. A ceiling then stands for longestRest.
+func persistedTrust() float64 { return math.Log2(float64(longestRest/firstStand)) / 2 }
 
 func (c *candidate) endTest(now policy.Instant) {
 	c.since, c.calls, c.ceiling.extra, c.ceiling.passed = now, 0, 0, 0

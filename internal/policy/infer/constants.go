@@ -82,6 +82,8 @@ const (
 	rateSlack = 2.0
 	// ceilingSlack is the share by which a count can be off, as attempts overtake each other.
 	ceilingSlack = 0.02
+	// estimateError is the factor by which two calls of one size may differ in their estimates.
+	estimateError = 1.1
 	// A provider that took no more than shallowOpening calls before the first hit saves nothing up.
 	shallowOpening = 2
 	// announcedShare is the part of an announced rate that is used when it turns out to be

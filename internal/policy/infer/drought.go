@@ -26,6 +26,8 @@ type drought struct {
 	unsure time.Duration
 	// longest is the length of the longest of any kind.
 	longest time.Duration
+	// room is the most that a limit on tokens can have left, going by the calls that it has refused.
+	room float64
 }
 
 func (d *drought) fields(c *stored.Codec) {
@@ -36,12 +38,15 @@ func (d *drought) fields(c *stored.Codec) {
 	stored.Int(c, &d.opened)
 	stored.Int(c, &d.unsure)
 	stored.Int(c, &d.longest)
+	c.Float(&d.room)
 }
 
-// hit counts a hit, which begins a drought unless it is dry. It reports whether that is now long.
-func (d *drought) hit(th *Throttle, dry bool, now policy.Instant) (long bool) {
-	if d.probed, d.hits = 0, d.hits+1; !dry {
-		d.began, d.long, d.hits = now, false, 0
+// hit counts a hit, which begins a drought unless it is dry. accepted is the tokens that have been
+// accepted since the last. It reports whether the drought is now long.
+func (d *drought) hit(th *Throttle, dry bool, accepted float64, now policy.Instant) (long bool) {
+	refused := recent.AmountOf(&th.Ticket.Cost)[recent.Tokens]
+	if d.probed, d.hits, d.room = 0, d.hits+1, min(d.room-accepted, refused); !dry {
+		d.began, d.long, d.hits, d.room = now, false, 0, refused
 	}
 	lasts := now.Add(th.Hint).Sub(d.began)
 	d.longest = max(d.longest, min(lasts, time.Minute))
@@ -55,8 +60,13 @@ func (d *drought) rest(least time.Duration, now policy.Instant) time.Duration {
 	return min(policy.Clamp(now.Sub(d.began), least, doubled), longestRest)
 }
 
-// dry reports whether nothing has been accepted since the last hit.
-func (e *Estimator) dry() bool { return e.hits > 0 && e.accepted[recent.Requests] < 1 }
+// dry reports whether nothing has been accepted since the last hit. Where there is a window, a small
+// call does not count if there may have been room for it all along, since it shows no opening.
+func (e *Estimator) dry() bool {
+	d := &e.drought
+	leftOver := (d.long || d.opened != 0 && d.hits > 0) && e.accepted[recent.Tokens] < d.room/estimateError
+	return e.hits > 0 && (e.accepted[recent.Requests] < 1 || leftOver)
+}
 
 // AwaitsWindow reports whether the provider is taken to be refusing until a minute has room again.
 // e then spaces the attempts that test that, and knows best when it will.
@@ -89,7 +99,7 @@ func (e *Estimator) lengthenDrought(th *Throttle, now policy.Instant) (capped bo
 	c, s := e.situationAt(inFlightCap, th, now)
 	if capped = c.inForce && c.ceiling.size > 0 && c.misfit(&s) >= -1; capped {
 		c.persist(now)
-	} else if c.trust < provenTrust {
+	} else if c.trust <= persistedTrust() { // This drought may be all that it rests on.
 		c.inForce, c.trust = false, 0
 	}
 	if !e.Limits() {

@@ -41,7 +41,7 @@ func (e *Estimator) hit(th *Throttle, now policy.Instant) {
 	default:
 		capped = e.weigh(th, now) == inFlightCap
 	}
-	if e.drought.hit(th, dry, now) && (!capped || th.Hint > longestCapHint) {
+	if e.drought.hit(th, dry, e.accepted[recent.Tokens], now) && (!capped || th.Hint > longestCapHint) {
 		e.believeMinute(th, now)
 	}
 

@@ -54,8 +54,8 @@ func (e *Estimator) Slots(idle time.Duration, now policy.Instant) int {
 	c, s := e.situation(inFlightCap, now)
 	allowed := c.ceiling.allowed(&s)
 	// A test that left on another attempt's heels could be refused by a rate, which would seem to
-	// confirm the cap. So it waits for the usual gap.
-	if c.trust >= 1 && c.ceiling.extra == 0 && idle.Seconds()*e.callsPerSecond() < 1 {
+	// confirm the cap. So it waits for the usual gap, which is the present one if that is shorter.
+	if c.trust >= 1 && c.ceiling.extra == 0 && idle.Seconds()*max(e.callsPerSecond(), s.accepted/max(s.elapsed, s.step).Seconds()) < 1 {
 		allowed = c.ceiling.size
 	}
 	return int(policy.Clamp(allowed, 1, policy.Off))

@@ -98,15 +98,26 @@ func TestRandomProviders(t *testing.T) {
 	}
 }
 
-// With each of these seeds, many 429s come at random, and a few unlucky runs of them look like a
-// limit. Pacing under it must not hide how common they are, or weir takes twice backoff's time.
-func TestRunsOfRandomRefusalsDoNotBecomeALastingLimit(t *testing.T) {
-	g := newRig(t)
-	for _, seed := range []uint64{220, 851, 1393, 2036, 2091, 3860, 6_000_062} {
-		c := comparison{scenario: Random(seed), processes: 1}
-		if c.measure(t, g, 0, 1); timeRatio(c.got, c.backoff) > 1.4 {
-			t.Errorf("seed %d: weir took %v, and backoff %v", seed, c.got.Time, c.backoff.Time)
-		}
+func TestWrongGuessesAtALimitDoNotLast(t *testing.T) {
+	for name, c := range map[string]struct {
+		seeds     []uint64
+		processes int
+	}{
+		// Many 429s come at random, and a few unlucky runs of them look like a limit. Pacing under it
+		// must not hide how common they are, or weir takes twice backoff's time.
+		"random refusals": {[]uint64{220, 851, 1393, 2036, 2091, 3860, 6_000_062}, 1},
+		// A limit on tokens is used up once, and looks like a cap on the calls that were in flight.
+		"a false cap": {[]uint64{7_000_923}, 8},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newRig(t)
+			for _, seed := range c.seeds {
+				c := comparison{scenario: Random(seed), processes: c.processes}
+				if c.measure(t, g, 0, 1); timeRatio(c.got, c.backoff) > 1.4 {
+					t.Errorf("seed %d: weir took %v, and backoff %v", seed, c.got.Time, c.backoff.Time)
+				}
+			}
+		})
 	}
 }
 
