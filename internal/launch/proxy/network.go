@@ -25,24 +25,31 @@ import (
 // user's own proxy, and trusting their own authorities. It is an
 // http.RoundTripper, and is safe for concurrent use.
 type Network struct {
-	proxyFor  func(*url.URL) (*url.URL, error)
-	transport func() *http.Transport
-	base      *http.Transport
+	proxyFor func(*url.URL) (*url.URL, error)
+	base     *http.Transport
+	// roots returns the authorities that base trusts. It has none until this has been called.
+	roots func() *x509.CertPool
 }
 
 // NewNetwork returns the network that the user's variables describe. It takes
 // base for its own. getenv must not see the variables that weir run has set.
 func NewNetwork(base *http.Transport, getenv func(string) string) *Network {
 	n := &Network{proxyFor: UserProxy(getenv).ProxyFunc(), base: base}
-	base.Proxy = n.proxy
-	config := &tls.Config{GetClientCertificate: offerNoCertificate}
-	base.TLSClientConfig = config
 	// Reading the system's authorities takes longer than all else that weir run does to
-	// start, so it waits for the first call.
-	n.transport = sync.OnceValue(func() *http.Transport {
-		config.RootCAs = roots(getenv)
-		return base
+	// start, so it waits for the first request that needs TLS.
+	pool := x509.NewCertPool()
+	n.roots = sync.OnceValue(func() *x509.CertPool {
+		*pool = *roots(getenv)
+		return pool
 	})
+	base.TLSClientConfig = &tls.Config{RootCAs: pool, GetClientCertificate: offerNoCertificate}
+	base.Proxy = func(r *http.Request) (*url.URL, error) {
+		via, err := n.proxy(r)
+		if r.URL.Scheme == "https" || via != nil && via.Scheme == "https" {
+			n.roots()
+		}
+		return via, err
+	}
 	return n
 }
 
@@ -79,10 +86,10 @@ func (n *Network) proxy(r *http.Request) (*url.URL, error) {
 func (n *Network) RoundTrip(r *http.Request) (*http.Response, error) {
 	c, isRead := r.Context().Value(readConnKey{}).(*readConn)
 	if !isRead || c.reached.Load() || withPort(r.URL.Host) != c.host {
-		return n.transport().RoundTrip(r)
+		return n.base.RoundTrip(r)
 	}
 	var asked atomic.Bool
-	resp, err := n.transport().RoundTrip(r.WithContext(context.WithValue(r.Context(), askedKey{}, &asked)))
+	resp, err := n.base.RoundTrip(r.WithContext(context.WithValue(r.Context(), askedKey{}, &asked)))
 	switch _, unverified := errors.AsType[*tls.CertificateVerificationError](err); {
 	case err == nil:
 		c.reached.Store(true)
@@ -142,8 +149,6 @@ func (n *Network) dial(ctx context.Context, host string) (conn net.Conn, early [
 	}
 	return conn, early, nil
 }
-
-func (n *Network) roots() *x509.CertPool { return n.transport().TLSClientConfig.RootCAs }
 
 func dialSOCKS(ctx context.Context, via *url.URL, host string) (net.Conn, error) {
 	dialer, err := socks.FromURL(via, contextDialer{ctx})
