@@ -180,7 +180,9 @@ func (r *Route) findTariff(model string) *spend.Tariff {
 	if !renamed && catalog.Named(builtin) != nil {
 		seller = builtin
 	}
-	seller = cmp.Or(prices.ProviderAt(r.address.canonical+r.address.version), seller)
+	if !isThisMachine(r.address.url) { // No seller is there, and ruling each one out would delay the first call.
+		seller = cmp.Or(prices.ProviderAt(r.address.canonical+r.address.version), seller)
+	}
 	rates := prices.Find(seller, model)
 	if base, _, hasVariant := strings.Cut(model, ":"); rates == nil && hasVariant && seller == openRouter {
 		rates = prices.Find(seller, base) // A variant such as :nitro only chooses among its hosts.
