@@ -8,10 +8,16 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weir/weir/bench/internal/harness"
 	"github.com/weir/weir/internal/drill"
 )
+
+// startGap is the time between the starts of trials that run side by side. If all their processes made
+// their first calls at once, each trial's figures would include its wait for the others' use of the processor.
+// The last has started well before the first meets its outage.
+const startGap = 200 * time.Millisecond
 
 // A bench is one run's settings.
 type bench struct {
@@ -62,8 +68,8 @@ func (b *bench) batches() (batches [][]drill.Trial) {
 func (b *bench) measure(ctx context.Context) error {
 	results := map[string][]drill.Result{} // by scenario, in the order of its trials
 	for _, batch := range b.batches() {
-		for _, t := range batch {
-			if t.Weirs == 0 && t.Via == nil {
+		for i, t := range batch {
+			if batch[i].Delay = time.Duration(i) * startGap; t.Weirs == 0 && t.Via == nil {
 				log.Printf("running %s", t.Scenario.Name)
 			}
 		}

@@ -30,6 +30,8 @@ type Trial struct {
 	// State is the folder or Redis URL that those processes share. Empty means a
 	// scratch folder.
 	State string
+	// Delay is how long after the others' start its agents begin. Its clock starts when they do.
+	Delay time.Duration
 	// Via, if set, routes the calls through some other gateway instead.
 	Via func(providerURL string, d weirtest.Dialect) Endpoint
 }
@@ -56,9 +58,9 @@ func Run(ctx context.Context, program string, trials []Trial, watch func([]Progr
 	}
 
 	for _, s := range swarms {
-		s.began = time.Now()
+		s.began = time.Now().Add(s.Delay)
 		for i := range s.jobs {
-			group.Go(func() error { return s.runAgent(i) })
+			group.Go(func() error { return s.runAgent(running, i) })
 		}
 	}
 	var watcher sync.WaitGroup
@@ -147,9 +149,12 @@ func (s *swarm) startAgents(ctx context.Context, program string) error {
 	return nil
 }
 
-// runAgent tells agent i to begin, and adds each of its calls to the tally.
-func (s *swarm) runAgent(i int) error {
+// runAgent tells agent i to begin when its swarm does, and adds each of its calls to the tally.
+func (s *swarm) runAgent(ctx context.Context, i int) error {
 	p, j := s.processes[i], s.jobs[i]
+	if !sleep(ctx, time.Until(s.began)) {
+		return ctx.Err()
+	}
 	if err := p.send(struct{}{}); err != nil {
 		return err
 	}
