@@ -276,8 +276,8 @@ func (c *cell) adopt(d delta, from []byte) bool {
 	}
 	// Only this process knows its own entries, and only Redis those of the others.
 	isOwn := func(e queue.Entry) bool { return c.own[e.Process] }
-	own := slices.DeleteFunc(work.mine.Queue, func(e queue.Entry) bool { return !isOwn(e) })
-	work.mine.Queue = append(own, slices.DeleteFunc(entries, isOwn)...)
+	work.mine.Queue = slices.DeleteFunc(work.mine.Queue, func(e queue.Entry) bool { return !isOwn(e) })
+	work.mine.Queue = append(work.mine.Queue, slices.DeleteFunc(entries, isOwn)...)
 	latest.Queue.Fill(work.mine.Queue, now)
 	c.shared, c.isolated, c.lost = shared, false, false
 	if merged := work.encode(latest); !bytes.Equal(c.local, merged) {

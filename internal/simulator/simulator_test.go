@@ -2,9 +2,9 @@ package simulator
 
 import (
 	"reflect"
+	"slices"
 	"sort"
 	"strings"
-	"slices"
 	"testing"
 	"time"
 

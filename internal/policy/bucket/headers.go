@@ -322,16 +322,17 @@ func (s *Set) Explain(t *policy.Ticket, res *policy.Result, now policy.Instant) 
 
 func (b *Bucket) overdrawn(h *policy.LimitHeaders, hint time.Duration, cost float64, now policy.Instant) {
 	b.Margin, b.Confirmations = min(b.Margin+cost/2, b.Limit/10), confirmed
-	// A bucket has room for a call long before it is full. Being told to wait
-	// until then reveals a window. If that is a whole one away, it may well be a sliding one.
-	if !b.Stepped && !b.Sliding && h.Reset > 2*time.Second && hint >= h.Reset-h.Grain-h.Reset/20 && cost < b.Limit/4 {
+	switch {
+	case !b.Stepped && !b.Sliding && h.Reset > 2*time.Second && hint >= h.Reset-h.Grain-h.Reset/20 && cost < b.Limit/4:
+		// A bucket has room for a call long before it is full. Being told to wait
+		// until then reveals a window. If that is a whole one away, it may well be a sliding one.
 		b.Sliding = (h.Reset - h.Window).Abs() <= timeSlack(h)
 		b.Stepped, b.Level, b.Full, b.Leak = !b.Sliding, 0, now.Add(h.Reset+h.Grain), 0
 		b.Rate = b.Limit / max(b.Window, h.Reset).Seconds()
-	} else if b.Stepped && !h.Stepped && hint > 0 && hint < h.Reset/2 && (h.Reset-h.Window).Abs() <= timeSlack(h) {
+	case b.Stepped && !h.Stepped && hint > 0 && hint < h.Reset/2 && (h.Reset-h.Window).Abs() <= timeSlack(h):
 		// A fixed window has no room until it ends. This one only seemed fixed, as its calls came in bursts.
 		b.Stepped, b.Sliding = false, true
-	} else if !b.Stepped && !b.followsLog() && hint > 0 {
+	case !b.Stepped && !b.followsLog() && hint > 0:
 		// The provider has said when it will have room for this call.
 		b.Level = max(b.Level, min(cost, b.Limit)-b.Refill()*hint.Seconds())
 	}

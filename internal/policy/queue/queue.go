@@ -20,12 +20,13 @@ const (
 	// publish its entry.
 	Heartbeat = 250 * time.Millisecond
 
-	// A process that has only waiters may be silent for longer: see [Shared.Silence].
-	// SilencePerEntry is what each process in a long queue adds to that time, which is
-	// never under ShortestSilence or over LongestSilence.
+	// SilencePerEntry is what each process in a long queue adds to the time for which
+	// a process that has only waiters may publish nothing: see [Shared.Silence].
 	SilencePerEntry = 12500 * time.Microsecond
+	// ShortestSilence is that time in a short queue.
 	ShortestSilence = 4 * Heartbeat
-	LongestSilence  = MaxEntries * SilencePerEntry
+	// LongestSilence is that time in a full queue.
+	LongestSilence = MaxEntries * SilencePerEntry
 
 	// The waiters of a process that has died or been stopped are passed over once it is
 	// waitersGrace late. Its attempts in flight and its canary count until entryGrace.
