@@ -89,7 +89,9 @@ func (s scenario) misses(weir result, peers []result) (misses []string) {
 	check(weir.used >= 0.95, "%.1f%% of the allowance was used, under 95%%", 100*weir.used)
 	check(weir.refusedPer100() <= 2, "%.1f refusals per 100, over 2", weir.refusedPer100())
 	for _, peer := range peers {
-		check(10*weir.refused <= peer.refused, "%d refusals, over a tenth of the %d of %s", weir.refused, peer.refused, peer.gateway)
+		// By the call answered, since a gateway that does little work also draws few refusals.
+		check(10*weir.refusedPer100() <= peer.refusedPer100(), "%.1f refusals per 100, over a tenth of the %.1f of %s",
+			weir.refusedPer100(), peer.refusedPer100(), peer.gateway)
 	}
 	return misses
 }
