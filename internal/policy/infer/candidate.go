@@ -108,6 +108,7 @@ func (e *Estimator) situation(i int, now policy.Instant) (*candidate, situation)
 	first, stands := float64(firstCycle), longestStand
 	if k.isRate() {
 		first = firstCycleOf(c.rate.perSecond(s.call) / s.call)
+		stands = min(policy.Scale(firstRateStand, math.Exp2(c.trust)), stands)
 	} else {
 		stands = min(policy.Scale(firstStand, math.Exp2(2*c.trust)), stands)
 	}

@@ -61,6 +61,10 @@ const (
 	// A ceiling also stands for no longer than firstStand, times four for each step of trust.
 	// No limit stands for longer than longestStand.
 	firstStand, longestStand = 250 * time.Millisecond, 8 * time.Minute
+	// A rate stands for no longer than firstRateStand, times two for each step of trust. That is
+	// sooner than its cycle only under 30 calls a minute, where a cycle could outlast the job. A
+	// rate that has just been proved then stands for 32 s, the longest wait of a usual backoff.
+	firstRateStand = 8 * time.Second
 	// After a hit, a rate rests for the time of restCalls. A gentle test gains that much on it in
 	// one cycle, and the half call that the provider holds at a hit on average.
 	restCalls, gentleSurplus = 0.5, 1.0

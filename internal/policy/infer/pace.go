@@ -23,7 +23,7 @@ func (e *Estimator) Wait(cost *policy.Cost, q *queue.Summary, idle time.Duration
 		c, s := e.situation(i, now)
 		own, ahead := recent.AmountOf(cost)[k.unit], recent.Amount{float64(q.Ahead), max(q.Tokens, float64(q.Ahead))}[k.unit]
 		if k.isRate() {
-			wait = max(wait, min(c.rate.wait(own+ahead, &s), e.longestIdle(c)*time.Duration(q.Ahead+1)-idle))
+			wait = max(wait, min(c.rate.wait(own+ahead, &s), e.longestIdle(c, &s)*time.Duration(q.Ahead+1)-idle))
 			gap = max(gap, policy.Seconds(own/c.rate.pace(&s)))
 			continue
 		}
@@ -37,10 +37,11 @@ func (e *Estimator) Wait(cost *policy.Cost, q *queue.Summary, idle time.Duration
 
 // longestIdle returns the longest that the rate c may keep everything from being sent. It starts
 // from the time for which the provider has been seen to refuse, and grows with trust. A guess is
-// held to less, so that a wrong one costs no more than a backoff would.
-func (e *Estimator) longestIdle(c *candidate) time.Duration {
+// held to less, so that a wrong one costs no more than a backoff would. So is a rate that is
+// overdue for a test, which would take minutes at a few calls a minute.
+func (e *Estimator) longestIdle(c *candidate, s *situation) time.Duration {
 	idle := policy.Scale(policy.Clamp(2*e.drought.longest, leastIdle, longestRest), math.Exp2(max(2*c.trust-provenTrust, 0)))
-	if c.trust < provenTrust {
+	if c.trust < provenTrust || s.overdue {
 		return min(idle, longestGuessIdle)
 	}
 	return idle

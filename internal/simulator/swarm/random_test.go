@@ -108,6 +108,9 @@ func TestWrongGuessesAtALimitDoNotLast(t *testing.T) {
 		"random refusals": {[]uint64{220, 851, 1393, 2036, 2091, 3860, 6_000_062}, 1},
 		// A limit on tokens is used up once, and looks like a cap on the calls that were in flight.
 		"a false cap": {[]uint64{7_000_923}, 8},
+		// Five keys share a limit, so each learns a rate of a call or two a minute. Then their
+		// prompts are cached, and no longer count toward it.
+		"a slow rate that ends": {[]uint64{8_000_680}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := newRig(t)
