@@ -127,6 +127,11 @@ func (b *Bucket) follow(h *policy.LimitHeaders, t *policy.Ticket, since *Since, 
 	if b.Stepped && !h.Stepped {
 		least = most
 	}
+	// Where the headers leave doubt, a refused attempt is taken to have cost nothing. Otherwise
+	// a sliding window would hold back that much for a whole minute.
+	if since.Refused && b.Sliding {
+		b.Level += t.Cost[b.Unit]
+	}
 	level := policy.Clamp(b.Level, least-rounding(h)/2, most+rounding(h)/2)
 	b.noteCharge(h, t, since, t.Cost[b.Unit]-(level-b.Level))
 	// The disorder of a first burst is no guide to what follows, nor is a window that has yet to be noticed.

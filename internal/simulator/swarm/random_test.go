@@ -111,6 +111,9 @@ func TestWrongGuessesAtALimitDoNotLast(t *testing.T) {
 		// Five keys share a limit, so each learns a rate of a call or two a minute. Then their
 		// prompts are cached, and no longer count toward it.
 		"a slow rate that ends": {[]uint64{8_000_680}, 1},
+		// An announced sliding minute has room for two calls, and a silent cap refuses the second
+		// while the first is in flight. That attempt has used none of the minute.
+		"a refusal in a sliding window": {[]uint64{9_000_438}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := newRig(t)
